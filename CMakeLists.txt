@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.24)
+
+file(STRINGS pyproject.toml version_line REGEX "^version =")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(opscope VERSION ${version} LANGUAGES C CXX)
+
+option(OPSCOPE_TESTS "Build the tests and benchmarks, which need LibTorch" OFF)
+option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
+set(OPSCOPE_SANITIZE "" CACHE STRING "The value for -fsanitize=")
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "opscope runs on Linux only")
+endif()
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# The build folder has the layout of an installation, so the command finds the library in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Flags.cmake)
+
+# Header-only fmt costs seconds in every file that formats, so each target is compiled as one.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+foreach(folder recording hooks trace analysis exporters plugin cli)
+  add_subdirectory(${folder})
+endforeach()
+include(cmake/Install.cmake)
+
+if(OPSCOPE_TESTS)
+  enable_testing()
+  include(cmake/LibTorch.cmake)
+  add_subdirectory(tests)
+  add_subdirectory(benchmarks)
+endif()

@@ -1,0 +1,117 @@
+# Third-party libraries, each as a target opscope_dep_NAME that is header-only or static. The first source that works
+# is used: an installed package; on Debian and Ubuntu, the distribution's package, unpacked into the cache without
+# root; the upstream release, pinned by hash.
+include(FetchContent)
+find_package(Threads REQUIRED)
+
+if(DEFINED ENV{XDG_CACHE_HOME})
+  set(default_downloads $ENV{XDG_CACHE_HOME}/opscope-dev/packages)
+elseif(DEFINED ENV{HOME})
+  set(default_downloads $ENV{HOME}/.cache/opscope-dev/packages)
+else()
+  set(default_downloads ${PROJECT_BINARY_DIR}/packages)
+endif()
+set(OPSCOPE_DOWNLOADS ${default_downloads} CACHE PATH "Where downloaded packages are kept")
+option(OPSCOPE_UPSTREAM_DEPENDENCIES "Build the pinned upstream releases, whatever is installed" OFF)
+
+# Sets `result` to the package's usr folder, which exists only if this worked.
+function(opscope_unpack_package package result)
+  cmake_host_system_information(RESULT system QUERY DISTRIB_ID DISTRIB_VERSION_ID)
+  string(MAKE_C_IDENTIFIER "${system}-${CMAKE_SYSTEM_PROCESSOR}" system)
+  set(folder ${OPSCOPE_DOWNLOADS}/${system})
+  set(${result} ${folder}/${package}/usr PARENT_SCOPE)
+  find_program(OPSCOPE_APT apt-get)
+  if(NOT OPSCOPE_APT)
+    return()
+  endif()
+  set(work ${folder}/apt)
+  file(LOCK ${folder} DIRECTORY GUARD FUNCTION)
+  if(EXISTS ${folder}/${package})
+    return()
+  endif()
+
+  message(STATUS "Fetching ${package} into ${folder}")
+  file(REMOVE_RECURSE ${work}/download)
+  file(MAKE_DIRECTORY ${work}/lists/partial ${work}/cache ${work}/download)
+  set(apt ${OPSCOPE_APT} -qq -o Dir::State::lists=${work}/lists -o Dir::Cache=${work}/cache)
+  get_property(updated GLOBAL PROPERTY opscope_lists_updated)
+  if(NOT updated)
+    execute_process(COMMAND ${apt} update OUTPUT_QUIET ERROR_QUIET)
+    set_property(GLOBAL PROPERTY opscope_lists_updated ON)
+  endif()
+  execute_process(COMMAND ${apt} download ${package} WORKING_DIRECTORY ${work}/download OUTPUT_QUIET ERROR_QUIET)
+  file(GLOB archive ${work}/download/*.deb)
+  if(archive)
+    execute_process(COMMAND dpkg-deb --extract ${archive} ${work}/download/tree RESULT_VARIABLE failed)
+    if(NOT failed)
+      file(RENAME ${work}/download/tree ${folder}/${package})
+    endif()
+  endif()
+endfunction()
+
+# HEADER and ARCHIVE identify an installed copy. INCLUDE and SOURCES say how to build the release at URL.
+function(opscope_dependency name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;ARCHIVE;PACKAGE;URL;SHA256" "INCLUDE;SOURCES;DEFINES")
+  set(target opscope_dep_${name})
+  set(prefix "")
+  foreach(source installed unpacked)
+    if(OPSCOPE_UPSTREAM_DEPENDENCIES)
+      break()
+    elseif(source STREQUAL "unpacked")
+      opscope_unpack_package(${arg_PACKAGE} prefix)
+    endif()
+    unset(include)
+    unset(archive)
+    find_path(include ${arg_HEADER} HINTS ${prefix}/include NO_CACHE)
+    if(arg_ARCHIVE)
+      find_library(archive ${arg_ARCHIVE} HINTS ${prefix}/lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_CACHE)
+    endif()
+    if(include AND (archive OR NOT arg_ARCHIVE))
+      add_library(${target} INTERFACE)
+      target_include_directories(${target} SYSTEM INTERFACE ${include})
+      target_link_libraries(${target} INTERFACE ${archive})
+      return()
+    endif()
+  endforeach()
+
+  message(STATUS "Fetching ${arg_URL}. Without a network, install ${arg_PACKAGE} or its like.")
+  FetchContent_Declare(${name} URL ${arg_URL} URL_HASH SHA256=${arg_SHA256} SOURCE_SUBDIR not-its-own-build)
+  FetchContent_MakeAvailable(${name})
+  list(TRANSFORM arg_INCLUDE PREPEND ${${name}_SOURCE_DIR}/)
+  if(arg_SOURCES)
+    list(TRANSFORM arg_SOURCES PREPEND ${${name}_SOURCE_DIR}/)
+    file(GLOB sources ${arg_SOURCES})
+    add_library(${target} STATIC ${sources})
+    target_compile_definitions(${target} PRIVATE ${arg_DEFINES})
+    target_include_directories(${target} SYSTEM PUBLIC ${arg_INCLUDE})
+  else()
+    add_library(${target} INTERFACE)
+    target_include_directories(${target} SYSTEM INTERFACE ${arg_INCLUDE})
+  endif()
+endfunction()
+
+opscope_dependency(fmt HEADER fmt/format.h PACKAGE libfmt-dev INCLUDE include
+  URL https://github.com/fmtlib/fmt/releases/download/10.2.1/fmt-10.2.1.zip
+  SHA256 312151a2d13c8327f5c9c586ac6cf7cddc1658e8f53edae0ec56509c8fa516c9)
+target_compile_definitions(opscope_dep_fmt INTERFACE FMT_HEADER_ONLY)
+
+opscope_dependency(cli11 HEADER CLI/CLI.hpp PACKAGE libcli11-dev INCLUDE include
+  URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz
+  SHA256 f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
+
+opscope_dependency(zstd HEADER zstd.h ARCHIVE libzstd.a PACKAGE libzstd-dev INCLUDE lib
+  SOURCES lib/common/*.c lib/compress/*.c lib/decompress/*.c DEFINES ZSTD_DISABLE_ASM
+  URL https://github.com/facebook/zstd/releases/download/v1.5.7/zstd-1.5.7.tar.gz
+  SHA256 eb33e51f49a15e023950cd7825ca74a4a2b43db8354825ac24fc1b7ee09e6fa3)
+
+opscope_dependency(zlib HEADER zlib.h ARCHIVE libz.a PACKAGE zlib1g-dev INCLUDE .
+  SOURCES adler32.c crc32.c deflate.c inf*.c trees.c zutil.c
+  URL https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
+  SHA256 9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23)
+
+if(OPSCOPE_TESTS)
+  opscope_dependency(gtest HEADER gtest/gtest.h ARCHIVE libgtest.a PACKAGE libgtest-dev
+    INCLUDE googletest/include googletest SOURCES googletest/src/gtest-all.cc
+    URL https://github.com/google/googletest/archive/refs/tags/v1.14.0.tar.gz
+    SHA256 8ad598c73ad796e0d8280b082cebd82a630d73e73cd3c70057938a6501bba5d7)
+endif()

@@ -1,0 +1,41 @@
+# How opscope's own code is compiled and linked.
+include(CheckCXXCompilerFlag)
+include(CheckLinkerFlag)
+
+add_library(opscope_flags INTERFACE)
+target_include_directories(opscope_flags INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(opscope_flags INTERFACE OPSCOPE_VERSION="${PROJECT_VERSION}")
+target_compile_options(opscope_flags INTERFACE
+  -Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>
+  # GCC 12 sees overlaps in std::string's own code: https://gcc.gnu.org/bugzilla/show_bug.cgi?id=105329
+  $<$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_LESS:$<CXX_COMPILER_VERSION>,13>>:-Wno-restrict>
+  # In a unity build GCC takes source files for headers, and objects to their anonymous namespaces.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
+  -fno-plt -fopenmp-simd -ffunction-sections -fdata-sections)
+target_link_options(opscope_flags INTERFACE LINKER:--gc-sections)
+
+# Descriptors reach thread-local data almost as fast as static TLS does, and cannot make dlopen fail as that can.
+check_cxx_compiler_flag(-mtls-dialect=gnu2 OPSCOPE_HAS_TLS_DESCRIPTORS)
+if(OPSCOPE_HAS_TLS_DESCRIPTORS)
+  target_compile_options(opscope_flags INTERFACE -mtls-dialect=gnu2)
+endif()
+
+# With its own C++ runtime, the preloaded library cannot force an older one on the job.
+add_library(opscope_own_runtime INTERFACE)
+if(OPSCOPE_SANITIZE)
+  target_compile_options(opscope_flags INTERFACE
+    -fsanitize=${OPSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(opscope_flags INTERFACE -fsanitize=${OPSCOPE_SANITIZE})
+else()
+  check_linker_flag(CXX -static-libstdc++ OPSCOPE_HAS_STATIC_RUNTIME)
+  if(OPSCOPE_HAS_STATIC_RUNTIME)
+    target_link_options(opscope_own_runtime INTERFACE -static-libstdc++)
+  endif()
+endif()
+
+# opscope_library(NAME SOURCES... USES targets...) makes the static library opscope_NAME.
+function(opscope_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
+  add_library(opscope_${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(opscope_${name} PUBLIC opscope_flags ${arg_USES})
+endfunction()

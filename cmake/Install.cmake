@@ -1,0 +1,19 @@
+# A wheel holds the whole installation inside the Python package.
+if(SKBUILD)
+  set(root opscope)
+else()
+  set(root .)
+endif()
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(opscopeConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+
+install(TARGETS opscope_shared LIBRARY DESTINATION ${root}/lib)
+install(TARGETS opscope_cli RUNTIME DESTINATION ${root}/bin)
+install(DIRECTORY plugin/include/ DESTINATION ${root}/include)
+install(DIRECTORY hooks/torch/ DESTINATION ${root}/share/opscope/torch)
+install(FILES cmake/opscopeConfig.cmake ${PROJECT_BINARY_DIR}/opscopeConfigVersion.cmake
+        DESTINATION ${root}/lib/cmake/opscope)
+if(SKBUILD)
+  install(FILES plugin/python/_opscope_autoload.py DESTINATION .)
+endif()

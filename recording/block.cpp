@@ -1,0 +1,69 @@
+#include "recording/block.hpp"
+
+#include <zlib.h>
+
+#include <algorithm>
+
+namespace opscope::recording {
+namespace {
+
+uint32_t crc_of(std::string_view bytes, uint32_t so_far = 0) {
+  if (bytes.empty()) return so_far;  // zlib reads a null pointer as a request to start again.
+  return static_cast<uint32_t>(
+      crc32(so_far, reinterpret_cast<const Bytef*>(bytes.data()), static_cast<uInt>(bytes.size())));
+}
+
+uint32_t header_crc_of(const BlockHeader& header, std::string_view summary) {
+  return crc_of(summary, crc_of(bytes_of(header).substr(offsetof(BlockHeader, kind))));
+}
+
+}  // namespace
+
+void append_block(std::string& out, BlockKind kind, std::string_view summary, std::string_view payload) {
+  BlockHeader header{.magic = kBlockMagic,
+                     .header_crc = 0,
+                     .kind = kind,
+                     .summary_size = static_cast<uint16_t>(summary.size()),
+                     .payload_size = static_cast<uint32_t>(payload.size()),
+                     .payload_crc = crc_of(payload)};
+  header.header_crc = header_crc_of(header, summary);
+  out.append(bytes_of(header)).append(summary).append(payload);
+}
+
+std::optional<Block> read_block(const File& file, uint64_t offset, uint64_t file_size) {
+  Block block{offset, {}, {}};
+  if (!file.read_at(offset, &block.header, sizeof block.header) || block.header.magic != kBlockMagic ||
+      block.header.payload_size > kMaxPayloadSize || block.end() > file_size) {
+    return std::nullopt;
+  }
+  block.summary.resize(block.header.summary_size);
+  if (!file.read_at(offset + sizeof block.header, block.summary.data(), block.summary.size()) ||
+      header_crc_of(block.header, block.summary) != block.header.header_crc) {
+    return std::nullopt;
+  }
+  return block;
+}
+
+std::optional<Block> find_block(const File& file, uint64_t offset, uint64_t file_size) {
+  if (auto block = read_block(file, offset, file_size)) return block;
+
+  constexpr uint64_t kWindow = 16 << 10;
+  const std::string_view magic = bytes_of(kBlockMagic);
+  std::string window;
+  for (; offset + sizeof(BlockHeader) <= file_size; offset += kWindow - magic.size()) {
+    window.resize(std::min(kWindow, file_size - offset));
+    if (!file.read_at(offset, window.data(), window.size())) continue;
+    for (size_t at = window.find(magic); at != std::string::npos; at = window.find(magic, at + 1)) {
+      if (auto block = read_block(file, offset + at, file_size)) return block;
+    }
+  }
+  return std::nullopt;
+}
+
+bool read_payload(const File& file, const Block& block, std::string& payload) {
+  payload.resize(block.header.payload_size);
+  return file.read_at(block.payload_offset(), payload.data(), payload.size()) &&
+         crc_of(payload) == block.header.payload_crc;
+}
+
+}  // namespace opscope::recording

@@ -1,0 +1,57 @@
+#include "recording/chunk_codec.hpp"
+
+#include <zstd.h>
+
+#include <new>
+
+#include "recording/failure.hpp"
+
+namespace opscope::recording {
+namespace {
+
+constexpr int kCompressionLevel = 1;
+
+// The pragmas let the compiler turn both loops into vector shuffles: the planes never overlap.
+void split_planes(const uint8_t* words, size_t count, uint8_t* planes) {
+#pragma omp simd
+  for (size_t word = 0; word < count; ++word) {
+    for (size_t byte = 0; byte < sizeof(Word); ++byte) planes[byte * count + word] = words[word * 8 + byte];
+  }
+}
+
+void join_planes(const uint8_t* planes, size_t count, uint8_t* words) {
+#pragma omp simd
+  for (size_t word = 0; word < count; ++word) {
+    for (size_t byte = 0; byte < sizeof(Word); ++byte) words[word * 8 + byte] = planes[byte * count + word];
+  }
+}
+
+}  // namespace
+
+ChunkEncoder::ChunkEncoder()
+    : context_(ZSTD_createCCtx(), ZSTD_freeCCtx), planes_(kChunkSize), compressed_(ZSTD_compressBound(kChunkSize), 0) {
+  if (!context_) throw std::bad_alloc();
+}
+
+std::string_view ChunkEncoder::encode(std::span<const Word> records) {
+  split_planes(reinterpret_cast<const uint8_t*>(records.data()), records.size(), planes_.data());
+  const size_t size = ZSTD_compressCCtx(context_.get(), compressed_.data(), compressed_.size(), planes_.data(),
+                                        records.size_bytes(), kCompressionLevel);
+  if (ZSTD_isError(size) != 0) throw Failure("cannot compress a chunk: {}", ZSTD_getErrorName(size));
+  return {compressed_.data(), size};
+}
+
+ChunkDecoder::ChunkDecoder() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx), planes_(kChunkSize) {
+  if (!context_) throw std::bad_alloc();
+}
+
+bool ChunkDecoder::decode(std::string_view payload, std::span<Word> records) {
+  if (ZSTD_decompressDCtx(context_.get(), planes_.data(), planes_.size(), payload.data(), payload.size()) !=
+      records.size_bytes()) {
+    return false;
+  }
+  join_planes(planes_.data(), records.size(), reinterpret_cast<uint8_t*>(records.data()));
+  return true;
+}
+
+}  // namespace opscope::recording

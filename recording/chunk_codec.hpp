@@ -1,0 +1,43 @@
+// Compresses a chunk's records and restores them. Use each object from one thread at a time.
+//
+// The words are first split into eight planes, one per byte. Kinds and names then form long repeats, the high bytes
+// of times form zeros, and only the low bytes of times are left as noise.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recording/format.hpp"
+
+struct ZSTD_CCtx_s;
+struct ZSTD_DCtx_s;
+
+namespace opscope::recording {
+
+class ChunkEncoder {
+ public:
+  ChunkEncoder();
+  // The result lasts until the next call.
+  std::string_view encode(std::span<const Word> records);
+
+ private:
+  std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> context_;
+  std::vector<uint8_t> planes_;
+  std::string compressed_;
+};
+
+class ChunkDecoder {
+ public:
+  ChunkDecoder();
+  // Returns false unless `payload` holds exactly as many words as `records`.
+  bool decode(std::string_view payload, std::span<Word> records);
+
+ private:
+  std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> context_;
+  std::vector<uint8_t> planes_;
+};
+
+}  // namespace opscope::recording

@@ -1,0 +1,106 @@
+#include "recording/chunk_writer.hpp"
+
+#include <algorithm>
+
+#include "recording/thread_names.hpp"
+
+namespace opscope::recording {
+namespace {
+
+constexpr size_t kTimeWords = 2;
+
+static_assert(1 + words_for(kMaxRestatedSpans * sizeof(OpenSpan)) + kTimeWords + 4 + words_for(kMaxNameSize) <
+                  kChunkWords / 2,
+              "a new chunk must have room for the largest record");
+
+}  // namespace
+
+bool ChunkWriter::reserve(size_t words, Ticks now, std::span<const OpenSpan> open) noexcept {
+  now = std::max(now, last_);  // A thread that moves to another core can see its counter step back a little.
+  if (used_ + kTimeWords + words > capacity_) {
+    change_chunk(now, open);
+    return chunk_ != nullptr;
+  }
+  // The next record carries the delta. Times are stored whole only when it would not fit.
+  if (((now - last_) >> 32) != 0) {
+    put(RecordKind::kTime, 0, now);
+  } else {
+    pending_delta_ = now - last_;
+  }
+  last_ = now;
+  return true;
+}
+
+void ChunkWriter::put(RecordKind kind, uint32_t argument) noexcept {
+  chunk_->records[used_] = make_record(kind, argument, std::exchange(pending_delta_, 0));
+  used_ += static_cast<uint32_t>(1 + payload_words_of(chunk_->records[used_]));
+  publish(chunk_->header.words, used_);
+}
+
+void ChunkWriter::put(RecordKind kind, uint32_t argument, Word payload) noexcept {
+  chunk_->records[used_ + 1] = payload;
+  put(kind, argument);
+}
+
+void ChunkWriter::put_bytes(RecordKind kind, std::string_view head, std::string_view tail) noexcept {
+  const size_t size = head.size() + tail.size();
+  chunk_->records[used_ + words_for(size)] = 0;  // The padding.
+  char* payload = reinterpret_cast<char*>(&chunk_->records[used_ + 1]);
+  std::copy(tail.begin(), tail.end(), std::copy(head.begin(), head.end(), payload));
+  put(kind, static_cast<uint32_t>(size));
+}
+
+void ChunkWriter::count_dropped_span() noexcept {
+  ++dropped_;
+  destination_->live.count_loss(&Losses::pool_empty, 1);
+}
+
+void ChunkWriter::change_chunk(Ticks now, std::span<const OpenSpan> open) noexcept {
+  Chunk* const full = std::exchange(chunk_, destination_->pool.take());
+  const Ticks full_until = std::exchange(last_, now);
+  used_ = 0;
+  capacity_ = chunk_ != nullptr ? kChunkWords : 0;
+  if (chunk_ != nullptr) {
+    if (number_ == 0) number_ = destination_->writers.fetch_add(1, std::memory_order_relaxed) + 1;
+    chunk_->header = {.writer = 0,
+                      .words = 0,
+                      .sequence = sequence_++,
+                      .first = now,
+                      .last = 0,
+                      .spans_before = spans_,
+                      .dropped_before = dropped_,
+                      .spans = 0,
+                      .depth = static_cast<uint32_t>(open.size()),
+                      .flags = in_gap_ ? kAfterGap : 0U,
+                      .tid = tid_,
+                      .thread_name = ThreadNames::instance().name_of(tid_)};
+    if (!open.empty()) {
+      const auto restated = open.first(std::min<size_t>(open.size(), kMaxRestatedSpans));
+      put_bytes(RecordKind::kOpenSpans, {reinterpret_cast<const char*>(restated.data()), restated.size_bytes()});
+    }
+    publish(chunk_->header.writer, number_);
+  }
+  in_gap_ = chunk_ == nullptr;
+  // Sealed last, so that whenever the process dies, an unsealed chunk names the spans in flight.
+  if (full != nullptr) seal(full, full_until, 0);
+}
+
+void ChunkWriter::seal(Chunk* chunk, Ticks last, uint32_t flags) const noexcept {
+  ChunkHeader& header = chunk->header;
+  header.last = last;
+  header.spans = static_cast<uint32_t>(spans_ - header.spans_before);
+  publish(header.flags, header.flags | flags | kSealed);
+  destination_->pool.seal(chunk);
+}
+
+void ChunkWriter::switch_to(Destination* destination) noexcept {
+  if (chunk_ != nullptr) {
+    const ThreadName name = ThreadNames::instance().name_of(tid_);
+    if (name[0] != '\0') chunk_->header.thread_name = name;
+    seal(chunk_, last_, kFinal);
+  }
+  *this = ChunkWriter(tid_);
+  destination_ = destination;
+}
+
+}  // namespace opscope::recording

@@ -1,0 +1,88 @@
+#include "recording/file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+namespace opscope {
+namespace {
+
+template <typename Move>
+bool move_all(size_t size, Move move) {
+  for (size_t done = 0; done < size;) {
+    const ssize_t moved = move(done);
+    if (moved > 0) {
+      done += static_cast<size_t>(moved);
+    } else if (moved == 0) {
+      errno = ENODATA;
+      return false;
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+File::File(const std::string& path, int flags) : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+  // A job that closed its stdout would otherwise print into our file.
+  if (descriptor_ >= 0 && descriptor_ <= STDERR_FILENO) *this = duplicate(descriptor_);
+}
+
+File File::duplicate(int descriptor) {
+  File file;
+  file.descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  return file;
+}
+
+uint64_t File::size() const {
+  struct stat status {};
+  return fstat(descriptor_, &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;
+}
+
+bool File::is_regular() const {
+  struct stat status {};
+  return fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool File::is_at(const std::string& path) const {
+  struct stat ours {};
+  struct stat named {};
+  return fstat(descriptor_, &ours) == 0 && stat(path.c_str(), &named) == 0 && ours.st_dev == named.st_dev &&
+         ours.st_ino == named.st_ino;
+}
+
+bool File::read_at(uint64_t offset, void* bytes, size_t size) const {
+  return move_all(size, [&](size_t done) {
+    return pread(descriptor_, static_cast<char*>(bytes) + done, size - done, static_cast<off_t>(offset + done));
+  });
+}
+
+bool File::write_at(uint64_t offset, std::string_view bytes) const {
+  return move_all(bytes.size(), [&](size_t done) {
+    return pwrite(descriptor_, bytes.data() + done, bytes.size() - done, static_cast<off_t>(offset + done));
+  });
+}
+
+bool File::write(std::string_view bytes) const {
+  return move_all(bytes.size(),
+                  [&](size_t done) { return ::write(descriptor_, bytes.data() + done, bytes.size() - done); });
+}
+
+bool File::close() { return descriptor_ < 0 || ::close(std::exchange(descriptor_, -1)) == 0; }
+
+std::string read_small_file(const std::string& path) {
+  const File file(path, O_RDONLY);
+  std::string contents;
+  std::array<char, 4096> buffer{};
+  for (ssize_t size = 0; file && (size = read(file.descriptor(), buffer.data(), buffer.size())) > 0;) {
+    contents.append(buffer.data(), static_cast<size_t>(size));
+  }
+  return contents;
+}
+
+}  // namespace opscope

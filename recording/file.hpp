@@ -1,0 +1,51 @@
+// An owned file descriptor, with reads and writes that finish what they start. Use it from one thread at a time.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace opscope {
+
+class File {
+ public:
+  File() = default;
+  // Opens with O_CLOEXEC. On failure the file is false and errno says why.
+  File(const std::string& path, int flags);
+  static File duplicate(int descriptor);
+  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  File& operator=(File&& other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    return *this;
+  }
+  ~File() { close(); }
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  int descriptor() const { return descriptor_; }
+  uint64_t size() const;
+  bool is_regular() const;
+  // Whether `path` names this very file now.
+  bool is_at(const std::string& path) const;
+
+  // These return false, with errno set, unless every byte was moved. Reading past the end gives ENODATA.
+  bool read_at(uint64_t offset, void* bytes, size_t size) const;
+  bool write_at(uint64_t offset, std::string_view bytes) const;
+  bool write(std::string_view bytes) const;
+  bool close();
+
+ private:
+  int descriptor_ = -1;
+};
+
+// The contents of a small file, or nothing if it cannot be read.
+std::string read_small_file(const std::string& path);
+
+template <typename T>
+std::string_view bytes_of(const T& value) {
+  static_assert(std::has_unique_object_representations_v<T>, "padding would put stray memory in the file");
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+}  // namespace opscope

@@ -1,0 +1,192 @@
+// The layouts of a recording and its side file. docs/format.md specifies them; change the two together.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "recording/clock.hpp"
+
+namespace opscope::recording {
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+inline constexpr uint32_t kFormatVersion = 1;
+
+using Magic = std::array<char, 8>;
+inline constexpr Magic kFileMagic{'\x89', 'O', 'P', 'S', 'C', 'O', 'P', 'E'};
+inline constexpr Magic kLiveMagic{'\x89', 'O', 'P', 'S', 'L', 'I', 'V', 'E'};
+
+struct FileHeader {
+  Magic magic;
+  uint32_t version;
+  uint32_t pid;
+  uint64_t id;  // Random. The side file repeats it.
+};
+
+// ---- Blocks: the units of the file ----
+
+inline constexpr uint32_t kBlockMagic = 0x4b4c42b7;
+inline constexpr uint32_t kMaxPayloadSize = 16U << 20;
+
+enum class BlockKind : uint16_t { kJournal = 1, kChunk = 2 };
+
+// Followed by a plain summary, which is all that an index needs, and then by the payload.
+struct BlockHeader {
+  uint32_t magic;
+  uint32_t header_crc;  // Of the fields below and the summary.
+  BlockKind kind;
+  uint16_t summary_size;
+  uint32_t payload_size;
+  uint32_t payload_crc;
+};
+
+// ---- The journal: facts that belong to no thread ----
+
+enum class EntryKind : uint32_t {
+  kName = 1,
+  kClock = 2,
+  kMetadata = 3,
+  kEnable = 4,
+  kDisable = 5,
+  kLosses = 6,
+  kStop = 7,
+};
+
+struct EntryHeader {
+  EntryKind kind;
+  uint32_t size;
+};
+
+using NameId = uint32_t;
+inline constexpr NameId kInlineName = 0;  // The text is in a kNameText record just before the begin.
+inline constexpr size_t kMaxNameSize = 4096;
+
+enum class Category : uint32_t { kOperator = 0, kScope = 1 };
+
+// Followed by the text.
+struct NameEntry {
+  NameId id;
+  Category category;
+};
+
+// Spans whose begin was not stored, by cause.
+struct Losses {
+  uint64_t pool_empty;
+  uint64_t write_failed;
+  uint64_t max_size;
+  uint64_t too_deep;
+
+  uint64_t total() const { return pool_empty + write_failed + max_size + too_deep; }
+  bool operator==(const Losses&) const = default;
+};
+
+struct StopEntry {
+  Ticks ticks;
+  uint64_t chunks;  // Chunk blocks written, so that a reader can tell that one is missing.
+  uint64_t spans;   // Begins in those chunks.
+};
+
+// ---- Records: what a thread appends ----
+
+using Word = uint64_t;
+
+// The top two bits give the payload: 0 to 2 words, or 3 for as many bytes as the argument says.
+enum class RecordKind : uint8_t {
+  kBegin = 0x01,        // Argument: name.
+  kEnd = 0x02,          // Argument: position in the thread's stack.
+  kCut = 0x03,          // Ends every open span, as cut.
+  kTime = 0x41,         // Payload: ticks.
+  kBeginKeyed = 0x42,   // Argument: name. Payload: key.
+  kDetach = 0x43,       // Argument: position. Payload: key. The span leaves the stack and stays open.
+  kEndDetached = 0x44,  // Payload: key. May be on any thread.
+  kNameText = 0xc1,     // Payload: a category byte and the text.
+  kOpenSpans = 0xc2,    // Payload: an OpenSpan for each of the outermost spans that were open already.
+};
+
+inline constexpr uint32_t kMaxArgument = (1U << 24) - 1;
+
+constexpr Word make_record(RecordKind kind, uint32_t argument, Ticks delta) {
+  return static_cast<Word>(kind) | Word{argument} << 8 | delta << 32;
+}
+constexpr RecordKind kind_of(Word record) { return static_cast<RecordKind>(record & 0xff); }
+constexpr uint32_t argument_of(Word record) { return static_cast<uint32_t>(record) >> 8; }
+constexpr Ticks delta_of(Word record) { return record >> 32; }
+constexpr size_t words_for(size_t bytes) { return (bytes + sizeof(Word) - 1) / sizeof(Word); }
+constexpr size_t payload_words_of(Word record) {
+  const size_t size_class = (record >> 6) & 3;
+  return size_class == 3 ? words_for(argument_of(record)) : size_class;
+}
+
+// Tells one open span from the others. An odd key is unique in the recording, and its span may end anywhere.
+// An even key is an address that means nothing to a reader, and its span ends on the thread that began it.
+using Key = uint64_t;
+constexpr bool is_keyed(Key key) { return (key & 1) != 0; }
+
+struct OpenSpan {
+  Key key;
+  Ticks begin;
+  uint64_t ordinal;  // How many spans the thread had begun before this one.
+  NameId name;
+  uint32_t reserved;
+};
+
+inline constexpr uint32_t kMaxDepth = 16384;
+inline constexpr uint32_t kMaxRestatedSpans = 128;
+
+// ---- Chunks: a run of one thread's records ----
+
+inline constexpr size_t kChunkSize = 32 << 10;
+
+enum ChunkFlag : uint32_t {
+  kSealed = 1,       // The thread has moved on: `last` and `spans` are set.
+  kAfterGap = 2,     // Records were dropped just before this chunk.
+  kFinal = 4,        // The thread or the recording ended: nothing was lost after this chunk.
+  kHasDetached = 8,  // It holds a kDetach or a kEndDetached.
+};
+
+struct ChunkHeader {
+  uint32_t writer;  // Numbers the threads of a recording from 1. In the side file, 0 marks a free chunk.
+  uint32_t words;   // In use.
+  uint64_t sequence;
+  Ticks first;
+  Ticks last;
+  uint64_t spans_before;    // Begun on this thread before the chunk, stored or not.
+  uint64_t dropped_before;  // Those of them that found the pool empty.
+  uint32_t spans;
+  uint32_t depth;  // Spans open when the chunk starts.
+  uint32_t flags;
+  uint32_t tid;
+  std::array<char, 64> thread_name;
+};
+
+inline constexpr size_t kChunkWords = (kChunkSize - sizeof(ChunkHeader)) / sizeof(Word);
+
+struct Chunk {
+  ChunkHeader header;
+  std::array<Word, kChunkWords> records;
+};
+
+// ---- The side file ----
+
+inline constexpr size_t kLiveHeaderSize = 4096;
+inline constexpr size_t kLiveNamesSize = 1 << 20;
+
+// Followed, at kLiveHeaderSize, by name entries, and after those by the chunks.
+struct LiveHeader {
+  FileHeader file;
+  uint64_t names_size;
+  uint64_t names_used;
+  uint64_t chunk_count;
+  Losses losses;
+};
+
+inline std::string live_path_of(std::string_view recording_path) { return std::string(recording_path) + ".live"; }
+
+static_assert(sizeof(FileHeader) == 24 && sizeof(BlockHeader) == 20 && sizeof(OpenSpan) == 32);
+static_assert(sizeof(ChunkHeader) == 128 && sizeof(Chunk) == kChunkSize && sizeof(LiveHeader) == 80);
+
+}  // namespace opscope::recording

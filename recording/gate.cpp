@@ -1,0 +1,146 @@
+#include "recording/gate.hpp"
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <unordered_set>
+
+#include "recording/failure.hpp"
+#include "recording/name_table.hpp"
+#include "recording/thread_names.hpp"
+
+namespace opscope::recording::gate {
+namespace {
+
+using namespace std::chrono_literals;
+
+void on_thread_exit(void* thread);
+
+struct Registry {
+  Registry() {
+    // A key's destructor runs after those of thread_local objects, which may still run operators.
+    if (const int error = pthread_key_create(&exit_key, on_thread_exit); error != 0) {
+      throw Failure("cannot watch for threads that end: {}", describe_errno(error));
+    }
+  }
+
+  std::mutex mutex;  // A busy thread never takes it, so close() may wait for busy threads while holding it.
+  pthread_key_t exit_key{};
+  std::unordered_set<Thread*> threads;
+  Destination* destination = nullptr;
+  uint32_t openings = 0;
+};
+
+Registry& registry() {
+  static auto* const registry = new Registry;  // Never destroyed: threads may run operators during exit.
+  return *registry;
+}
+
+Thread* register_locked(Registry& all) {
+  auto thread = std::make_unique<Thread>(current_tid());
+  thread->writer.chunks().switch_to(all.destination);
+  all.threads.insert(thread.get());
+  pthread_setspecific(all.exit_key, thread.get());
+  return this_thread = thread.release();
+}
+
+void on_thread_exit(void* thread) {
+  const std::unique_ptr<Thread> ending(static_cast<Thread*>(thread));
+  this_thread = nullptr;
+  const std::lock_guard lock(registry().mutex);
+  ending->writer.cut(read_ticks());
+  ending->writer.chunks().switch_to(nullptr);
+  ThreadNames::instance().forget(ending->writer.chunks().tid());
+  registry().threads.erase(ending.get());
+}
+
+bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
+
+// Afterwards each thread either is seen to be busy, or will see the closed gate.
+void fence_every_core() {
+  if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) || membarrier(MEMBARRIER_CMD_GLOBAL)) return;
+  std::this_thread::sleep_for(10ms);  // Where a sandbox refuses the call: a store is visible within microseconds.
+}
+
+}  // namespace
+
+Thread* register_this_thread() noexcept {
+  if (!is_open()) return nullptr;
+  try {
+    const std::lock_guard lock(registry().mutex);
+    return register_locked(registry());
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+void attach(Destination& destination) {
+  membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+  const std::lock_guard lock(registry().mutex);
+  registry().destination = &destination;
+  for (Thread* thread : registry().threads) thread->writer.chunks().switch_to(&destination);
+}
+
+void open() {
+  const std::lock_guard lock(registry().mutex);
+  if (++registry().openings == 0) ++registry().openings;
+  epoch.store(registry().openings, std::memory_order_release);
+}
+
+Ticks close() {
+  const std::lock_guard lock(registry().mutex);
+  epoch.store(0, std::memory_order_seq_cst);
+  fence_every_core();
+  for (const Thread* thread : registry().threads) {
+    while (thread->busy.load(std::memory_order_acquire)) std::this_thread::sleep_for(20us);
+  }
+  const Ticks now = read_ticks();
+  for (Thread* thread : registry().threads) thread->writer.cut(now);
+  return now;
+}
+
+void detach() {
+  const std::lock_guard lock(registry().mutex);
+  registry().destination = nullptr;
+  for (Thread* thread : registry().threads) thread->writer.chunks().switch_to(nullptr);
+  ThreadNames::instance().forget_all();
+}
+
+void name_thread(uint32_t tid, std::string_view name) {
+  const std::lock_guard lock(registry().mutex);
+  if (registry().destination == nullptr) return;
+  if (this_thread == nullptr && tid == current_tid()) register_locked(registry());  // So its end frees the name.
+  ThreadNames::instance().give(tid, name);
+}
+
+void before_fork() {
+  registry().mutex.lock();
+  NameTable::instance().mutex_for_fork().lock();
+  ThreadNames::instance().mutex_for_fork().lock();
+}
+
+void after_fork_in_parent() {
+  ThreadNames::instance().mutex_for_fork().unlock();
+  NameTable::instance().mutex_for_fork().unlock();
+  registry().mutex.unlock();
+}
+
+void after_fork_in_child() {
+  // The writers point into the parent's side file, and some were in mid-record, so they are left as they are.
+  epoch.store(0, std::memory_order_relaxed);
+  registry().destination = nullptr;
+  registry().threads.clear();
+  this_thread = nullptr;
+  pthread_setspecific(registry().exit_key, nullptr);
+  after_fork_in_parent();
+  ThreadNames::instance().forget_all();
+  NameTable::instance().mirror_to(nullptr);
+}
+
+}  // namespace opscope::recording::gate

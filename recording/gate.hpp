@@ -1,0 +1,67 @@
+// The switch between the job's threads and the recording.
+//
+// A tracer, on any thread, writes inside gate::with_writer(). That marks the thread busy and then checks that the
+// gate is open, with plain stores and loads. close() shuts the gate, makes every core run a memory barrier, and waits
+// until no thread is busy. From then on the closing thread may use every thread's writer. So the rare switch pays for
+// the synchronisation, and an operator pays nothing.
+//
+// attach(), open(), close() and detach() may be called from any thread, one call at a time.
+#pragma once
+
+#include <atomic>
+#include <string_view>
+
+#include "recording/chunk_writer.hpp"
+#include "recording/span_writer.hpp"
+
+namespace opscope::recording::gate {
+
+struct alignas(64) Thread {
+  explicit Thread(uint32_t tid) : writer(tid) {}
+  // Its release store of false publishes the writer's state to close().
+  std::atomic<bool> busy{false};
+  SpanWriter writer;
+};
+
+// Zero while closed, and different at each opening. Its release store publishes the writers' state to their threads.
+inline std::atomic<uint32_t> epoch{0};
+inline thread_local Thread* this_thread = nullptr;
+
+// Null if the gate is closed or memory is short.
+Thread* register_this_thread() noexcept;
+
+inline bool is_open() noexcept { return epoch.load(std::memory_order_relaxed) != 0; }
+
+// Calls write(SpanWriter&, epoch) if the gate is open.
+template <typename Write>
+void with_writer(Write write) noexcept {
+  Thread* thread = this_thread;
+  if (thread == nullptr) [[unlikely]] {
+    thread = register_this_thread();
+    if (thread == nullptr) return;
+  }
+  thread->busy.store(true, std::memory_order_relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // Orders the compiler. close() orders the processor.
+  if (const uint32_t current = epoch.load(std::memory_order_acquire); current != 0) [[likely]] {
+    write(thread->writer, current);
+  }
+  thread->busy.store(false, std::memory_order_release);
+}
+
+// Points every thread, present and future, at a recording. The gate stays closed.
+void attach(Destination& destination);
+void open();
+// Cuts the open spans, and returns the time at which it did.
+Ticks close();
+// Seals every thread's chunk. The gate must be closed.
+void detach();
+
+// Names a thread until it ends or the recording does.
+void name_thread(uint32_t tid, std::string_view name);
+
+// For pthread_atfork. The child starts closed and detached.
+void before_fork();
+void after_fork_in_parent();
+void after_fork_in_child();
+
+}  // namespace opscope::recording::gate

@@ -1,0 +1,70 @@
+#include "recording/name_table.hpp"
+
+#include <algorithm>
+
+namespace opscope::recording {
+
+NameTable& NameTable::instance() {
+  static auto* const table = new NameTable;  // Never destroyed: threads may run operators during exit.
+  return *table;
+}
+
+std::atomic<const Name*>& NameTable::slot_for(Category category, std::string_view text) noexcept {
+  for (size_t index = std::hash<std::string_view>{}(text);; ++index) {
+    auto& slot = slots_[index % kSlots];
+    const Name* name = slot.load(std::memory_order_acquire);
+    if (name == nullptr || (name->category == category && name->text == text)) return slot;
+  }
+}
+
+bool NameTable::has_room(Category category, std::string_view text) const noexcept {
+  return used_[static_cast<size_t>(category)].load(std::memory_order_relaxed) + kEntryOverhead + text.size() <=
+         kRoomPerCategory;
+}
+
+const Name* NameTable::intern(Category category, std::string_view text) noexcept {
+  // Another thread may have filled the empty slot with a different name since slot_for() saw it.
+  const Name* known = slot_for(category, text).load(std::memory_order_acquire);
+  if (known != nullptr && known->category == category && known->text == text) return known;
+  if (!has_room(category, text)) return nullptr;
+
+  const std::lock_guard lock(mutex_);
+  auto& slot = slot_for(category, text);
+  known = slot.load(std::memory_order_relaxed);
+  if (known != nullptr || !has_room(category, text)) return known;
+  try {
+    names_.push_back({static_cast<NameId>(names_.size() + 1), category, std::string(text)});
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+  used_[static_cast<size_t>(category)].fetch_add(kEntryOverhead + text.size(), std::memory_order_relaxed);
+  mirror(names_.back());
+  slot.store(&names_.back(), std::memory_order_release);
+  return &names_.back();
+}
+
+void NameTable::mirror_to(const LiveFile* live) {
+  const std::lock_guard lock(mutex_);
+  live_ = live;
+  for (const Name& name : names_) mirror(name);
+}
+
+void NameTable::mirror(const Name& name) noexcept {
+  if (live_ == nullptr) return;
+  const EntryHeader header{EntryKind::kName, static_cast<uint32_t>(sizeof(NameEntry) + name.text.size())};
+  const NameEntry entry{name.id, name.category};
+  char* out = live_->names() + read_published(live_->header().names_used);
+  for (const std::string_view part : {bytes_of(header), bytes_of(entry), std::string_view(name.text)}) {
+    out = std::copy(part.begin(), part.end(), out);
+  }
+  publish(live_->header().names_used, static_cast<uint64_t>(out - live_->names()));
+}
+
+std::string_view clip_text(std::string_view text, size_t size) noexcept {
+  if (text.size() <= size) return text;
+  const auto continues = [&](size_t at) { return (static_cast<unsigned char>(text[at]) & 0xc0) == 0x80; };
+  for (int back = 0; back < 3 && size > 0 && continues(size); ++back) --size;
+  return text.substr(0, size);
+}
+
+}  // namespace opscope::recording

@@ -1,0 +1,59 @@
+// Interned names, which last as long as the process so that tracers can cache them. Any thread may call it, and
+// finding a known name takes no lock.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "recording/format.hpp"
+#include "recording/live_file.hpp"
+
+namespace opscope::recording {
+
+struct Name {
+  NameId id;
+  Category category;
+  std::string text;
+};
+
+class NameTable {
+ public:
+  static NameTable& instance();
+
+  // Null once the category has used up its room. Each has its own, so that scopes cannot crowd out operators.
+  const Name* intern(Category category, std::string_view text) noexcept;
+
+  // Keeps a copy of every name in this side file, until the next call. Null stops the copying.
+  void mirror_to(const LiveFile* live);
+
+  std::mutex& mutex_for_fork() { return mutex_; }
+
+ private:
+  static constexpr size_t kCategories = 2;
+  static constexpr size_t kRoomPerCategory = kLiveNamesSize / kCategories;
+  static constexpr size_t kEntryOverhead = sizeof(EntryHeader) + sizeof(NameEntry);
+  static constexpr size_t kSlots = 2 * kLiveNamesSize / kEntryOverhead;  // So the table is at most half full.
+
+  std::atomic<const Name*>& slot_for(Category category, std::string_view text) noexcept;
+  bool has_room(Category category, std::string_view text) const noexcept;
+  void mirror(const Name& name) noexcept;
+
+  // A slot's release store publishes a Name, which never changes afterwards. Static, so that only the pages in use
+  // take memory.
+  static inline std::array<std::atomic<const Name*>, kSlots> slots_{};
+  // Changed under the lock. Read without it only to give up early, so relaxed order is enough.
+  std::array<std::atomic<size_t>, kCategories> used_{};
+
+  std::mutex mutex_;
+  std::deque<Name> names_;
+  const LiveFile* live_ = nullptr;
+};
+
+// Cuts text to at most `size` bytes, and not in the middle of a UTF-8 character.
+std::string_view clip_text(std::string_view text, size_t size) noexcept;
+
+}  // namespace opscope::recording

@@ -1,0 +1,132 @@
+#include "recording/span_writer.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "recording/name_table.hpp"
+
+namespace opscope::recording {
+namespace {
+
+// A key is an epoch, a serial number, and a set bit. Threads take serial numbers a block at a time.
+constexpr int kEpochShift = 42;
+constexpr uint64_t kSerialBlock = 256;
+std::atomic<uint64_t> serials_taken{0};  // Only hands out distinct numbers, so relaxed order is enough.
+
+constexpr Key epoch_bits(uint32_t epoch) { return Key{epoch} << kEpochShift; }
+
+// Keys lately ended away from the stack that holds them, so that its thread can let go of them. It is a hint that
+// publishes nothing, and a lost one costs only a stack entry, so relaxed order is enough.
+std::array<std::atomic<Key>, 4093> ended_elsewhere{};
+
+std::atomic<Key>& hint_for(Key key) { return ended_elsewhere[key % ended_elsewhere.size()]; }
+
+bool has_ended_elsewhere(const OpenSpan& span) {
+  return is_keyed(span.key) && hint_for(span.key).load(std::memory_order_relaxed) == span.key;
+}
+
+}  // namespace
+
+Key SpanWriter::next_key(uint32_t epoch) noexcept {
+  if (next_serial_ % kSerialBlock == 0) next_serial_ = serials_taken.fetch_add(kSerialBlock, std::memory_order_relaxed);
+  return epoch_bits(epoch) | ((next_serial_++ << 1) & (epoch_bits(1) - 1)) | 1;
+}
+
+Key SpanWriter::begin_keyed(Category category, std::string_view text, uint32_t epoch) noexcept {
+  text = clip_text(text, kMaxNameSize);
+  const Name* name = NameTable::instance().intern(category, text);
+  while (depth() > 0 && has_ended_elsewhere(top_[-1])) detach(top_ - 1, read_ticks());
+  const Key key = next_key(epoch);
+  return begin_slowly(name != nullptr ? name->id : kInlineName, key, category, text) ? key : 0;
+}
+
+void SpanWriter::end_keyed(Key key, uint32_t epoch) noexcept {
+  if ((key ^ epoch_bits(epoch)) >> kEpochShift == 0) end(key);
+}
+
+bool SpanWriter::begin_slowly(NameId name, Key key, Category category, std::string_view text) noexcept {
+  if (top_ == stack_end_ && !grow_stack()) {
+    out_.count_too_deep_span();
+    return false;
+  }
+  const size_t text_words = name == kInlineName ? 1 + words_for(1 + text.size()) : 0;
+  if (reserve(text_words + 2, read_ticks())) {
+    const auto category_byte = static_cast<uint8_t>(category);
+    if (name == kInlineName) out_.put_bytes(RecordKind::kNameText, bytes_of(category_byte), text);
+    if (is_keyed(key)) {
+      out_.put(RecordKind::kBeginKeyed, name, key);
+    } else {
+      out_.put(RecordKind::kBegin, name);
+    }
+  } else {
+    out_.count_dropped_span();
+  }
+  *top_++ = {key, out_.last(), out_.count_span(), name, 0};
+  return true;
+}
+
+bool SpanWriter::grow_stack() noexcept {
+  // Spans that other threads ended pile up when they do not end newest first.
+  for (uint32_t position = depth(); position-- > 0;) {
+    if (has_ended_elsewhere(stack_[position])) detach(&stack_[position], read_ticks());
+  }
+  const size_t open = depth();
+  if (open < stack_.size() / 2) return true;
+  try {
+    stack_.resize(std::clamp<size_t>(2 * stack_.size(), 32, kMaxDepth));
+  } catch (const std::bad_alloc&) {
+    return open < stack_.size();
+  }
+  top_ = stack_.data() + open;
+  stack_end_ = stack_.data() + stack_.size();
+  return top_ != stack_end_;
+}
+
+OpenSpan* SpanWriter::find(Key key) noexcept {
+  for (OpenSpan* span = top_; span != stack_.data();) {
+    if ((--span)->key == key) return span;
+    if (is_keyed(key) && is_keyed(span->key) && span->key < key) break;  // Keys rise towards the top.
+  }
+  return nullptr;
+}
+
+void SpanWriter::end_slowly(Key key, Ticks now) noexcept {
+  OpenSpan* span = find(key);
+  const auto keyed = [](const OpenSpan& above) { return is_keyed(above.key); };
+  if (span != nullptr && (!is_keyed(key) || std::all_of(span + 1, top_, keyed))) {
+    // The span keeps its place and its children. Those inside it that outlive it make way.
+    for (OpenSpan* above = top_ - 1; above != span; --above) {
+      if (keyed(*above)) detach(above, now);
+    }
+    if (reserve(1, now)) out_.put(RecordKind::kEnd, static_cast<uint32_t>(span - stack_.data()));
+    top_ = span;
+    return;
+  }
+  if (!is_keyed(key)) return;  // It began before the latest switch.
+
+  if (span != nullptr) {
+    detach(span, now);
+  } else {
+    hint_for(key).store(key, std::memory_order_relaxed);
+  }
+  if (reserve(2, now)) {
+    out_.set_flag(kHasDetached);
+    out_.put(RecordKind::kEndDetached, 0, key);
+  }
+}
+
+void SpanWriter::detach(OpenSpan* span, Ticks now) noexcept {
+  if (reserve(2, now)) {
+    out_.set_flag(kHasDetached);
+    out_.put(RecordKind::kDetach, static_cast<uint32_t>(span - stack_.data()), span->key);
+  }
+  top_ = std::copy(span + 1, top_, span);
+}
+
+void SpanWriter::cut(Ticks now) noexcept {
+  if (depth() > 0 && reserve(1, now)) out_.put(RecordKind::kCut);
+  top_ = stack_.data();
+}
+
+}  // namespace opscope::recording

@@ -1,0 +1,71 @@
+// Turns one thread's begins and ends into records that always pair. It has one user at a time: see gate.hpp.
+//
+// It keeps the thread's stack of open spans. A span that does not end in stack order, because it belongs to a
+// generator or ends on another thread, is detached from the stack and paired by its key.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "recording/chunk_writer.hpp"
+#include "recording/format.hpp"
+
+namespace opscope::recording {
+
+class SpanWriter {
+ public:
+  explicit SpanWriter(uint32_t tid) : out_(tid) {}
+
+  // For a span that ends on this thread. `address` tells it from the other open spans.
+  void begin(NameId name, const void* address) noexcept {
+    const Ticks now = read_ticks();
+    const auto key = reinterpret_cast<Key>(address);
+    if (top_ == stack_end_ || !out_.try_put(RecordKind::kBegin, name, now)) [[unlikely]] {
+      begin_slowly(name, key, {}, {});
+      return;
+    }
+    *top_++ = {key, now, out_.count_span(), name, 0};
+  }
+
+  void end(const void* address) noexcept { end(reinterpret_cast<Key>(address)); }
+
+  // For a span that may end anywhere. Returns its key, or 0 if the stack is full.
+  Key begin_keyed(Category category, std::string_view text, uint32_t epoch) noexcept;
+
+  // Does nothing if the span began before the latest switch: it was cut then.
+  void end_keyed(Key key, uint32_t epoch) noexcept;
+
+  // Ends every open span, marked as cut.
+  void cut(Ticks now) noexcept;
+
+  ChunkWriter& chunks() { return out_; }
+
+ private:
+  void end(Key key) noexcept {
+    const Ticks now = read_ticks();
+    if (top_ == stack_.data() || top_[-1].key != key || !out_.try_put(RecordKind::kEnd, depth() - 1, now))
+        [[unlikely]] {
+      end_slowly(key, now);
+      return;
+    }
+    --top_;
+  }
+
+  uint32_t depth() const { return static_cast<uint32_t>(top_ - stack_.data()); }
+  bool reserve(size_t words, Ticks now) noexcept { return out_.reserve(words, now, {stack_.data(), top_}); }
+  bool begin_slowly(NameId name, Key key, Category category, std::string_view text) noexcept;
+  void end_slowly(Key key, Ticks now) noexcept;
+  OpenSpan* find(Key key) noexcept;
+  void detach(OpenSpan* span, Ticks now) noexcept;
+  bool grow_stack() noexcept;
+  Key next_key(uint32_t epoch) noexcept;
+
+  ChunkWriter out_;
+  OpenSpan* top_ = nullptr;
+  OpenSpan* stack_end_ = nullptr;
+  std::vector<OpenSpan> stack_;
+  uint64_t next_serial_ = 0;
+};
+
+}  // namespace opscope::recording
