@@ -1,0 +1,48 @@
+#include "analysis/distribution.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace opscope::analysis {
+
+void Distribution::add(uint64_t value) {
+  if (++size_ <= kExactCount) {
+    values_.push_back(value);
+    return;
+  }
+  if (!values_.empty()) {
+    for (const uint64_t earlier : values_) count(earlier);
+    std::vector<uint64_t>().swap(values_);
+  }
+  count(value);
+}
+
+void Distribution::count(uint64_t value) {
+  const auto octave = static_cast<size_t>(std::bit_width(value >> kStepBits));
+  if (octave >= octaves_.size()) octaves_.resize(octave + 1);
+  if (!octaves_[octave]) octaves_[octave] = std::make_unique<Octave>();
+  ++(*octaves_[octave])[(value >> (octave > 0 ? octave - 1 : 0)) % (1 << kStepBits)];
+}
+
+uint64_t Distribution::percentile(unsigned percent) {
+  uint64_t rank = std::max<uint64_t>(1, (size_ * percent + 99) / 100);
+  if (!values_.empty()) {
+    const auto nth = values_.begin() + static_cast<ptrdiff_t>(rank - 1);
+    std::nth_element(values_.begin(), nth, values_.end());
+    return *nth;
+  }
+  for (size_t octave = 0; octave < octaves_.size(); ++octave) {
+    for (uint64_t step = 0; octaves_[octave] && step < (1 << kStepBits); ++step) {
+      const uint64_t here = (*octaves_[octave])[step];
+      if (here >= rank) {
+        if (octave == 0) return step;
+        const uint64_t width = uint64_t{1} << (octave - 1);
+        return (step + (1 << kStepBits)) * width + width / 2;
+      }
+      rank -= here;
+    }
+  }
+  return 0;
+}
+
+}  // namespace opscope::analysis

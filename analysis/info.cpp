@@ -1,0 +1,29 @@
+#include "analysis/info.hpp"
+
+#include <algorithm>
+
+namespace opscope::analysis {
+
+trace::Report combine(const std::vector<trace::Report>& reports) {
+  if (reports.size() == 1) return reports.front();
+  trace::Report all;
+  all.complete = true;
+  for (const trace::Report& one : reports) {
+    all.format = all.format.empty() || all.format == one.format ? one.format : "mixed";
+    all.version = std::max(all.version, one.version);
+    all.size_bytes += one.size_bytes;
+    all.duration_ns = std::max(all.duration_ns, one.duration_ns);
+    all.spans += one.spans;
+    all.cut += one.cut;
+    all.threads += one.threads;
+    for (const auto& cause : trace::kDropCauses) all.dropped.*cause.count += one.dropped.*cause.count;
+    all.damaged_bytes += one.damaged_bytes;
+    all.damaged_chunks += one.damaged_chunks;
+    all.complete = all.complete && one.complete;
+    all.being_written = all.being_written || one.being_written;
+    all.in_flight.insert(all.in_flight.end(), one.in_flight.begin(), one.in_flight.end());
+  }
+  return all;
+}
+
+}  // namespace opscope::analysis

@@ -1,0 +1,18 @@
+// What a trace holds and lacks, added up over its files. Use it from one thread at a time.
+#pragma once
+
+#include <vector>
+
+#include "trace/trace.hpp"
+
+namespace opscope::analysis {
+
+// One report for all. The path, pid and metadata are kept only if there is a single file.
+trace::Report combine(const std::vector<trace::Report>& reports);
+
+inline std::vector<trace::Report> inspect(trace::Trace& trace, const trace::Progress& progress = {}) {
+  trace::Sink discard;
+  return trace.read(discard, progress);
+}
+
+}  // namespace opscope::analysis

@@ -1,0 +1,13 @@
+// Chrome's trace event JSON, with B/E events. Use it from one thread.
+#pragma once
+
+#include <vector>
+
+#include "exporters/output_file.hpp"
+#include "trace/trace.hpp"
+
+namespace opscope::exporters {
+
+std::vector<trace::Report> write_chrome(trace::Trace& trace, OutputFile& out, const trace::Progress& progress);
+
+}  // namespace opscope::exporters

@@ -1,0 +1,59 @@
+#include "exporters/export.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "exporters/chrome.hpp"
+#include "recording/failure.hpp"
+
+namespace opscope::exporters {
+namespace {
+
+constexpr std::array kFormats{Format{"chrome", ".json", write_chrome}};
+constexpr std::string_view kGzipEnding = ".gz";
+// Tools that read files with this ending expect torch.profiler's X events, and would misread ours.
+constexpr std::string_view kKinetoEnding = ".pt.trace.json";
+
+std::string lower_case(std::string text) {
+  std::transform(text.begin(), text.end(), text.begin(),
+                 [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; });
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string_view> format_names() {
+  std::vector<std::string_view> names;
+  names.reserve(kFormats.size());
+  for (const Format& format : kFormats) names.push_back(format.name);
+  return names;
+}
+
+const Format& choose_format(const std::string& path, std::string_view name) {
+  if (path.empty()) throw BadUsage("the output path is empty; name a file such as trace.json");
+  std::string plain = lower_case(path);
+  if (plain.ends_with(kGzipEnding)) plain.resize(plain.size() - kGzipEnding.size());
+  std::vector<std::string_view> endings;
+  for (const Format& format : kFormats) {
+    if (name.empty() ? plain.ends_with(format.ending) && !plain.ends_with(kKinetoEnding) : name == format.name) {
+      return format;
+    }
+    endings.push_back(format.ending);
+  }
+  if (!name.empty()) throw BadUsage("unknown format '{}'; choose from {}", name, fmt::join(format_names(), ", "));
+  if (path == "-") return kFormats.front();
+  throw BadUsage("{}: opscope writes no format with this ending; use plain {} (with {} to compress), or name a format: {}",
+                 path, fmt::join(endings, ", "), kGzipEnding, fmt::join(format_names(), ", "));
+}
+
+std::vector<trace::Report> export_trace(trace::Trace& trace, const std::string& path, const Format& format,
+                                        const trace::Progress& progress) {
+  OutputFile out(path, lower_case(path).ends_with(kGzipEnding));
+  auto reports = format.write(trace, out, progress);
+  out.commit();
+  return reports;
+}
+
+}  // namespace opscope::exporters

@@ -1,0 +1,129 @@
+#include "exporters/info_text.hpp"
+
+#include <fmt/ranges.h>
+
+#include "analysis/info.hpp"
+#include "exporters/json.hpp"
+#include "exporters/table.hpp"
+#include "exporters/text.hpp"
+
+namespace opscope::exporters {
+namespace {
+
+using trace::Report;
+
+std::string describe_dropped(const trace::Dropped& dropped) {
+  std::vector<std::string> parts;
+  for (const auto& cause : trace::kDropCauses) {
+    if (dropped.*cause.count > 0) {
+      parts.push_back(fmt::format("{} because {}", count_of(dropped.*cause.count, "span"), cause.meaning));
+    }
+  }
+  return parts.empty() ? "0" : fmt::format("{}", fmt::join(parts, ", "));
+}
+
+bool is_damaged(const Report& report) { return report.damaged_bytes > 0 || report.damaged_chunks > 0; }
+
+std::string describe_damage(const Report& report) {
+  std::vector<std::string> parts;
+  if (report.damaged_chunks > 0) parts.push_back(count_of(report.damaged_chunks, "chunk"));
+  if (report.damaged_bytes > 0) parts.push_back(format_size(report.damaged_bytes));
+  return fmt::format("{} could not be read", fmt::join(parts, " and "));
+}
+
+std::string describe_incomplete(const Report& report) {
+  if (report.being_written) return "it is still being written";
+  if (report.has_side_file) return "the job ended without stopping it; its last records are in the .live file";
+  return "it is cut short, or the job died and its .live file is gone; the end of the run is missing";
+}
+
+JsonObject report_json(const Report& report) {
+  std::vector<JsonObject> in_flight;
+  for (const trace::InFlight& span : report.in_flight) {
+    in_flight.push_back(JsonObject()
+                            .add("thread", span.tid)
+                            .add("name", span.name)
+                            .add("thread_name", span.thread_name)
+                            .add("begin_ns", span.begin_ns));
+  }
+  JsonObject causes;
+  for (const auto& cause : trace::kDropCauses) causes.add(cause.key, report.dropped.*cause.count);
+  JsonObject metadata;
+  for (const auto& [key, value] : report.metadata) metadata.add(key, value);
+  return JsonObject()
+      .add("format", report.format)
+      .add("version", report.version)
+      .add("spans", report.spans)
+      .add("threads", report.threads)
+      .add("dropped", report.dropped.total())
+      .add("complete", report.complete)
+      .add("cut", report.cut)
+      .add("dropped_by_cause", causes)
+      .add("damaged_chunks", report.damaged_chunks)
+      .add("damaged_bytes", report.damaged_bytes)
+      .add("duration_ns", report.duration_ns)
+      .add("size_bytes", report.size_bytes)
+      .add("metadata", metadata)
+      .add("in_flight", in_flight);
+}
+
+}  // namespace
+
+std::string in_flight_text(const std::vector<Report>& reports) {
+  Table table({Align::kLeft, Align::kLeft, Align::kLeft});
+  for (const Report& report : reports) {
+    for (const trace::InFlight& span : report.in_flight) {
+      table.add_row({"", fmt::format("thread {} ({})", span.tid, span.thread_name), span.name});
+    }
+  }
+  const std::string rows = table.text();
+  return rows.empty() ? rows : "In flight, outermost first:\n" + rows;
+}
+
+std::string info_text(const std::vector<Report>& reports) {
+  std::string out;
+  for (const Report& report : reports) {
+    Table table({Align::kLeft, Align::kLeft});
+    table.add_row({"file", fmt::format("{} ({})", report.path, format_size(report.size_bytes))});
+    table.add_row({"format", fmt::format("{}, version {}", report.format, report.version)});
+    table.add_row({"complete", report.complete ? "yes" : "no: " + describe_incomplete(report)});
+    table.add_row({"duration", format_duration(static_cast<uint64_t>(report.duration_ns))});
+    table.add_row({"spans", format_count(report.spans) + (report.cut > 0 ? fmt::format(" ({} cut)", report.cut) : "")});
+    table.add_row({"threads", format_count(report.threads)});
+    table.add_row({"dropped", describe_dropped(report.dropped)});
+    if (is_damaged(report)) table.add_row({"damage", describe_damage(report)});
+    table.add_row({"pid", std::to_string(report.pid)});
+    for (const auto& [key, value] : report.metadata) table.add_row({key, value});
+    out += (out.empty() ? "" : "\n") + table.text() + in_flight_text({report});
+  }
+  return out;
+}
+
+std::string info_json(const std::vector<Report>& reports) {
+  std::vector<JsonObject> files;
+  files.reserve(reports.size());
+  for (const Report& report : reports) {
+    files.push_back(JsonObject()
+                        .add("path", report.path)
+                        .add("pid", report.pid)
+                        .add("spans", report.spans)
+                        .add("complete", report.complete));
+  }
+  return report_json(analysis::combine(reports)).add("files", files).text() + "\n";
+}
+
+std::vector<std::string> warnings_of(const trace::Trace& trace, const std::vector<Report>& reports) {
+  std::vector<std::string> warnings;
+  for (const std::string& reason : trace.skipped()) warnings.push_back("left out " + printable(reason));
+  for (const Report& report : reports) {
+    const std::string file = printable(report.path);
+    if (!report.complete) warnings.push_back(fmt::format("{}: incomplete: {}", file, describe_incomplete(report)));
+    if (is_damaged(report)) warnings.push_back(fmt::format("{}: damaged: {}", file, describe_damage(report)));
+    if (report.dropped.total() > 0) {
+      warnings.push_back(fmt::format("{}: dropped {}", file, describe_dropped(report.dropped)));
+    }
+  }
+  return warnings;
+}
+
+}  // namespace opscope::exporters

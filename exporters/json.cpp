@@ -1,0 +1,50 @@
+#include "exporters/json.hpp"
+
+#include <fmt/format.h>
+
+#include "exporters/text.hpp"
+
+namespace opscope::exporters {
+namespace {
+
+template <typename Item, typename ToJson>
+std::string json_array(const std::vector<Item>& items, ToJson to_json) {
+  std::string out = "[";
+  for (const Item& item : items) out.append(out.size() > 1 ? ",\n" : "\n").append(to_json(item));
+  return out + "]";
+}
+
+}  // namespace
+
+std::string json_string(std::string_view text) {
+  std::string out = "\"";
+  while (!text.empty()) {
+    const auto [code, size, valid] = first_character(text);
+    if (!valid) {
+      out += "\xef\xbf\xbd";
+    } else if (code == '"' || code == '\\') {
+      out.append(1, '\\').append(1, text[0]);
+    } else if (code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x2028 || code == 0x2029) {
+      out += fmt::format("\\u{:04x}", static_cast<uint32_t>(code));
+    } else {
+      out += text.substr(0, size);
+    }
+    text.remove_prefix(size);
+  }
+  return out + '"';
+}
+
+JsonObject& JsonObject::add_json(std::string_view key, std::string_view json) {
+  members_.append(members_.empty() ? "" : ",").append(json_string(key)).append(":").append(json);
+  return *this;
+}
+
+JsonObject& JsonObject::add(std::string_view key, const std::vector<JsonObject>& objects) {
+  return add_json(key, json_array(objects, [](const JsonObject& object) { return object.text(); }));
+}
+
+JsonObject& JsonObject::add(std::string_view key, const std::vector<std::string>& texts) {
+  return add_json(key, json_array(texts, json_string));
+}
+
+}  // namespace opscope::exporters

@@ -1,0 +1,40 @@
+// The one JSON writer. Its output is valid UTF-8 whatever bytes it is given. Use each object from one thread.
+#pragma once
+
+#include <concepts>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opscope::exporters {
+
+// With its quotes. A byte that is not UTF-8 becomes U+FFFD.
+std::string json_string(std::string_view text);
+
+class JsonObject {
+ public:
+  JsonObject& add(std::string_view key, std::string_view text) { return add_json(key, json_string(text)); }
+  JsonObject& add(std::string_view key, const JsonObject& object) { return add_json(key, object.text()); }
+  JsonObject& add(std::string_view key, const std::vector<JsonObject>& objects);
+  JsonObject& add(std::string_view key, const std::vector<std::string>& texts);
+
+  template <std::integral Number>
+  JsonObject& add(std::string_view key, Number number) {
+    if constexpr (std::same_as<Number, bool>) {
+      return add_json(key, number ? "true" : "false");
+    } else {
+      return add_json(key, std::to_string(number));
+    }
+  }
+
+  std::string text() const { return "{" + members_ + "}"; }
+  // Without the braces, for a caller that streams more members after these.
+  const std::string& members() const { return members_; }
+
+ private:
+  JsonObject& add_json(std::string_view key, std::string_view json);
+
+  std::string members_;
+};
+
+}  // namespace opscope::exporters

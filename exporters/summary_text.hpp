@@ -1,0 +1,13 @@
+// The summary, for people and as JSON. Plain functions: any thread may call them.
+#pragma once
+
+#include <string>
+
+#include "analysis/summary.hpp"
+
+namespace opscope::exporters {
+
+std::string summary_text(const analysis::Summary& summary);
+std::string summary_json(const analysis::Summary& summary);
+
+}  // namespace opscope::exporters

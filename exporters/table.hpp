@@ -1,0 +1,23 @@
+// The one table renderer for terminals. It makes every cell printable. Use each object from one thread.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace opscope::exporters {
+
+enum class Align { kLeft, kRight };
+
+class Table {
+ public:
+  explicit Table(std::vector<Align> columns) : columns_(std::move(columns)) {}
+
+  void add_row(std::vector<std::string> cells);
+  std::string text() const;
+
+ private:
+  std::vector<Align> columns_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace opscope::exporters

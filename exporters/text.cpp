@@ -1,0 +1,113 @@
+#include "exporters/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <clocale>
+#include <cwchar>
+
+namespace opscope::exporters {
+namespace {
+
+bool changes_layout(char32_t code) {
+  return (code >= 0x80 && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+}  // namespace
+
+Character first_character(std::string_view text) {
+  const auto byte = [&](size_t at) { return static_cast<char32_t>(static_cast<unsigned char>(text[at])); };
+  const char32_t lead = byte(0);
+  if (lead < 0x80) return {lead, 1, true};
+
+  const Character invalid{lead, 1, false};
+  const size_t size = lead >= 0xf0 ? 4 : (lead >= 0xe0 ? 3 : 2);
+  if (lead < 0xc2 || lead > 0xf4 || text.size() < size) return invalid;
+  char32_t code = lead & (0x7fU >> size);
+  for (size_t at = 1; at < size; ++at) {
+    if ((byte(at) & 0xc0) != 0x80) return invalid;
+    code = code << 6 | (byte(at) & 0x3f);
+  }
+  constexpr std::array<char32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code < kSmallest[size] || code > 0x10ffff || surrogate ? invalid : Character{code, size, true};
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const auto [code, size, valid] = first_character(text);
+    if (!valid || code < 0x20 || code == 0x7f) {
+      out += fmt::format("\\x{:02x}", static_cast<uint32_t>(code));
+    } else if (changes_layout(code)) {
+      out += fmt::format("\\u{:04x}", static_cast<uint32_t>(code));
+    } else {
+      out += text.substr(0, size);
+    }
+    text.remove_prefix(size);
+  }
+  return out;
+}
+
+size_t display_width(std::string_view text) {
+  // For this thread only, and only for the moment: the job's locale is not ours to change.
+  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = uselocale(utf8);
+  size_t width = 0;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    const int columns = wcwidth(static_cast<wchar_t>(character.code));
+    width += columns < 0 ? 1 : static_cast<size_t>(columns);
+    text.remove_prefix(character.size);
+  }
+  uselocale(before);
+  return width;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto plain = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+           std::string_view("/._-+=:,@%").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+  std::string out = "'";
+  for (const char c : printable(text)) out += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return out + "'";
+}
+
+std::string format_duration(uint64_t ns) {
+  if (ns < 1000) return fmt::format("{} ns", ns);
+  auto value = static_cast<double>(ns) / 1000;
+  const char* unit = "us";
+  for (const char* larger : {"ms", "s"}) {
+    if (value < 999.5) break;
+    value /= 1000;
+    unit = larger;
+  }
+  return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : (value < 99.95 ? 1 : 0), unit);
+}
+
+std::string format_count(uint64_t count) {
+  std::string digits = std::to_string(count);
+  for (size_t at = digits.size(); at > 3;) digits.insert(at -= 3, 1, ',');
+  return digits;
+}
+
+std::string format_size(uint64_t bytes) {
+  if (bytes < 1024) return count_of(bytes, "byte");
+  auto value = static_cast<double>(bytes) / 1024;
+  const char* unit = "KiB";
+  for (const char* larger : {"MiB", "GiB", "TiB"}) {
+    if (value < 1024) break;
+    value /= 1024;
+    unit = larger;
+  }
+  return fmt::format("{:.1f} {}", value, unit);
+}
+
+std::string count_of(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+}  // namespace opscope::exporters

@@ -1,0 +1,32 @@
+// Numbers and users' text as people read them. Plain functions: any thread may call them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace opscope::exporters {
+
+struct Character {
+  char32_t code;
+  size_t size;
+  bool valid;  // If not, `code` is the one byte that is not UTF-8.
+};
+
+// `text` must not be empty.
+Character first_character(std::string_view text);
+
+// Safe for a terminal: control characters, direction overrides and bytes that are not UTF-8 become escapes.
+std::string printable(std::string_view text);
+// The terminal columns that printable text takes.
+size_t display_width(std::string_view text);
+// Quoted if a shell would need it.
+std::string shell_word(std::string_view text);
+
+std::string format_duration(uint64_t ns);
+std::string format_count(uint64_t count);
+std::string format_size(uint64_t bytes);
+// "1 span", "2 spans".
+std::string count_of(uint64_t count, std::string_view noun);
+
+}  // namespace opscope::exporters

@@ -1,0 +1,55 @@
+// A recording's name ids as the model's names. Use it from one thread.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <unordered_map>
+#include <vector>
+
+#include "recording/reader.hpp"
+#include "trace/model.hpp"
+
+namespace opscope::trace {
+
+inline Category category_of(recording::Category category) {
+  return category == recording::Category::kScope ? Category::kScope : Category::kOperator;
+}
+
+class RecordedNames {
+ public:
+  explicit RecordedNames(const recording::Contents& contents) : contents_(contents) {}
+
+  const Name& operator[](recording::NameId id) {
+    if (id < by_small_id_.size() && by_small_id_[id] != nullptr) [[likely]] {
+      return *by_small_id_[id];
+    }
+    return add(id);
+  }
+
+ private:
+  // Above every id that a writer gives. A damaged file's larger ones must not size the table.
+  static constexpr recording::NameId kSmallIds = 1 << 17;
+
+  const Name& add(recording::NameId id) {
+    const auto [entry, is_new] = by_id_.try_emplace(id);
+    Name& name = entry->second;
+    if (is_new) {
+      const auto found = contents_.names.find(id);
+      const bool known = found != contents_.names.end();
+      name = {known ? category_of(found->second.category) : Category::kOperator,
+              known ? found->second.text : fmt::format("(lost name {})", id),
+              static_cast<uint32_t>(by_id_.size() - 1)};
+    }
+    if (id < kSmallIds) {
+      if (id >= by_small_id_.size()) by_small_id_.resize(id + 1);
+      by_small_id_[id] = &name;
+    }
+    return name;
+  }
+
+  const recording::Contents& contents_;
+  std::unordered_map<recording::NameId, Name> by_id_;
+  std::vector<const Name*> by_small_id_;
+};
+
+}  // namespace opscope::trace

@@ -1,0 +1,186 @@
+#include "trace/thread_replay.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace opscope::trace {
+namespace {
+
+using recording::OpenSpan;
+using recording::RecordKind;
+
+constexpr uint64_t kUnknownOrdinal = std::numeric_limits<uint64_t>::max();
+
+uint64_t excess(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
+
+std::vector<OpenSpan> restated_spans(const recording::Chunk& chunk) {
+  std::vector<OpenSpan> spans;
+  for_each_record(chunk, [&](const recording::Record& record) {
+    if (record.kind != RecordKind::kOpenSpans || record.argument < sizeof(OpenSpan)) return;
+    spans.resize(record.argument / sizeof(OpenSpan));
+    std::memcpy(spans.data(), record.payload.data(), spans.size() * sizeof(OpenSpan));
+  });
+  return spans;
+}
+
+}  // namespace
+
+ThreadReplay::ThreadReplay(Replay& replay, const recording::ThreadChunks& thread)
+    : replay_(replay), track_{replay.tracks++, thread.tid, 0, thread.name}, now_ns_(replay.offset_ns) {
+  replay_.sink.track(track_);
+}
+
+void ThreadReplay::add(const recording::Chunk& chunk) {
+  const recording::ChunkHeader& header = chunk.header;
+  if (header.sequence != next_sequence_ || (header.flags & recording::kAfterGap) != 0) resume_after_gap(chunk);
+  next_sequence_ = header.sequence + 1;
+  next_ordinal_ = header.spans_before;
+  dropped_before_ = header.dropped_before;
+  last_flags_ = header.flags;
+  for_each_record(chunk, [this](const recording::Record& record) { apply(record); });
+}
+
+void ThreadReplay::apply(const recording::Record& record) {
+  advance(record.ticks);
+  switch (record.kind) {
+    case RecordKind::kBegin:
+      begin(record.argument, 0, record.ticks, next_ordinal_++);
+      break;
+    case RecordKind::kBeginKeyed:
+      begin(record.argument, record.payload[0], record.ticks, next_ordinal_++);
+      break;
+    case RecordKind::kEnd:
+      if (record.argument < stack_.size()) {
+        cut_to(record.argument + 1);
+        pop(false);
+      }
+      break;
+    case RecordKind::kCut:
+      cut_to(0);
+      break;
+    case RecordKind::kDetach:
+      if (record.argument < stack_.size() && stack_[record.argument].name == nullptr) {
+        stack_.erase(stack_.begin() + record.argument);
+      }
+      break;
+    case RecordKind::kNameText:
+      if (const std::string_view bytes = record.bytes(); !bytes.empty()) {
+        next_inline_name_ = std::make_unique<Name>(
+            Name{category_of(static_cast<recording::Category>(bytes[0])), std::string(bytes.substr(1))});
+      }
+      break;
+    default:
+      break;
+  }
+}
+
+void ThreadReplay::resume_after_gap(const recording::Chunk& chunk) {
+  const recording::ChunkHeader& header = chunk.header;
+  const uint64_t missing = excess(header.spans_before, next_ordinal_);
+  uint64_t dropped = std::min(missing, excess(header.dropped_before, dropped_before_));
+  replay_.dropped_by_thread.spans += dropped;
+  replay_.lost_with_chunks.spans += missing - dropped;
+
+  // What the chunk restates is still open. The rest of our stack ended in the gap, and is cut where the gap starts.
+  const std::vector<OpenSpan> restated = restated_spans(chunk);
+  std::vector<Open> resumed;
+  size_t kept = 0;
+  size_t next = 0;
+  for (; next < restated.size() && restated[next].ordinal < next_ordinal_; ++next) {
+    size_t at = kept;
+    while (at < stack_.size() && stack_[at].name == nullptr && stack_[at].ordinal != restated[next].ordinal) ++at;
+    if (at < stack_.size() && stack_[at].ordinal == restated[next].ordinal) {
+      resumed.push_back(std::move(stack_[at]));
+      kept = at + 1;
+    } else {
+      resumed.push_back({nullptr, 0, restated[next].ordinal, nullptr});
+    }
+  }
+  cut_to(kept);
+  stack_ = std::move(resumed);
+  replay_.sink.gap(track_, {now_ns_, std::max(now_ns_, to_ns(header.first))});
+
+  // Spans that began in the gap and outlasted it are not lost after all.
+  next_inline_name_.reset();
+  for (; next < restated.size(); ++next) {
+    const OpenSpan& span = restated[next];
+    advance(span.begin);
+    begin(span.name, span.key, span.begin, span.ordinal);
+    if (dropped > 0) {
+      --dropped;
+      ++replay_.dropped_by_thread.recovered;
+    } else {
+      ++replay_.lost_with_chunks.recovered;
+    }
+  }
+  while (stack_.size() < std::min(header.depth, recording::kMaxDepth)) {
+    stack_.push_back({nullptr, 0, kUnknownOrdinal, nullptr});
+  }
+}
+
+void ThreadReplay::begin(recording::NameId id, recording::Key key, recording::Ticks ticks, uint64_t ordinal) {
+  if (stack_.size() >= recording::kMaxDepth) return;  // No writer goes deeper.
+  std::unique_ptr<Name> inline_name = std::move(next_inline_name_);
+  const Name* name = id == recording::kInlineName && inline_name ? inline_name.get() : &replay_.names[id];
+  if (const auto* detached = recording::is_keyed(key) ? replay_.detached.find(key) : nullptr) {
+    put_on_lane(*name, ticks, detached->end);
+    name = nullptr;
+  } else {
+    replay_.sink.begin(track_, *name, now_ns_);
+  }
+  stack_.push_back({name, now_ns_, ordinal, std::move(inline_name)});
+}
+
+void ThreadReplay::put_on_lane(const Name& name, recording::Ticks begin, recording::Ticks end_ticks) {
+  const bool cut = end_ticks == 0;
+  if (cut) {
+    const auto& disables = replay_.contents.disables;
+    const auto disable = std::lower_bound(disables.begin(), disables.end(), begin);
+    end_ticks = disable != disables.end() ? *disable : replay_.end;
+    if (disable == disables.end() && !replay_.contents.stop && replay_.contents.has_side_file) {
+      note_in_flight(name, now_ns_);
+    }
+  }
+  const int64_t end_ns = std::max(now_ns_, to_ns(end_ticks));
+  const uint32_t lane = lanes_.place(now_ns_, end_ns);
+  if (lane == lane_tracks_.size()) {
+    replay_.sink.track(lane_tracks_.emplace_back(Track{replay_.tracks++, track_.tid, lane + 1, track_.name}));
+  }
+  replay_.sink.begin(lane_tracks_[lane], name, now_ns_);
+  end(lane_tracks_[lane], {name, now_ns_, end_ns, cut});
+}
+
+void ThreadReplay::pop(bool cut) {
+  if (const Open& top = stack_.back(); top.name != nullptr) end(track_, {*top.name, top.begin_ns, now_ns_, cut});
+  stack_.pop_back();
+}
+
+void ThreadReplay::cut_to(size_t depth) {
+  while (stack_.size() > depth) pop(true);
+}
+
+void ThreadReplay::end(const Track& track, const Span& span) {
+  ++replay_.report.spans;
+  replay_.report.cut += span.cut ? 1 : 0;
+  replay_.sink.end(track, span);
+}
+
+void ThreadReplay::note_in_flight(const Name& name, int64_t begin_ns) {
+  replay_.report.in_flight.push_back({track_.tid, track_.name, name.text, begin_ns});
+}
+
+void ThreadReplay::finish(bool lost_tail) {
+  const bool was_writing = !lost_tail && (last_flags_ & recording::kSealed) == 0;
+  if (was_writing) {
+    for (const Open& open : stack_) {
+      if (open.name != nullptr) note_in_flight(*open.name, open.begin_ns);
+    }
+    advance(replay_.end);
+  }
+  cut_to(0);
+  if (!was_writing && (lost_tail || (last_flags_ & recording::kFinal) == 0)) {
+    replay_.sink.gap(track_, {now_ns_, std::max(now_ns_, to_ns(replay_.end))});
+  }
+}
+
+}  // namespace opscope::trace

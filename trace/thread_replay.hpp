@@ -1,0 +1,82 @@
+// Replays one thread's chunks into paired spans, across gaps and damage. Use it from one thread.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "recording/reader.hpp"
+#include "trace/detached_spans.hpp"
+#include "trace/lanes.hpp"
+#include "trace/model.hpp"
+#include "trace/recorded_names.hpp"
+#include "trace/timebase.hpp"
+
+namespace opscope::trace {
+
+// Spans that are missing between the chunks that were read, and those of them that a later chunk restated.
+struct Missing {
+  uint64_t spans = 0;
+  uint64_t recovered = 0;
+};
+
+// What the threads of one pass over a recording share.
+struct Replay {
+  const recording::Contents& contents;
+  const DetachedSpans& detached;
+  RecordedNames& names;
+  Timebase& timebase;
+  Sink& sink;
+  Report& report;
+  int64_t offset_ns;
+  recording::Ticks end;  // The last moment that the recording knows of.
+
+  uint32_t tracks = 0;
+  Missing dropped_by_thread{};
+  Missing lost_with_chunks{};
+};
+
+class ThreadReplay {
+ public:
+  ThreadReplay(Replay& replay, const recording::ThreadChunks& thread);
+
+  // Takes the thread's intact chunks in order.
+  void add(const recording::Chunk& chunk);
+  // `lost_tail` says that a later chunk exists and could not be read.
+  void finish(bool lost_tail);
+
+ private:
+  // Mirrors an entry of the writer's stack.
+  struct Open {
+    const Name* name;  // Null if the span is on a lane, or its begin is unknown.
+    int64_t begin_ns;
+    uint64_t ordinal;
+    std::unique_ptr<Name> inline_name;
+  };
+
+  int64_t to_ns(recording::Ticks ticks) { return replay_.timebase.to_ns(ticks) + replay_.offset_ns; }
+  void advance(recording::Ticks ticks) { now_ns_ = std::max(now_ns_, to_ns(ticks)); }
+  void apply(const recording::Record& record);
+  void resume_after_gap(const recording::Chunk& chunk);
+  void begin(recording::NameId id, recording::Key key, recording::Ticks ticks, uint64_t ordinal);
+  void put_on_lane(const Name& name, recording::Ticks begin, recording::Ticks end);
+  void pop(bool cut);
+  void cut_to(size_t depth);
+  void end(const Track& track, const Span& span);
+  void note_in_flight(const Name& name, int64_t begin_ns);
+
+  Replay& replay_;
+  Track track_;
+  std::deque<Track> lane_tracks_;
+  Lanes lanes_;
+  std::vector<Open> stack_;
+  std::unique_ptr<Name> next_inline_name_;
+  int64_t now_ns_;
+
+  uint64_t next_sequence_ = 0;
+  uint64_t next_ordinal_ = 0;
+  uint64_t dropped_before_ = 0;
+  uint32_t last_flags_ = 0;
+};
+
+}  // namespace opscope::trace

@@ -1,0 +1,43 @@
+#include "trace/timebase.hpp"
+
+#include <limits>
+
+namespace opscope::trace {
+namespace {
+
+using recording::ClockSnapshot;
+
+// A snapshot is good to some tens of nanoseconds, so closer pairs would give a poor rate.
+constexpr double kMinSpacingNs = 100'000;
+
+double ns_between(const ClockSnapshot& from, const ClockSnapshot& to) {
+  if (to.monotonic_ns < from.monotonic_ns) return 0;
+  return static_cast<double>(static_cast<uint64_t>(to.monotonic_ns) - static_cast<uint64_t>(from.monotonic_ns));
+}
+
+}  // namespace
+
+Timebase::Timebase(std::vector<ClockSnapshot> snapshots) {
+  std::sort(snapshots.begin(), snapshots.end(), [](const auto& a, const auto& b) { return a.ticks < b.ticks; });
+  for (const ClockSnapshot& snapshot : snapshots) {
+    if (snapshots_.empty() ||
+        (snapshot.ticks > snapshots_.back().ticks && ns_between(snapshots_.back(), snapshot) >= kMinSpacingNs)) {
+      snapshots_.push_back(snapshot);
+    }
+  }
+}
+
+void Timebase::seek(recording::Ticks ticks) {
+  const auto next = std::upper_bound(snapshots_.begin(), snapshots_.end(), ticks,
+                                     [](recording::Ticks value, const auto& snapshot) { return value < snapshot.ticks; });
+  const ClockSnapshot& from = next[-1];
+  const bool beyond = next == snapshots_.end();
+  const ClockSnapshot& rate_from = beyond ? snapshots_.front() : from;
+  const ClockSnapshot& rate_to = beyond ? from : *next;
+  from_ticks_ = from.ticks;
+  length_ticks_ = (beyond ? std::numeric_limits<recording::Ticks>::max() : next->ticks) - from.ticks;
+  from_ns_ = ns_between(snapshots_.front(), from);
+  ns_per_tick_ = ns_between(rate_from, rate_to) / static_cast<double>(rate_to.ticks - rate_from.ticks);
+}
+
+}  // namespace opscope::trace

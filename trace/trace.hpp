@@ -1,0 +1,35 @@
+// Any number of files, and folders of them, on one timeline. Use it from one thread at a time.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "trace/model.hpp"
+#include "trace/source.hpp"
+
+namespace opscope::trace {
+
+class Trace {
+ public:
+  // Throws for a named file that cannot be read. In a folder such a file is left out, and skipped() says why.
+  explicit Trace(const std::vector<std::string>& inputs);
+
+  // The wall time, since 1970, of the trace's time zero.
+  int64_t start_wall_ns() const { return sources_.front()->start_wall_ns(); }
+  const std::vector<std::string>& skipped() const { return skipped_; }
+
+  // Streams every file, oldest first, in bounded memory. May be called again.
+  std::vector<Report> read(Sink& sink, const Progress& progress = {});
+
+ private:
+  void add_folder(const std::string& folder);
+  void add_file(const std::string& path);
+
+  std::vector<std::unique_ptr<Source>> sources_;
+  std::set<std::string> real_paths_;
+  std::vector<std::string> skipped_;
+};
+
+}  // namespace opscope::trace
