@@ -1,0 +1,45 @@
+#include "cli/doctor_command.hpp"
+
+#include <cstdlib>
+
+#include "cli/child.hpp"
+#include "cli/installation.hpp"
+#include "cli/read_commands.hpp"
+#include "exporters/text.hpp"
+
+namespace opscope::cli {
+namespace {
+
+// The torch to check is the one that this Python would load, so the check runs there.
+constexpr const char* kCheck = R"(
+import importlib.util, os, sys
+
+sys.path[:] = filter(None, sys.path)
+print("python    {}.{}.{}, {}".format(*sys.version_info[:3], sys.executable), flush=True)
+if importlib.util.find_spec("torch") is None:
+    print("torch     not installed: recordings can be read; to record, run `pip install torch`")
+    sys.exit(0)
+if importlib.util.find_spec("_opscope_autoload") is None:
+    print("package   not installed: LibTorch programs can be profiled; for this Python, pip install opscope's folder")
+    sys.exit(0)
+import opscope
+
+try:
+    print(opscope.doctor(), end="")
+except opscope.Error as error:
+    sys.exit(f"opscope: {error}")
+if os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
+    sys.exit("opscope: `opscope run` and OPSCOPE_OUTPUT cannot reach Python; unset TORCH_DEVICE_BACKEND_AUTOLOAD")
+print("Ready to record.")
+)";
+
+}  // namespace
+
+int doctor_command() {
+  print_result(fmt::format("opscope   {}\nlibrary   {}\n", OPSCOPE_VERSION, exporters::printable(library_path().string())));
+  unsetenv("OPSCOPE_OUTPUT");  // The check must not replace a recording.
+  const char* python = std::getenv("OPSCOPE_PYTHON");
+  return run_child({python != nullptr && *python != '\0' ? python : "python3", "-c", kCheck}).status == 0 ? 0 : 1;
+}
+
+}  // namespace opscope::cli

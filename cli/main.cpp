@@ -1,0 +1,158 @@
+// The command's arguments and exit status.
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "cli/doctor_command.hpp"
+#include "cli/installation.hpp"
+#include "cli/read_commands.hpp"
+#include "cli/run_command.hpp"
+#include "exporters/export.hpp"
+#include "exporters/text.hpp"
+#include "plugin/options.hpp"
+
+namespace opscope::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+
+struct Arguments {
+  Inputs inputs;
+  std::string output;
+  std::string format;
+  analysis::SummaryQuery query;
+  bool json = false;
+  bool library = false;
+  bool prefix = false;
+  std::map<std::string, std::string> run_flags;
+  std::vector<std::string> command;
+  int status = 0;
+};
+
+CLI::App* add_reader(CLI::App& app, Arguments& given, const std::string& name, const std::string& help) {
+  CLI::App* command = app.add_subcommand(name, help);
+  command->add_option("IN", given.inputs, "Recordings, or folders of them")->type_name("")->required();
+  return command;
+}
+
+void add_export(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_reader(app, given, "export", "Write a trace for Perfetto or chrome://tracing");
+  command->add_option("-o,--output", given.output, "The file to write, gzipped if it ends in .gz; - for stdout")
+      ->type_name("OUT")
+      ->required();
+  command
+      ->add_option("--format", given.format,
+                   fmt::format("{}. By default, OUT's ending chooses", fmt::join(exporters::format_names(), ", ")))
+      ->type_name("F");
+  command->callback([&] { export_command(given.inputs, given.output, given.format); });
+}
+
+void add_summary(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_reader(app, given, "summary", "Show where the time went");
+  command->add_option("--by", given.query.by, "What a row stands for: op")->type_name("KEY");
+  command->add_option("--sort", given.query.sort, fmt::format("{}", fmt::join(analysis::sort_columns(), ", ")))
+      ->type_name("COLUMN");
+  command->add_option("--top", given.query.top, "Show only the first N rows")
+      ->type_name("N")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  command->add_flag("--json", given.json, "Print JSON");
+  command->callback([&] { summary_command(given.inputs, given.query, given.json); });
+}
+
+void add_info(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_reader(app, given, "info", "Show what a recording holds, and what it lacks");
+  command->add_flag("--json", given.json, "Print JSON");
+  command->callback([&] { info_command(given.inputs, given.json); });
+}
+
+void add_run(CLI::App& app, Arguments& given) {
+  CLI::App* command = app.add_subcommand("run", "Profile a command, with no change to its code");
+  for (const plugin::Option& option : plugin::option_table()) {
+    const std::string name(option.name);
+    const std::string flag = (name == "output" ? "-o," : "") + option.flag();
+    const std::string help(option.help);
+    if (option.value_name.empty()) {
+      command->add_flag_callback(flag, [&given, name] { given.run_flags[name] = "true"; }, help);
+    } else {
+      const auto keep = [&given, name](const std::string& value) { given.run_flags[name] = value; };
+      command->add_option_function<std::string>(flag, keep, help)->type_name(std::string(option.value_name));
+    }
+  }
+  command->footer("The command comes last: opscope run -o run.opscope -- python train.py");
+  command->callback([&] {
+    if (given.command.empty()) throw BadUsage("no command to run; try: opscope run -- python train.py");
+    given.status = run_command(given.run_flags, given.command);
+  });
+}
+
+void add_doctor(CLI::App& app, Arguments& given) {
+  CLI::App* command = app.add_subcommand("doctor", "Check the set-up, and build the operator hook");
+  CLI::Option* library = command->add_flag("--library", given.library, "Only print the library, for LD_PRELOAD or dlopen");
+  command->add_flag("--prefix", given.prefix, "Only print the folder for CMAKE_PREFIX_PATH")->excludes(library);
+  command->callback([&] {
+    if (given.library || given.prefix) {
+      print_result((given.library ? library_path() : install_prefix()).string() + "\n");
+    } else {
+      given.status = doctor_command();
+    }
+  });
+}
+
+// The command after `run` must reach the child untouched, and CLI11 would split an argument such as "[a,b]".
+// It starts after "--", or at the first word that is neither a flag nor a flag's value.
+std::vector<std::string> split_off_command(const CLI::App& run, std::vector<std::string>& words) {
+  auto word = words.begin() + 1;
+  while (word != words.end() && *word != "--" && word->starts_with('-')) {
+    const CLI::Option* option = run.get_option_no_throw(*word++);
+    if (option != nullptr && option->get_expected_min() > 0 && word != words.end()) ++word;
+  }
+  std::vector<std::string> command(word != words.end() && *word == "--" ? word + 1 : word, words.end());
+  words.erase(word, words.end());
+  return command;
+}
+
+// Adds the valid names to CLI11's message.
+std::string explain(const CLI::App& app, const CLI::ParseError& problem, const std::vector<std::string>& words) {
+  std::vector<std::string> names;
+  if (app.get_subcommands().empty()) {
+    for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+    return fmt::format("{}; choose from {}, or see opscope --help",
+                       words.empty() ? "no command" : fmt::format("unknown command '{}'", words[0]), fmt::join(names, ", "));
+  }
+  const CLI::App* command = app.get_subcommands().front();
+  for (const CLI::Option* option : command->get_options()) {
+    if (option->nonpositional()) names.push_back(option->get_name());
+  }
+  return fmt::format("{}; opscope {} takes {}", problem.what(), command->get_name(), fmt::join(names, ", "));
+}
+
+int run_program(std::vector<std::string> words) {
+  CLI::App app("An operator profiler for PyTorch and LibTorch that you can leave on.", "opscope");
+  app.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
+  app.require_subcommand(1);
+  Arguments given;
+  for (const auto add : {add_run, add_summary, add_export, add_info, add_doctor}) add(app, given);
+  if (!words.empty() && words[0] == "run") given.command = split_off_command(*app.get_subcommand("run"), words);
+  try {
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& problem) {
+    throw BadUsage("{}", explain(app, problem, words));
+  }
+  return given.status;
+}
+
+}  // namespace
+}  // namespace opscope::cli
+
+int main(int count, char** words) {
+  try {
+    return opscope::cli::run_program({words + 1, words + count});
+  } catch (const std::exception& failure) {
+    opscope::warn(opscope::exporters::printable(failure.what()));
+    return dynamic_cast<const opscope::BadUsage*>(&failure) != nullptr ? opscope::cli::kBadUsage : opscope::cli::kFailed;
+  }
+}

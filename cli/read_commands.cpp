@@ -1,0 +1,59 @@
+#include "cli/read_commands.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "analysis/info.hpp"
+#include "cli/progress_bar.hpp"
+#include "exporters/export.hpp"
+#include "exporters/info_text.hpp"
+#include "exporters/summary_text.hpp"
+#include "exporters/text.hpp"
+#include "recording/failure.hpp"
+
+namespace opscope::cli {
+namespace {
+
+void warn_of_losses(const trace::Trace& trace, const std::vector<trace::Report>& reports) {
+  for (const std::string& warning : exporters::warnings_of(trace, reports)) warn(warning);
+}
+
+}  // namespace
+
+void print_result(std::string_view text) {
+  if (!File::duplicate(STDOUT_FILENO).write(text)) throw Failure("cannot write to stdout: {}", describe_errno(errno));
+}
+
+void export_command(const Inputs& inputs, const std::string& output, const std::string& format) {
+  const exporters::Format& chosen = exporters::choose_format(output, format);
+  trace::Trace trace(inputs);
+  const auto reports = exporters::export_trace(trace, output, chosen, ProgressBar("exporting").callback());
+  warn_of_losses(trace, reports);
+  if (isatty(STDERR_FILENO) != 0 && output != "-") {
+    warn(fmt::format("wrote {} to {}; open it at https://ui.perfetto.dev",
+                     exporters::count_of(analysis::combine(reports).spans, "span"), exporters::printable(output)));
+  }
+}
+
+analysis::Summary read_summary(const Inputs& inputs, const analysis::SummaryQuery& query) {
+  query.check();
+  trace::Trace trace(inputs);
+  auto summary = analysis::summarize(trace, query, ProgressBar("reading").callback());
+  warn_of_losses(trace, summary.reports);
+  return summary;
+}
+
+void summary_command(const Inputs& inputs, const analysis::SummaryQuery& query, bool json) {
+  const analysis::Summary summary = read_summary(inputs, query);
+  print_result(json ? exporters::summary_json(summary) : exporters::summary_text(summary));
+}
+
+void info_command(const Inputs& inputs, bool json) {
+  trace::Trace trace(inputs);
+  const auto reports = analysis::inspect(trace, ProgressBar("reading").callback());
+  warn_of_losses(trace, {});  // The result itself describes the files that were read.
+  print_result(json ? exporters::info_json(reports) : exporters::info_text(reports));
+}
+
+}  // namespace opscope::cli

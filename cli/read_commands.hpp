@@ -1,0 +1,23 @@
+// The commands that read traces. Results go to stdout, and warnings to stderr. Failures are thrown.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/summary.hpp"
+
+namespace opscope::cli {
+
+using Inputs = std::vector<std::string>;
+
+void export_command(const Inputs& inputs, const std::string& output, const std::string& format);
+void summary_command(const Inputs& inputs, const analysis::SummaryQuery& query, bool json);
+void info_command(const Inputs& inputs, bool json);
+
+// Shared with `run`. Shows progress, and warns of whatever makes the result incomplete.
+analysis::Summary read_summary(const Inputs& inputs, const analysis::SummaryQuery& query);
+
+// Throws if stdout does not take it all.
+void print_result(std::string_view text);
+
+}  // namespace opscope::cli

@@ -1,0 +1,134 @@
+#include "cli/run_command.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+
+#include "cli/child.hpp"
+#include "cli/installation.hpp"
+#include "cli/read_commands.hpp"
+#include "exporters/info_text.hpp"
+#include "exporters/summary_text.hpp"
+#include "exporters/text.hpp"
+#include "plugin/options.hpp"
+#include "plugin/output_path.hpp"
+
+namespace opscope::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kTopRows = 10;
+
+// The file on which the command's processes list their recordings.
+class RunList {
+ public:
+  RunList() {
+    std::error_code error;
+    const fs::path folder = fs::temp_directory_path(error);
+    path_ = fs::absolute(error ? "/tmp" : folder) / "opscope-run-XXXXXX";
+    const int descriptor = mkstemp(path_.data());
+    if (descriptor < 0) throw Failure("{}: {}; set TMPDIR to a writable folder", path_, describe_errno(errno));
+    close(descriptor);
+    setenv(plugin::kRunListVariable, path_.c_str(), 1);
+  }
+  RunList(const RunList&) = delete;
+  RunList& operator=(const RunList&) = delete;
+  ~RunList() { unlink(path_.c_str()); }
+
+  Inputs recordings() const {
+    Inputs paths = plugin::read_run_list(path_);
+    std::erase_if(paths, [](const std::string& path) { return access(path.c_str(), F_OK) != 0; });
+    return paths;
+  }
+
+ private:
+  std::string path_;
+};
+
+void append_to_variable(const char* name, const std::string& value) {
+  const char* before = std::getenv(name);
+  setenv(name, (before != nullptr && *before != '\0' ? before + (":" + value) : value).c_str(), 1);
+}
+
+void pass_options(const std::map<std::string, std::string>& flags) {
+  plugin::Options options;
+  for (const plugin::Option& option : plugin::option_table()) {
+    if (const auto flag = flags.find(std::string(option.name)); flag != flags.end()) {
+      plugin::set_option(options, option.name, flag->second);
+      setenv(option.variable().c_str(), flag->second.c_str(), 1);
+    }
+  }
+  options = plugin::options_from_environment();
+  // Absolute, because the command may change its folder before it loads torch.
+  const std::string output = fs::absolute(options.output.empty() ? plugin::kDefaultOutput : options.output);
+  plugin::check_output(output);
+  setenv("OPSCOPE_OUTPUT", output.c_str(), 1);
+}
+
+// Python finds opscope through `import torch`. A LibTorch program needs the library preloaded.
+void preload_library() {
+  const fs::path library = library_path();
+  if (library.string().find_first_of(":;") != std::string::npos) {
+    warn("opscope's path has a ':' or ';', so it cannot be preloaded; only Python will be profiled");
+    return;
+  }
+  const bool has_space = library.string().find(' ') != std::string::npos;  // LD_PRELOAD splits at spaces.
+  if (has_space) append_to_variable("LD_LIBRARY_PATH", library.parent_path());
+  append_to_variable("LD_PRELOAD", has_space ? library.filename() : library);
+  append_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");  // Or a program built with ASan would not start.
+}
+
+std::string as_typed(const fs::path& path) {
+  std::error_code error;
+  const std::string relative = fs::relative(path, error);
+  const bool nearby = !error && !relative.empty() && !relative.starts_with("..") && !relative.starts_with('-');
+  return exporters::shell_word(nearby ? relative : path.string());
+}
+
+void report(const Inputs& recordings) {
+  if (recordings.empty()) {
+    warn("nothing was recorded. The command must load LibTorch; a Python must also have opscope installed, and "
+         "TORCH_DEVICE_BACKEND_AUTOLOAD must not be 0. `opscope doctor` checks the set-up");
+    return;
+  }
+  analysis::SummaryQuery query;
+  query.top = kTopRows;
+  const analysis::Summary summary = read_summary(recordings, query);
+  std::string inputs;
+  for (const std::string& path : recordings) inputs += " " + as_typed(path);
+  // On stderr, so that stdout carries the command's output alone.
+  const std::string text = fmt::format(
+      "\n{0}{1}\nNext:\n  opscope export{2} -o trace.json    # then open it at https://ui.perfetto.dev\n"
+      "  opscope summary{2}\n",
+      exporters::summary_text(summary), exporters::in_flight_text(summary.reports), inputs);
+  std::fputs(text.c_str(), stderr);
+}
+
+}  // namespace
+
+int run_command(const std::map<std::string, std::string>& flags, const std::vector<std::string>& command) {
+  pass_options(flags);
+  preload_library();
+  Ending ending;
+  Inputs recordings;
+  {
+    const RunList list;
+    ending = run_child(command);
+    recordings = list.recordings();
+  }
+  // Whatever goes wrong from here on, the exit status is the command's.
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    if (ending.started) report(recordings);
+  } catch (const std::exception& failure) {
+    warn(exporters::printable(failure.what()));
+  }
+  return end_like(ending);
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,172 @@
+#include "hooks/hook_cache.hpp"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "hooks/compiler.hpp"
+#include "hooks/hook_sources.hpp"
+#include "recording/failure.hpp"
+#include "recording/file.hpp"
+
+namespace opscope::hooks {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string hook_name(const LibTorch& torch) {
+  std::string identity = torch.build;
+  for (const SourceFile& file : hook_sources()) identity += file.text;
+  return fmt::format("hook-{:016x}.so", std::hash<std::string>{}(identity));
+}
+
+// Loading a library that is cut short raises SIGBUS. The section table comes last, so it tells.
+bool is_whole_library(const fs::path& path) {
+  const File file(path, O_RDONLY);
+  ElfW(Ehdr) header{};
+  return file.read_at(0, &header, sizeof header) && header.e_shoff != 0 &&
+         header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize <= file.size();
+}
+
+// Code is loaded from this folder, so under a shared /tmp it must be ours alone.
+fs::path private_temporary_folder() {
+  const std::string base = variable("TMPDIR");
+  fs::path folder = fs::path(base.empty() ? "/tmp" : base) / fmt::format("opscope-{}", geteuid());
+  mkdir(folder.c_str(), 0700);
+  struct stat status {};
+  if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+      (status.st_mode & 077) != 0) {
+    throw Failure("there is no folder in which to keep the operator hook; set OPSCOPE_CACHE to a writable one");
+  }
+  return folder;
+}
+
+// A read-only cache serves if it holds the hook, as in an image that was prepared with `opscope doctor`.
+fs::path cache_folder(const std::string& name) {
+  fs::path folder = variable("OPSCOPE_CACHE");
+  const bool asked = !folder.empty();
+  if (!asked && !variable("XDG_CACHE_HOME").empty()) folder = fs::path(variable("XDG_CACHE_HOME")) / "opscope";
+  if (folder.empty() && !variable("HOME").empty()) folder = fs::path(variable("HOME")) / ".cache/opscope";
+  std::error_code error;
+  if (!folder.empty()) {
+    fs::create_directories(folder, error);
+    if (is_whole_library(folder / name) || (!error && access(folder.c_str(), W_OK) == 0)) return fs::absolute(folder);
+  }
+  if (!asked) return private_temporary_folder();
+  throw Failure("{}: cannot keep the operator hook there: {}; set OPSCOPE_CACHE to a writable folder", folder.string(),
+                error ? error.message() : describe_errno(errno));
+}
+
+// It only saves work. Without it each process builds in its own folder, and the last rename wins.
+class BuildLock {
+ public:
+  explicit BuildLock(const fs::path& hook) : file_(hook.string() + ".lock", O_RDWR | O_CREAT) {
+    while (file_ && flock(file_.descriptor(), LOCK_EX) != 0 && errno == EINTR) {
+    }
+  }
+  BuildLock(const BuildLock&) = delete;
+  BuildLock& operator=(const BuildLock&) = delete;
+  ~BuildLock() { flock(file_.descriptor(), LOCK_UN); }  // Closing would not do: a forked child shares the lock.
+
+ private:
+  File file_;
+};
+
+class BuildFolder {
+ public:
+  explicit BuildFolder(const fs::path& hook) {
+    std::string name = hook.string() + ".XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) {
+      throw Failure("{}: cannot build the operator hook there: {}; set OPSCOPE_CACHE to a writable folder",
+                    hook.parent_path().string(), describe_errno(errno));
+    }
+    path_ = name;
+  }
+  BuildFolder(const BuildFolder&) = delete;
+  BuildFolder& operator=(const BuildFolder&) = delete;
+  ~BuildFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  fs::path operator/(std::string_view name) const { return path_ / name; }
+
+ private:
+  fs::path path_;
+};
+
+std::string first_error_in(const std::string& log) {
+  const size_t error = log.find("error");
+  const size_t start = error == std::string::npos ? 0 : log.rfind('\n', error) + 1;
+  return log.empty() ? "no message" : log.substr(start, std::min<size_t>(log.find('\n', start) - start, 300));
+}
+
+void build(const LibTorch& torch, const TorchHeaders& headers, const fs::path& hook) {
+  const BuildFolder folder(hook);
+  std::vector<std::string> arguments{"-std=c++20",
+                                     "-O2",
+                                     "-shared",
+                                     "-fPIC",
+                                     "-fno-plt",
+                                     "-fvisibility=hidden",
+                                     fmt::format("-D_GLIBCXX_USE_CXX11_ABI={}", uses_old_string_abi(torch) ? 0 : 1),
+                                     "-I" + headers.folder.string(),
+                                     "-I" + (headers.folder / "torch/csrc/api/include").string(),
+                                     "-Wl,-z,nodelete",
+                                     "-o",
+                                     folder / "hook.so"};
+  for (const SourceFile& source : hook_sources()) {
+    if (!File(folder / source.name, O_WRONLY | O_CREAT).write(source.text)) {
+      throw Failure("{}: {}; free some space or set OPSCOPE_CACHE", hook.parent_path().string(), describe_errno(errno));
+    }
+    if (source.name.ends_with(".cpp")) arguments.push_back(folder / source.name);
+  }
+  arguments.push_back(torch.library);
+  if (const fs::path c10 = torch.library.parent_path() / "libc10.so"; fs::exists(c10)) arguments.push_back(c10);
+
+  const auto compiler = run_compiler(arguments, folder / "log");
+  if (!compiler) {
+    throw Failure(
+        "no C++ compiler{} to build the operator hook for torch {}; install one (`apt install g++`, `dnf install "
+        "gcc-c++`) or set CXX, or copy {} from a machine that has this torch",
+        variable("CXX").empty() ? "" : fmt::format(" at CXX={}", variable("CXX")), headers.version, hook.string());
+  }
+  if (!is_whole_library(folder / "hook.so")) {
+    const std::string log = hook.string() + ".log";
+    fs::rename(folder / "log", log);
+    throw Failure(
+        "the compiler {} could not build the operator hook for torch {} ({}); see {}. It needs C++20: set CXX to g++ "
+        "11 or clang++ 14 or later, or if this torch is newer than opscope, upgrade opscope",
+        *compiler, headers.version, first_error_in(read_small_file(log)), log);
+  }
+  fsync(File(folder / "hook.so", O_RDONLY).descriptor());
+  fs::rename(folder / "hook.so", hook);
+}
+
+}  // namespace
+
+fs::path cached_hook(const LibTorch& torch, bool rebuild) {
+  const std::string name = hook_name(torch);
+  fs::path hook = cache_folder(name) / name;
+  if (!rebuild && is_whole_library(hook)) return hook;
+
+  const TorchHeaders headers = find_headers(torch);
+  const BuildLock lock(hook);
+  if (rebuild || !is_whole_library(hook)) {
+    warn(fmt::format("building the operator hook for torch {} (once, in about ten seconds)", headers.version));
+    build(torch, headers, hook);
+  }
+  return hook;
+}
+
+}  // namespace opscope::hooks

@@ -1,0 +1,13 @@
+// Builds the hook for a LibTorch once, and keeps it. Any number of threads and processes may call it at once.
+#pragma once
+
+#include <filesystem>
+
+#include "hooks/libtorch.hpp"
+
+namespace opscope::hooks {
+
+// The path of the hook for this LibTorch, which is built first if it is missing or `rebuild` is set.
+std::filesystem::path cached_hook(const LibTorch& torch, bool rebuild);
+
+}  // namespace opscope::hooks

@@ -1,0 +1,81 @@
+// The RecordFunction callback. It is compiled against the user's LibTorch, so it stays small and leaves the rest to
+// the core. It must never be unloaded: threads keep pointers to the callbacks after they are removed.
+
+// RecordFunction's members depend on NDEBUG, and every published LibTorch is built with it.
+#ifndef NDEBUG
+#define NDEBUG
+#endif
+
+#include <ATen/record_function.h>
+#include <torch/version.h>
+
+#include <new>
+
+#include "abi.hpp"
+
+#if TORCH_VERSION_MAJOR * 1000 + TORCH_VERSION_MINOR < 2008
+#error "opscope needs torch 2.8 or later"
+#endif
+
+namespace opscope::hooks {
+namespace {
+
+// Set before the callback is first added. LibTorch's lock on its callbacks publishes it to the other threads.
+Host host{};
+at::CallbackHandle handle = at::INVALID_CALLBACK_HANDLE;
+
+struct KeyedSpan final : at::ObserverContext {
+  uint64_t key = 0;
+};
+
+// Only the dispatcher names a call by a schema, and its calls nest on one thread, so they need no context. Anything
+// else (a scope, an autograd node, a TorchScript frame, a collective) may end anywhere, and carries a key.
+[[gnu::noinline]] std::unique_ptr<at::ObserverContext> begin_unknown(const at::RecordFunction& call, const char* name) {
+  if (call.operator_name().has_value() && host.learn_operator(name) && host.begin_operator(name, &call)) return nullptr;
+  auto span = std::make_unique<KeyedSpan>();
+  span->key = host.begin_keyed(name, call.scope() == at::RecordScope::USER_SCOPE);
+  return span;
+}
+
+// LibTorch catches what a callback throws, which here can only be std::bad_alloc.
+std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& call) {
+  const char* name = call.name();
+  if (C10_LIKELY(host.begin_operator(name, &call))) return nullptr;
+  return begin_unknown(call, name);
+}
+
+void on_end(const at::RecordFunction& call, at::ObserverContext* context) {
+  if (C10_LIKELY(context == nullptr)) {
+    host.end_operator(&call);
+  } else {
+    host.end_keyed(static_cast<KeyedSpan*>(context)->key);
+  }
+}
+
+// The header asks that this be done only at start-up. In every supported version, though, the list is behind a lock,
+// and each thread works from its own copy, which it renews when a version counter changes.
+bool set_enabled(bool enabled) noexcept {
+  try {
+    if (enabled && handle == at::INVALID_CALLBACK_HANDLE) {
+      handle = at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end));
+    } else if (!enabled && handle != at::INVALID_CALLBACK_HANDLE) {
+      at::removeCallback(handle);
+      handle = at::INVALID_CALLBACK_HANDLE;
+    }
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+constexpr TorchHook kHook{TORCH_VERSION, set_enabled};
+
+}  // namespace
+}  // namespace opscope::hooks
+
+const opscope::hooks::TorchHook* opscope_torch_hook(uint32_t abi_version, const opscope::hooks::Host* host) {
+  if (abi_version != opscope::hooks::kAbiVersion) return nullptr;
+  // A static initialiser runs once, however many threads load the hook at the same time.
+  [[maybe_unused]] static const bool connected = (opscope::hooks::host = *host, true);
+  return &opscope::hooks::kHook;
+}

@@ -1,0 +1,36 @@
+// What every C entry point shares: no exception crosses, and the failure is kept for the calling thread.
+#pragma once
+
+#include <opscope/opscope.h>
+
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "recording/failure.hpp"
+
+namespace opscope::plugin {
+
+opscope_status remember_failure(opscope_status status, const char* message) noexcept;
+
+template <typename Call>
+opscope_status guarded(Call call) noexcept {
+  try {
+    call();
+    return OPSCOPE_OK;
+  } catch (const BadUsage& problem) {
+    return remember_failure(OPSCOPE_BAD_USAGE, problem.what());
+  } catch (const std::exception& failure) {
+    return remember_failure(OPSCOPE_FAILED, failure.what());
+  }
+}
+
+inline std::string text_or(const char* text, const std::string& otherwise) { return text != nullptr ? text : otherwise; }
+
+inline std::vector<std::string> list_of(const char* const* texts) {
+  std::vector<std::string> list;
+  for (; texts != nullptr && *texts != nullptr; ++texts) list.emplace_back(*texts);
+  return list;
+}
+
+}  // namespace opscope::plugin

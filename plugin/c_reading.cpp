@@ -1,0 +1,110 @@
+// The C interface for the calls that return a result.
+#include <memory>
+
+#include "analysis/info.hpp"
+#include "analysis/summary.hpp"
+#include "exporters/export.hpp"
+#include "exporters/info_text.hpp"
+#include "exporters/summary_text.hpp"
+#include "plugin/c_boundary.hpp"
+#include "plugin/doctor.hpp"
+
+namespace opscope::plugin {
+namespace {
+
+// Owns what the C view points to.
+struct OwnedResult : opscope_result {
+  OwnedResult() : opscope_result{} {}
+
+  std::string own_text;
+  std::string own_json;
+  std::string own_warnings;
+  std::vector<analysis::SummaryRow> own_rows;
+  std::vector<opscope_row> row_views;
+
+  void describe(const trace::Trace& trace, const std::vector<trace::Report>& reports) {
+    for (const std::string& warning : exporters::warnings_of(trace, reports)) own_warnings += warning + "\n";
+    const trace::Report all = analysis::combine(reports);
+    spans = all.spans;
+    threads = all.threads;
+    dropped = all.dropped.total();
+    complete = all.complete ? 1 : 0;
+  }
+};
+
+template <typename Fill>
+opscope_status produce(opscope_result** out, Fill fill) {
+  if (out != nullptr) *out = nullptr;
+  return guarded([&] {
+    auto result = std::make_unique<OwnedResult>();
+    fill(*result);
+    result->text = result->own_text.c_str();
+    result->json = result->own_json.c_str();
+    result->warnings = result->own_warnings.c_str();
+    for (const analysis::SummaryRow& row : result->own_rows) {
+      result->row_views.push_back({row.name.c_str(), row.name.size(), name_of(row.category).data(), row.count, row.cut,
+                                   row.total_ns, row.self_ns, row.min_ns, row.max_ns, row.mean_ns, row.p50_ns,
+                                   row.p99_ns, row.device_ns});
+    }
+    result->row_count = result->row_views.size();
+    if (out != nullptr) *out = result.release();
+  });
+}
+
+}  // namespace
+}  // namespace opscope::plugin
+
+namespace analysis = opscope::analysis;
+namespace exporters = opscope::exporters;
+using opscope::plugin::list_of;
+using opscope::plugin::OwnedResult;
+using opscope::plugin::produce;
+using opscope::plugin::text_or;
+using opscope::trace::Trace;
+
+opscope_status opscope_check(const char* const* inputs) {
+  return opscope::plugin::guarded([&] { const Trace trace(list_of(inputs)); });
+}
+
+opscope_status opscope_info(const char* const* inputs, opscope_result** result) {
+  return produce(result, [&](OwnedResult& owned) {
+    Trace trace(list_of(inputs));
+    const auto reports = analysis::inspect(trace);
+    owned.describe(trace, reports);
+    owned.own_text = exporters::info_text(reports);
+    owned.own_json = exporters::info_json(reports);
+  });
+}
+
+opscope_status opscope_summary(const char* const* inputs, const char* by, const char* sort, size_t top,
+                               opscope_result** result) {
+  return produce(result, [&](OwnedResult& owned) {
+    const analysis::SummaryQuery defaults;
+    Trace trace(list_of(inputs));
+    auto summary = analysis::summarize(trace, {text_or(by, defaults.by), text_or(sort, defaults.sort), top});
+    owned.describe(trace, summary.reports);
+    owned.own_text = exporters::summary_text(summary);
+    owned.own_json = exporters::summary_json(summary);
+    owned.own_rows = std::move(summary.rows);
+  });
+}
+
+opscope_status opscope_export(const char* const* inputs, const char* output, const char* format,
+                              opscope_result** result) {
+  return produce(result, [&](OwnedResult& owned) {
+    const std::string path = text_or(output, "");
+    const exporters::Format& chosen = exporters::choose_format(path, text_or(format, ""));
+    Trace trace(list_of(inputs));
+    owned.describe(trace, exporters::export_trace(trace, path, chosen));
+  });
+}
+
+opscope_status opscope_doctor(opscope_result** result) {
+  return produce(result, [](OwnedResult& owned) { owned.own_text = opscope::plugin::diagnose(); });
+}
+
+const opscope_row* opscope_result_row(const opscope_result* result, size_t index) {
+  return index < result->row_count ? &static_cast<const OwnedResult*>(result)->row_views[index] : nullptr;
+}
+
+void opscope_free(opscope_result* result) { delete static_cast<OwnedResult*>(result); }

@@ -1,0 +1,112 @@
+// The C interface for recording, and the start that LD_PRELOAD relies on.
+#include <pthread.h>
+
+#include "hooks/scopes.hpp"
+#include "plugin/c_boundary.hpp"
+#include "plugin/profiler.hpp"
+#include "recording/gate.hpp"
+
+namespace opscope::plugin {
+namespace {
+
+// A thread_local string is destroyed before a program's static objects, whose destructors may still stop a profile.
+// A key's value is freed only when its thread ends.
+struct Latest {
+  std::string error;
+  Run run;
+};
+
+Latest& latest() {
+  static const pthread_key_t key = [] {
+    pthread_key_t made{};
+    pthread_key_create(&made, [](void* value) { delete static_cast<Latest*>(value); });
+    return made;
+  }();
+  auto* value = static_cast<Latest*>(pthread_getspecific(key));
+  if (value == nullptr) pthread_setspecific(key, value = new Latest);
+  return *value;
+}
+
+[[gnu::constructor]] void on_load() { start_from_environment(); }
+
+}  // namespace
+
+opscope_status remember_failure(opscope_status status, const char* message) noexcept {
+  try {
+    latest().error = message;
+  } catch (const std::bad_alloc&) {
+    warn(message);
+  }
+  return status;
+}
+
+}  // namespace opscope::plugin
+
+namespace plugin = opscope::plugin;
+namespace gate = opscope::recording::gate;
+using plugin::guarded;
+
+const char* opscope_last_error() {
+  const char* message = "out of memory";
+  guarded([&] { message = plugin::latest().error.c_str(); });
+  return message;
+}
+
+const char* opscope_version() { return OPSCOPE_VERSION; }
+
+opscope_status opscope_start(const char* output, const char* const* options) {
+  return guarded([&] {
+    plugin::Options parsed;
+    parsed.output = plugin::text_or(output, "");
+    for (const std::string& setting : plugin::list_of(options)) {
+      const size_t equals = setting.find('=');
+      if (equals == std::string::npos) throw opscope::BadUsage("the option '{0}' has no value; write {0}=VALUE", setting);
+      plugin::set_option(parsed, setting.substr(0, equals), setting.substr(equals + 1));
+    }
+    plugin::latest().run = plugin::start(parsed);
+  });
+}
+
+opscope_status opscope_enable() { return guarded(plugin::enable); }
+
+opscope_status opscope_disable() { return guarded(plugin::disable); }
+
+opscope_status opscope_stop() {
+  return guarded([] { plugin::latest().run = plugin::stop(); });
+}
+
+opscope_status opscope_stop_run(uint64_t index) {
+  return guarded([&] { plugin::latest().run = index != 0 ? plugin::stop(index) : plugin::Run{}; });
+}
+
+int opscope_is_enabled() { return gate::is_open() ? 1 : 0; }
+
+int opscope_is_running() {
+  bool running = false;
+  guarded([&] { running = plugin::is_running(); });
+  return running ? 1 : 0;
+}
+
+const char* opscope_run_path() {
+  const char* path = "";
+  guarded([&] { path = plugin::latest().run.path.c_str(); });
+  return path;
+}
+
+uint64_t opscope_run_index() {
+  uint64_t index = 0;
+  guarded([&] { index = plugin::latest().run.index; });
+  return index;
+}
+
+uint64_t opscope_scope_begin(const char* name, size_t size) {
+  return opscope::hooks::begin_keyed(opscope::recording::Category::kScope, {name, name != nullptr ? size : 0});
+}
+
+void opscope_scope_end(uint64_t key) { opscope::hooks::end_keyed(key); }
+
+opscope_status opscope_name_thread(uint32_t tid, const char* name) {
+  return guarded([&] { gate::name_thread(tid, plugin::text_or(name, "")); });
+}
+
+void opscope_start_from_environment() { plugin::start_from_environment(); }

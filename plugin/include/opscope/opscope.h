@@ -1,0 +1,93 @@
+/* opscope's C interface, for linking or for dlopen. Any thread may call any function, at any time.
+ *
+ * A function that can fail returns an opscope_status, and opscope_last_error() then says why.
+ * A struct that opscope hands out may gain members at its end. */
+#ifndef OPSCOPE_OPSCOPE_H
+#define OPSCOPE_OPSCOPE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef enum opscope_status {
+  OPSCOPE_OK = 0,
+  OPSCOPE_FAILED = 1,
+  OPSCOPE_BAD_USAGE = 2 /* An unknown option or a bad value. */
+} opscope_status;
+
+/* The message of this thread's latest failure. */
+const char* opscope_last_error(void);
+const char* opscope_version(void);
+
+/* ---- Recording ---- */
+
+/* Starts the process's one profiler. LibTorch must be loaded already. `output` may be NULL, for the default.
+ * `options` is NULL, or "name=value" strings followed by NULL. */
+opscope_status opscope_start(const char* output, const char* const* options);
+opscope_status opscope_enable(void);
+/* Disabling and stopping do nothing if no profiler is running. */
+opscope_status opscope_disable(void);
+opscope_status opscope_stop(void);
+int opscope_is_enabled(void);
+int opscope_is_running(void);
+
+/* The recording's path and run index, from this thread's latest start or stop. "" and 0 if that stopped nothing. */
+const char* opscope_run_path(void);
+uint64_t opscope_run_index(void);
+/* Stops only if the run with this index is the live one. */
+opscope_status opscope_stop_run(uint64_t index);
+
+/* A scope may end on any thread and in any order, once. Its key is 0 while disabled, which is fine to end. */
+uint64_t opscope_scope_begin(const char* name, size_t size);
+void opscope_scope_end(uint64_t key);
+
+/* Names the track of the thread with this kernel id, in the live recording. */
+opscope_status opscope_name_thread(uint32_t tid, const char* name);
+
+/* Starts as the OPSCOPE_* variables say, once per process. Loading this library after LibTorch does it too. */
+void opscope_start_from_environment(void);
+
+/* ---- Reading, which needs no LibTorch ---- */
+
+typedef struct opscope_row {
+  const char* name; /* Followed by a zero byte, and may hold some too. */
+  size_t name_size;
+  const char* category;
+  uint64_t count, cut, total_ns, self_ns, min_ns, max_ns, mean_ns, p50_ns, p99_ns, device_ns;
+} opscope_row;
+
+typedef struct opscope_result {
+  const char* text;     /* What the command of the same name prints. */
+  const char* json;     /* What it prints with --json. */
+  const char* warnings; /* A line for each way in which the input is incomplete. */
+  uint64_t spans, threads, dropped;
+  int complete;
+  size_t row_count; /* Of a summary. */
+} opscope_result;
+
+/* `inputs` holds paths of files or folders, followed by NULL. Free a result with opscope_free(). `result` may be NULL,
+ * and so may `by`, `sort` and `format`, for their defaults. A `top` of 0 keeps every row. */
+opscope_status opscope_check(const char* const* inputs);
+opscope_status opscope_info(const char* const* inputs, opscope_result** result);
+opscope_status opscope_summary(const char* const* inputs, const char* by, const char* sort, size_t top,
+                               opscope_result** result);
+opscope_status opscope_export(const char* const* inputs, const char* output, const char* format,
+                              opscope_result** result);
+/* Checks that this process could record, building the operator hook if need be. */
+opscope_status opscope_doctor(opscope_result** result);
+
+const opscope_row* opscope_result_row(const opscope_result* result, size_t index);
+void opscope_free(opscope_result* result);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,188 @@
+// opscope's C++ interface. Any thread may call any function, at any time.
+//
+// It is inline code over the C interface, so it suits any compiler and standard library, from C++17 on.
+#pragma once
+
+#include <opscope/opscope.h>
+
+#include <cstdint>
+#include <type_traits>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace opscope {
+
+// A bad option throws std::invalid_argument. Every other failure throws this.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// An empty string leaves the default. Values are spelt as for `opscope run`, as in "64MB".
+struct Options {
+  std::string output{};
+  std::string mode{};
+  std::string buffer{};
+  std::string max_size{};
+  std::string device{};
+  bool paused = false;
+};
+
+struct Row {
+  std::string name;
+  std::string category;
+  uint64_t count, cut, total_ns, self_ns, min_ns, max_ns, mean_ns, p50_ns, p99_ns, device_ns;
+};
+
+struct Result {
+  std::string text;      // What the command of the same name prints.
+  std::string json;      // What it prints with --json.
+  std::string warnings;  // A line for each way in which the input is incomplete.
+  uint64_t spans, threads, dropped;
+  bool complete;
+  std::vector<Row> rows;  // Of a summary.
+};
+
+struct SummaryOptions {
+  std::string by = "op";
+  std::string sort = "self";
+  size_t top = 0;  // 0 keeps every row.
+};
+
+namespace detail {
+
+inline void check(opscope_status status) {
+  if (status == OPSCOPE_BAD_USAGE) throw std::invalid_argument(opscope_last_error());
+  if (status != OPSCOPE_OK) throw Error(opscope_last_error());
+}
+
+inline std::vector<const char*> c_list(const std::vector<std::string>& texts) {
+  std::vector<const char*> list(texts.size() + 1);
+  for (size_t index = 0; index < texts.size(); ++index) list[index] = texts[index].c_str();
+  return list;
+}
+
+template <typename Call>
+Result result_of(Call call) {
+  opscope_result* from = nullptr;
+  check(call(&from));
+  const std::unique_ptr<opscope_result, void (*)(opscope_result*)> owner(from, opscope_free);
+  Result result{from->text, from->json, from->warnings, from->spans, from->threads, from->dropped, from->complete != 0, {}};
+  for (size_t index = 0; index < from->row_count; ++index) {
+    const opscope_row& row = *opscope_result_row(from, index);
+    result.rows.push_back({std::string(row.name, row.name_size), row.category, row.count, row.cut, row.total_ns,
+                           row.self_ns, row.min_ns, row.max_ns, row.mean_ns, row.p50_ns, row.p99_ns, row.device_ns});
+  }
+  return result;
+}
+
+}  // namespace detail
+
+// Returns the path of the recording.
+inline std::string start(const Options& options = {}) {
+  std::vector<std::string> settings;
+  const auto add = [&](const char* name, const std::string& value) {
+    if (!value.empty()) settings.push_back(name + ("=" + value));
+  };
+  add("mode", options.mode);
+  add("buffer", options.buffer);
+  add("max_size", options.max_size);
+  add("device", options.device);
+  add("paused", options.paused ? "true" : "");
+  detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
+  return opscope_run_path();
+}
+
+// A template, so that start({"run.opscope"}) means the overload above.
+template <typename Path, typename = std::enable_if_t<std::is_convertible_v<const Path&, std::string>>>
+std::string start(const Path& output) {
+  return start(Options{output});
+}
+
+inline void enable() { detail::check(opscope_enable()); }
+inline void disable() { detail::check(opscope_disable()); }
+inline bool is_enabled() { return opscope_is_enabled() != 0; }
+
+// Returns the path of the recording, or "" if no profiler was running.
+inline std::string stop() {
+  detail::check(opscope_stop());
+  return opscope_run_path();
+}
+
+// Checks that this process could record, and describes its set-up.
+inline std::string doctor() { return detail::result_of(opscope_doctor).text; }
+
+// Files and folders on one timeline. Each call reads them afresh, in bounded memory.
+class Trace {
+ public:
+  explicit Trace(std::vector<std::string> inputs) : inputs_(std::move(inputs)) {
+    detail::check(opscope_check(detail::c_list(inputs_).data()));
+  }
+
+  Result info() const {
+    return detail::result_of([&](auto result) { return opscope_info(detail::c_list(inputs_).data(), result); });
+  }
+
+  Result summary(const SummaryOptions& options = {}) const {
+    return detail::result_of([&](auto result) {
+      return opscope_summary(detail::c_list(inputs_).data(), options.by.c_str(), options.sort.c_str(), options.top, result);
+    });
+  }
+
+  // Without a format, the path's ending chooses one.
+  Result export_to(const std::string& path, const std::string& format = {}) const {
+    return detail::result_of([&](auto result) {
+      return opscope_export(detail::c_list(inputs_).data(), path.c_str(), format.c_str(), result);
+    });
+  }
+
+ private:
+  std::vector<std::string> inputs_;
+};
+
+inline Trace load(const std::string& input) { return Trace({input}); }
+
+// Records from its construction until stop() or its destruction. It never stops a run that it did not start.
+class Profile {
+ public:
+  explicit Profile(const Options& options = {}) : path_(start(options)), run_(opscope_run_index()) {}
+  template <typename Path, typename = std::enable_if_t<std::is_convertible_v<const Path&, std::string>>>
+  explicit Profile(const Path& output) : Profile(Options{output}) {}
+  Profile(const Profile&) = delete;
+  Profile& operator=(const Profile&) = delete;
+  ~Profile() { opscope_stop_run(run_); }
+
+  void stop() const { detail::check(opscope_stop_run(run_)); }
+  const std::string& path() const { return path_; }
+  Result summary(const SummaryOptions& options = {}) const { return load(path_).summary(options); }
+  Result export_to(const std::string& path, const std::string& format = {}) const {
+    return load(path_).export_to(path, format);
+  }
+
+ private:
+  std::string path_;
+  uint64_t run_;
+};
+
+// A named span that lasts as long as the object. The name is copied.
+class Scope {
+ public:
+  explicit Scope(std::string_view name) noexcept : key_(opscope_scope_begin(name.data(), name.size())) {}
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { opscope_scope_end(key_); }
+
+ private:
+  uint64_t key_;
+};
+
+}  // namespace opscope
+
+#define OPSCOPE_DETAIL_JOIN(a, b) a##b
+#define OPSCOPE_DETAIL_NAME(number) OPSCOPE_DETAIL_JOIN(opscope_scope_, number)
+// A named span that lasts to the end of the enclosing block.
+#define OPSCOPE_SCOPE(name) const ::opscope::Scope OPSCOPE_DETAIL_NAME(__COUNTER__)(name)

@@ -1,0 +1,100 @@
+#include "plugin/options.hpp"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <vector>
+
+#include "plugin/values.hpp"
+#include "recording/failure.hpp"
+
+namespace opscope::plugin {
+namespace {
+
+constexpr std::string_view kPrefix = "OPSCOPE_";
+constexpr uint64_t kSmallestSize = 64'000;
+constexpr uint64_t kLargestBuffer = uint64_t{64} << 30;
+
+// Variables that are no options.
+constexpr std::array<std::string_view, 5> kOtherVariables{"OPSCOPE_CACHE", "OPSCOPE_CLOCK", "OPSCOPE_PYTHON",
+                                                          "OPSCOPE_TORCH_INCLUDE", kRunListVariable};
+
+constexpr std::array kOptions{
+    Option{"output", "PATH", "The recording, or a folder for it. {pid}, {rank} and {host} expand",
+           [](Options& options, std::string_view value) { options.output = value; }},
+    Option{"mode", "MODE", "trace: everything, to disk",
+           [](Options& /*options*/, std::string_view value) { parse_choice(value, {"trace"}); }},
+    Option{"buffer", "SIZE", "Size of the chunk pool. The default is 32MiB",
+           [](Options& options, std::string_view value) {
+             options.buffer = parse_size(value, kSmallestSize, kLargestBuffer);
+           }},
+    Option{"max_size", "SIZE", "Cap on the file. Spans past it are dropped and counted",
+           [](Options& options, std::string_view value) { options.max_size = parse_size(value, kSmallestSize); }},
+    Option{"device", "TRACER", "auto or off. There is no device tracer yet, so both record the host alone",
+           [](Options& /*options*/, std::string_view value) {
+             parse_choice(value, {"auto", "off"});
+           }},
+    Option{"paused", "", "Start disabled",
+           [](Options& options, std::string_view value) { options.paused = parse_switch(value); }},
+};
+
+template <typename Spell>
+std::string list_options(Spell spell) {
+  std::vector<std::string> names;
+  names.reserve(kOptions.size());
+  for (const Option& option : kOptions) names.emplace_back(spell(option));
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+void set(Options& options, const Option& option, std::string_view spelling, std::string_view value) {
+  try {
+    option.set(options, value);
+  } catch (const BadUsage& problem) {
+    throw BadUsage("{} cannot be '{}'; {}", spelling, value, problem.what());
+  }
+}
+
+}  // namespace
+
+std::string Option::flag() const {
+  std::string flag = "--" + std::string(name);
+  std::replace(flag.begin(), flag.end(), '_', '-');
+  return flag;
+}
+
+std::string Option::variable() const {
+  std::string variable(kPrefix);
+  for (const char c : name) variable += c == '_' ? c : static_cast<char>(c - 'a' + 'A');
+  return variable;
+}
+
+std::span<const Option> option_table() { return kOptions; }
+
+void set_option(Options& options, std::string_view name, std::string_view value) {
+  for (const Option& option : kOptions) {
+    if (option.name == name) return set(options, option, name, value);
+  }
+  throw BadUsage("unknown option '{}'; choose from {}", name, list_options([](const Option& o) { return o.name; }));
+}
+
+Options options_from_environment() {
+  Options options;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::string_view name = text.substr(0, text.find('='));
+    if (!name.starts_with(kPrefix) || text.size() <= name.size() + 1) continue;  // An empty variable is as if unset.
+    const auto* option = std::find_if(kOptions.begin(), kOptions.end(), [&](const auto& o) { return o.variable() == name; });
+    if (option != kOptions.end()) {
+      set(options, *option, name, text.substr(name.size() + 1));
+    } else if (std::find(kOtherVariables.begin(), kOtherVariables.end(), name) == kOtherVariables.end()) {
+      warn(fmt::format("ignoring the unknown variable {}; the options are {}", name,
+                       list_options([](const Option& o) { return o.variable(); })));
+    }
+  }
+  return options;
+}
+
+}  // namespace opscope::plugin

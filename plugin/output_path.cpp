@@ -1,0 +1,178 @@
+#include "plugin/output_path.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <sstream>
+
+#include "plugin/options.hpp"
+#include "recording/failure.hpp"
+#include "recording/reader.hpp"
+
+namespace opscope::plugin {
+namespace {
+
+namespace fs = std::filesystem;
+using recording::live_path_of;
+
+constexpr int kMaxAttempts = 100'000;
+
+std::string rank() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+  }
+  return "0";
+}
+
+[[noreturn]] void fail_to_write(const fs::path& path, int error) {
+  throw Failure("{}: cannot write the recording: {}; {}", path.string(), describe_errno(error),
+                error == ENOENT ? "create its folder, or choose another output" : "choose another output");
+}
+
+struct Wanted {
+  fs::path path;
+  bool exact;
+  bool has_pid;
+};
+
+Wanted expand(std::string output) {
+  if (output.empty()) output = kDefaultOutput;
+  std::error_code error;
+  const bool folder = output.ends_with('/') || fs::is_directory(output, error);
+  if (folder) output = fs::path(output) / "{host}-{pid}.opscope";
+  const std::string pattern = output;
+  for (const auto& [field, value] : {std::pair<std::string_view, std::string>{"{pid}", std::to_string(getpid())},
+                                     {"{rank}", rank()},
+                                     {"{host}", host_name()}}) {
+    for (size_t at = 0; (at = output.find(field, at)) != std::string::npos; at += value.size()) {
+      output.replace(at, field.size(), value);
+    }
+  }
+  const fs::path path = fs::absolute(output);
+  if (folder && !fs::create_directories(path.parent_path(), error) && error) fail_to_write(path, error.value());
+  return {path, output == pattern, pattern.find("{pid}") != std::string::npos};
+}
+
+// run.opscope, then run.LABEL.opscope, run.LABEL-2.opscope and so on.
+fs::path nearby(const fs::path& path, const std::string& label, int attempt) {
+  const std::string number = attempt > 1 || label.empty() ? fmt::format("-{}", attempt + (label.empty() ? 1 : 0)) : "";
+  return path.parent_path() / (path.stem().string() + (label.empty() ? "" : ".") + label + number + path.extension().string());
+}
+
+void check_replaceable(const File& file, const fs::path& path) {
+  if (!file.is_regular()) throw Failure("{}: is not a regular file; choose another output", path.string());
+  if (file.size() > 0 && !recording::is_recording(file)) {
+    throw Failure("{}: exists and is no recording, so it is left alone; remove it or choose another output",
+                  path.string());
+  }
+}
+
+const char* run_list_path() {
+  const char* path = std::getenv(kRunListVariable);
+  return path != nullptr ? path : "";
+}
+
+bool was_made_by_this_run(const File& file) {
+  const auto paths = read_run_list(run_list_path());
+  return std::any_of(paths.begin(), paths.end(), [&](const std::string& path) { return file.is_at(path); });
+}
+
+void keep_crashed(const fs::path& path) {
+  std::error_code ignored;
+  fs::path kept;
+  int attempt = 1;
+  do {
+    kept = nearby(path, "crashed", attempt++);
+  } while (fs::exists(kept, ignored) || fs::exists(live_path_of(kept.string()), ignored));
+  fs::rename(live_path_of(path.string()), live_path_of(kept.string()));
+  fs::rename(path, kept);
+  warn(fmt::format("{}: was left by a job that died, and is kept as {}", path.string(), kept.filename().string()));
+}
+
+// False if the file is another's.
+File claim_exact(const fs::path& path) {
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    File file(path, O_RDWR | O_CREAT | O_NONBLOCK);
+    if (!file) fail_to_write(path, errno);
+    if (!recording::lock_for_writing(file)) break;
+    if (!file.is_at(path)) continue;  // Another process moved it aside before we had the lock.
+    check_replaceable(file, path);
+    if (was_made_by_this_run(file)) break;
+    if (const fs::path real = fs::canonical(path); file.size() > 0 && fs::exists(live_path_of(real.string()))) {
+      keep_crashed(real);
+      continue;
+    }
+    if (ftruncate(file.descriptor(), 0) != 0) fail_to_write(path, errno);
+    return file;
+  }
+  return {};
+}
+
+File claim_new(const fs::path& path) {
+  File file(path, O_RDWR | O_CREAT | O_EXCL);
+  if (!file && errno != EEXIST) fail_to_write(path, errno);
+  return file && recording::lock_for_writing(file) ? std::move(file) : File();
+}
+
+// A side file is of no use without its recording, and would be in the way of the new one's.
+void remove_orphan_side_file(const std::string& path) {
+  recording::Magic magic{};
+  if (File(live_path_of(path), O_RDONLY | O_NONBLOCK).read_at(0, &magic, sizeof magic) &&
+      (magic == recording::kLiveMagic || magic == recording::Magic{})) {
+    unlink(live_path_of(path).c_str());
+  }
+}
+
+}  // namespace
+
+ClaimedOutput claim_output(const std::string& output) {
+  const Wanted wanted = expand(output);
+  fs::path path = wanted.path;
+  File file = wanted.exact ? claim_exact(path) : claim_new(path);
+  for (int attempt = 1; !file; ++attempt) {
+    if (attempt > kMaxAttempts) fail_to_write(wanted.path, EEXIST);
+    path = nearby(wanted.path, wanted.has_pid ? "" : std::to_string(getpid()), attempt);
+    file = claim_new(path);
+  }
+  if (wanted.exact && path != wanted.path && *run_list_path() == '\0') {
+    warn(fmt::format("{}: belongs to another process; recording to {}", wanted.path.string(), path.filename().string()));
+  }
+  const std::string real = fs::canonical(path);
+  remove_orphan_side_file(real);
+  File(run_list_path(), O_WRONLY | O_APPEND).write({real.c_str(), real.size() + 1});
+  return {std::move(file), real};
+}
+
+void check_output(const std::string& output) {
+  const Wanted wanted = expand(output);
+  if (wanted.exact) {
+    const File existing(wanted.path, O_RDWR | O_NONBLOCK);
+    if (existing) return check_replaceable(existing, wanted.path);
+    if (errno != ENOENT) fail_to_write(wanted.path, errno);
+  }
+  std::string probe = wanted.path.parent_path() / ".opscope-XXXXXX";
+  const int descriptor = mkstemp(probe.data());
+  if (descriptor < 0) fail_to_write(wanted.path, errno);
+  close(descriptor);
+  unlink(probe.c_str());
+}
+
+std::vector<std::string> read_run_list(const std::string& list_path) {
+  std::istringstream list(read_small_file(list_path));
+  std::vector<std::string> paths;
+  for (std::string path; std::getline(list, path, '\0');) paths.push_back(path);
+  return paths;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+}  // namespace opscope::plugin

@@ -1,0 +1,30 @@
+// Turns the `output` option into a file of this process's own. Any number of threads and processes may call it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "recording/file.hpp"
+
+namespace opscope::plugin {
+
+inline constexpr const char* kDefaultOutput = "opscope-{pid}.opscope";
+
+struct ClaimedOutput {
+  File file;  // Empty, and locked for as long as it is open.
+  std::string path;
+};
+
+// Replaces an older recording only if `output` is its exact path, no process is writing it, and this same `opscope
+// run` did not make it. One that a crash left is moved aside first. In the other cases it picks a name nearby.
+ClaimedOutput claim_output(const std::string& output);
+
+// Throws if claim_output() would, and changes no file.
+void check_output(const std::string& output);
+
+// The recordings that the processes of an `opscope run` have put on its list.
+std::vector<std::string> read_run_list(const std::string& list_path);
+
+std::string host_name();
+
+}  // namespace opscope::plugin

@@ -1,0 +1,16 @@
+"""The entry point that `import torch` calls. It stands outside the package so that, unless asked, nothing else loads."""
+
+import os
+import sys
+
+
+def autoload() -> None:
+    """Start profiling if OPSCOPE_OUTPUT is set. An exception here would break `import torch`, so none leaves."""
+    if not os.environ.get("OPSCOPE_OUTPUT"):
+        return
+    try:
+        from opscope import _profiler
+
+        _profiler.start_from_environment()
+    except Exception as error:
+        print(f"opscope: not profiling: {error}", file=sys.stderr)

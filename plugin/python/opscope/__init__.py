@@ -1,0 +1,36 @@
+"""An operator profiler for PyTorch that you can leave on.
+
+with opscope.profile("run.opscope") as profile:
+    with opscope.scope("forward"):
+        model(batch)
+print(profile.summary())
+profile.export("trace.json")
+"""
+
+from . import _native
+from ._native import Error
+from ._profiler import Profile, disable, doctor, enable, is_enabled, profile, start, stop
+from ._scope import scope
+from ._trace import Summary, Trace, load
+
+__all__ = [
+    "Error",
+    "Profile",
+    "Summary",
+    "Trace",
+    "disable",
+    "doctor",
+    "enable",
+    "is_enabled",
+    "load",
+    "profile",
+    "scope",
+    "start",
+    "stop",
+]
+
+
+def __getattr__(name: str) -> str:
+    if name == "__version__":
+        return str(_native.library().opscope_version().decode())
+    raise AttributeError(f"module 'opscope' has no attribute {name!r}")

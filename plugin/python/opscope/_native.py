@@ -1,0 +1,110 @@
+"""The C interface of libopscope.so, loaded on first use. Any thread may call it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from collections.abc import Sequence
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64
+from typing import Any, NamedTuple
+
+PACKAGE = os.path.dirname(os.path.abspath(__file__))
+_BAD_USAGE = 2
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+class Error(Exception):
+    """Something failed. The message says what, and what to do about it."""
+
+    __module__ = "opscope"
+
+
+class _Result(ctypes.Structure):
+    _fields_ = (("text", c_char_p), ("json", c_char_p), ("warnings", c_char_p))
+
+
+class Result(NamedTuple):
+    text: str
+    json: str
+    warnings: str
+
+
+_LIST = POINTER(c_char_p)
+_OUT = POINTER(POINTER(_Result))
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "opscope_last_error": (c_char_p,),
+    "opscope_version": (c_char_p,),
+    "opscope_start": (c_int, c_char_p, _LIST),
+    "opscope_run_path": (c_char_p,),
+    "opscope_run_index": (c_uint64,),
+    "opscope_stop_run": (c_int, c_uint64),
+    "opscope_name_thread": (c_int, c_uint32, c_char_p),
+    "opscope_start_from_environment": (None,),
+    "opscope_check": (c_int, _LIST),
+    "opscope_info": (c_int, _LIST, _OUT),
+    "opscope_summary": (c_int, _LIST, c_char_p, c_char_p, c_size_t, _OUT),
+    "opscope_export": (c_int, _LIST, c_char_p, c_char_p, _OUT),
+    "opscope_doctor": (c_int, _OUT),
+    "opscope_free": (None, POINTER(_Result)),
+}
+# These return at once, so they keep the GIL: giving it up could cost the caller a whole switch interval.
+_QUICK_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "opscope_scope_begin": (c_uint64, c_char_p, c_size_t),
+    "opscope_scope_end": (None, c_uint64),
+    "opscope_is_enabled": (c_int,),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    try:
+        # A preloaded copy comes first, or the process would have two profilers.
+        loaded = ctypes.CDLL("libopscope.so", mode=os.RTLD_NOLOAD)
+    except OSError:
+        try:
+            loaded = ctypes.CDLL(os.path.join(PACKAGE, "lib", "libopscope.so"))
+        except OSError as error:
+            raise Error(f"{error}; reinstall opscope on this machine") from None
+    for prototype, signatures in ((ctypes.CFUNCTYPE, _SIGNATURES), (ctypes.PYFUNCTYPE, _QUICK_SIGNATURES)):
+        for name, signature in signatures.items():
+            setattr(loaded, name, prototype(*signature)((name, loaded)))
+    return loaded
+
+
+def check(status: int) -> None:
+    if status != 0:
+        message = library().opscope_last_error().decode(errors="backslashreplace")
+        raise ValueError(message) if status == _BAD_USAGE else Error(message)
+
+
+def encode_name(name: str | bytes) -> bytes:
+    """A name's bytes. Text that came from undecodable bytes gets them back."""
+    if isinstance(name, bytes):
+        return name
+    try:
+        return str(name).encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return name.encode(errors="surrogatepass")
+
+
+def c_string(text: Path) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise ValueError(f"{text!r} holds a zero byte; remove it")
+    return encoded
+
+
+def c_list(texts: Sequence[Path]) -> ctypes.Array[c_char_p]:
+    return (c_char_p * (len(texts) + 1))(*map(c_string, texts), None)
+
+
+def call(function: Any, *arguments: object) -> Result:
+    """Call a function whose last parameter receives a result."""
+    result = POINTER(_Result)()
+    check(function(*arguments, ctypes.byref(result)))
+    try:
+        return Result(*(getattr(result.contents, field).decode() for field in Result._fields))
+    finally:
+        library().opscope_free(result)

@@ -1,0 +1,81 @@
+"""Named spans around the user's own code. Any thread may use them, with or without a running profiler."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from ._native import encode_name, library
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class scope:  # noqa: N801 - used like a function
+    """A span with this name, around a `with` block or around each call of a decorated function."""
+
+    __slots__ = ("_name", "_open")
+
+    def __init__(self, name: str | bytes) -> None:
+        if not isinstance(name, (str, bytes)):
+            raise TypeError(f'a scope needs a name, as in opscope.scope("forward"), not {type(name).__name__}')
+        self._name = encode_name(name)
+        # Threads and tasks may share one object, so each key is kept with the frame that entered.
+        self._open: list[tuple[int, int]] = []
+
+    def __enter__(self) -> scope:
+        self._open.append((id(sys._getframe(1)), library().opscope_scope_begin(self._name, len(self._name))))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        frame = id(sys._getframe(1))
+        entries = self._open[::-1]
+        for entry in entries:
+            if entry[0] == frame:
+                break
+        else:  # Entered on the caller's behalf, as by an ExitStack.
+            entry = entries[0]
+        self._open.remove(entry)
+        library().opscope_scope_end(entry[1])
+
+    def __call__(self, function: _Function) -> _Function:
+        """Cover a call to its end: for a coroutine or a generator, until it is finished."""
+        import inspect  # Slow to import, and only decorators need it.
+
+        name = self._name
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with scope(name):
+                return function(*args, **kwargs)
+
+        async def wait(*args: Any, **kwargs: Any) -> Any:
+            with scope(name):
+                return await function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Any:
+            with scope(name):
+                return (yield from function(*args, **kwargs))
+
+        async def stream(*args: Any, **kwargs: Any) -> Any:
+            with scope(name):
+                source = function(*args, **kwargs)
+                resume, value = source.asend, None
+                while True:
+                    try:
+                        item = await resume(value)
+                    except StopAsyncIteration:
+                        return
+                    try:
+                        resume, value = source.asend, (yield item)
+                    except BaseException as thrown:  # GeneratorExit too: the source must see its own closing.
+                        resume, value = source.athrow, thrown
+
+        wrapper: Callable[..., Any] = call
+        if inspect.iscoroutinefunction(function):
+            wrapper = wait
+        elif inspect.isgeneratorfunction(function):
+            wrapper = generate
+        elif inspect.isasyncgenfunction(function):
+            wrapper = stream
+        return cast(_Function, functools.wraps(function)(wrapper))
