@@ -2,7 +2,7 @@
 
 #include <array>
 #include <atomic>
-#include <cstring>
+#include <span>
 
 #include "hooks/scopes.hpp"
 #include "recording/gate.hpp"
@@ -12,31 +12,29 @@ namespace opscope::hooks {
 namespace {
 
 using recording::Category;
-using recording::Name;
+using recording::NameId;
 using recording::SpanWriter;
 
-// Operator names by the address of their schema's text, shared by all threads. A custom operator's schema is freed
-// with its library, and another may take its address, so a hit is checked against the text.
+// Operator names by the address of their schema's text, shared by all threads.
 struct Slot {
   std::atomic<const char*> address;  // Only compared, so relaxed order is enough.
-  std::atomic<const Name*> name;     // Its release store publishes the Name.
+  std::atomic<NameId> name;          // 0 if unknown. Its release store publishes the name's copy in the side file.
 };
 
-constexpr int kSlotBits = 14;
+constexpr int kSlotBits = 13;
 constexpr size_t kMaxProbes = 8;
 std::array<Slot, (1 << kSlotBits) + kMaxProbes> slots{};
 
-Slot* first_slot(const char* address) {
-  return &slots[(reinterpret_cast<uintptr_t>(address) * 0x9e3779b97f4a7c15) >> (64 - kSlotBits)];
+std::span<Slot, kMaxProbes> slots_for(const char* address) {
+  const size_t first = (reinterpret_cast<uintptr_t>(address) * 0x9e3779b97f4a7c15) >> (64 - kSlotBits);
+  return std::span<Slot, kMaxProbes>(&slots[first], kMaxProbes);
 }
 
-const Name* find_operator(const char* text) noexcept {
-  const Slot* slot = first_slot(text);
-  for (const Slot* const end = slot + kMaxProbes; slot != end; ++slot) {
-    const char* address = slot->address.load(std::memory_order_relaxed);
+Slot* find_slot(const char* text) noexcept {
+  for (Slot& slot : slots_for(text)) {
+    const char* address = slot.address.load(std::memory_order_relaxed);
     if (address == text) [[likely]] {
-      const Name* name = slot->name.load(std::memory_order_acquire);
-      return name != nullptr && std::strcmp(name->text.c_str(), text) == 0 ? name : nullptr;
+      return &slot;
     }
     if (address == nullptr) break;
   }
@@ -44,26 +42,30 @@ const Name* find_operator(const char* text) noexcept {
 }
 
 bool learn_operator(const char* text) noexcept {
-  if (std::strlen(text) > recording::kMaxNameSize) return false;
-  const Name* name = recording::NameTable::instance().intern(Category::kOperator, text);
+  const auto* name =
+      recording::NameTable::instance().intern(Category::kOperator, recording::clip_text(text, recording::kMaxNameSize));
   if (name == nullptr) return false;
-  Slot* slot = first_slot(text);
-  for (const Slot* const end = slot + kMaxProbes; slot != end; ++slot) {
+  for (Slot& slot : slots_for(text)) {
     const char* address = nullptr;
-    if (slot->address.compare_exchange_strong(address, text, std::memory_order_relaxed) || address == text) {
-      slot->name.store(name, std::memory_order_release);
+    if (slot.address.compare_exchange_strong(address, text, std::memory_order_relaxed) || address == text) {
+      slot.name.store(name->id, std::memory_order_release);
       return true;
     }
   }
   return false;
 }
 
+void forget_operator(const char* text) noexcept {
+  if (Slot* slot = find_slot(text)) slot->name.store(0, std::memory_order_relaxed);
+}
+
 bool begin_operator(const char* text, const void* call) noexcept {
-  const Name* name = find_operator(text);
-  if (name == nullptr) [[unlikely]] {
+  const Slot* slot = find_slot(text);
+  const NameId name = slot != nullptr ? slot->name.load(std::memory_order_acquire) : 0;
+  if (name == 0) [[unlikely]] {
     return false;
   }
-  recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) { writer.begin(name->id, call); });
+  recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) { writer.begin(name, call); });
   return true;
 }
 
@@ -78,7 +80,7 @@ uint64_t begin_named(const char* name, bool is_scope) noexcept {
 }  // namespace
 
 const Host& operator_host() {
-  static constexpr Host kHost{begin_operator, end_operator, learn_operator, begin_named, end_keyed};
+  static constexpr Host kHost{begin_operator, end_operator, learn_operator, forget_operator, begin_named, end_keyed};
   return kHost;
 }
 

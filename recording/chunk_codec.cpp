@@ -2,6 +2,7 @@
 
 #include <zstd.h>
 
+#include <array>
 #include <new>
 
 #include "recording/failure.hpp"
@@ -9,7 +10,10 @@
 namespace opscope::recording {
 namespace {
 
-constexpr int kCompressionLevel = 1;
+// The drain's time counts as overhead. These settings halve that of level 1, for a file a sixth larger: the planes
+// hold long repeats and noise, so short matches and a large table only cost time.
+constexpr std::array<std::pair<ZSTD_cParameter, int>, 3> kSettings{
+    {{ZSTD_c_compressionLevel, -5}, {ZSTD_c_minMatch, 7}, {ZSTD_c_hashLog, 10}}};
 
 // The pragmas let the compiler turn both loops into vector shuffles: the planes never overlap.
 void split_planes(const uint8_t* words, size_t count, uint8_t* planes) {
@@ -31,12 +35,13 @@ void join_planes(const uint8_t* planes, size_t count, uint8_t* words) {
 ChunkEncoder::ChunkEncoder()
     : context_(ZSTD_createCCtx(), ZSTD_freeCCtx), planes_(kChunkSize), compressed_(ZSTD_compressBound(kChunkSize), 0) {
   if (!context_) throw std::bad_alloc();
+  for (const auto& [setting, value] : kSettings) ZSTD_CCtx_setParameter(context_.get(), setting, value);
 }
 
 std::string_view ChunkEncoder::encode(std::span<const Word> records) {
   split_planes(reinterpret_cast<const uint8_t*>(records.data()), records.size(), planes_.data());
-  const size_t size = ZSTD_compressCCtx(context_.get(), compressed_.data(), compressed_.size(), planes_.data(),
-                                        records.size_bytes(), kCompressionLevel);
+  const size_t size = ZSTD_compress2(context_.get(), compressed_.data(), compressed_.size(), planes_.data(),
+                                        records.size_bytes());
   if (ZSTD_isError(size) != 0) throw Failure("cannot compress a chunk: {}", ZSTD_getErrorName(size));
   return {compressed_.data(), size};
 }

@@ -15,6 +15,8 @@ struct Host {
   void (*end_operator)(const void* call) noexcept;
   // `name` belongs to an operator's schema. Returns false if there is no room for it.
   bool (*learn_operator)(const char* name) noexcept;
+  // Its schema is about to be freed, and another name may take the address.
+  void (*forget_operator)(const char* name) noexcept;
   // For a span that may end on any thread, in any order.
   uint64_t (*begin_keyed)(const char* name, bool is_scope) noexcept;
   void (*end_keyed)(uint64_t key) noexcept;

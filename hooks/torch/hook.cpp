@@ -6,10 +6,9 @@
 #define NDEBUG
 #endif
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 #include <torch/version.h>
-
-#include <new>
 
 #include "abi.hpp"
 
@@ -28,10 +27,25 @@ struct KeyedSpan final : at::ObserverContext {
   uint64_t key = 0;
 };
 
-// Only the dispatcher names a call by a schema, and its calls nest on one thread, so they need no context. Anything
+// A custom operator's schema is freed with its library.
+struct SchemaWatcher final : c10::OpRegistrationListener {
+  void onOperatorRegistered(const c10::OperatorHandle& /*op*/) override {}
+  void onOperatorDeregistered(const c10::OperatorHandle& op) override {
+    host.forget_operator(op.schema().name().c_str());
+  }
+};
+
+bool is_dispatched(const at::RecordFunction& call, const char* name) {
+  const auto operator_name = call.operator_name();
+  if (!operator_name) return false;
+  const auto op = c10::Dispatcher::singleton().findSchema(*operator_name);
+  return op && op->schema().name().c_str() == name;
+}
+
+// The dispatcher's calls nest on one thread, and their names last, so they need no context. Anything
 // else (a scope, an autograd node, a TorchScript frame, a collective) may end anywhere, and carries a key.
 [[gnu::noinline]] std::unique_ptr<at::ObserverContext> begin_unknown(const at::RecordFunction& call, const char* name) {
-  if (call.operator_name().has_value() && host.learn_operator(name) && host.begin_operator(name, &call)) return nullptr;
+  if (is_dispatched(call, name) && host.learn_operator(name) && host.begin_operator(name, &call)) return nullptr;
   auto span = std::make_unique<KeyedSpan>();
   span->key = host.begin_keyed(name, call.scope() == at::RecordScope::USER_SCOPE);
   return span;
@@ -68,6 +82,14 @@ bool set_enabled(bool enabled) noexcept {
   }
 }
 
+bool connect(const Host& given) {
+  host = given;
+  // Never removed: the names that the core has learnt outlast every recording.
+  [[maybe_unused]] static const auto* const volatile watching = new c10::RegistrationHandleRAII(
+      c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<SchemaWatcher>()));
+  return true;
+}
+
 constexpr TorchHook kHook{TORCH_VERSION, set_enabled};
 
 }  // namespace
@@ -76,6 +98,6 @@ constexpr TorchHook kHook{TORCH_VERSION, set_enabled};
 const opscope::hooks::TorchHook* opscope_torch_hook(uint32_t abi_version, const opscope::hooks::Host* host) {
   if (abi_version != opscope::hooks::kAbiVersion) return nullptr;
   // A static initialiser runs once, however many threads load the hook at the same time.
-  [[maybe_unused]] static const bool connected = (opscope::hooks::host = *host, true);
+  [[maybe_unused]] static const bool connected = opscope::hooks::connect(*host);
   return &opscope::hooks::kHook;
 }

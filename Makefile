@@ -1,0 +1,73 @@
+# Each target sets up whatever it needs. TORCH=torch==2.8.0 picks a torch, and PYTHON an interpreter.
+PYTHON ?= python3
+BUILD ?= build
+JOBS ?= $(shell nproc)
+
+BASE_PYTHON := $(shell command -v $(PYTHON))
+VENV := $(abspath $(BUILD))/venv
+export PATH := $(VENV)/bin:$(VENV)/shared/bin:$(PATH)
+export CMAKE_GENERATOR := Ninja
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+export TORCH
+
+PY := "$(VENV)/bin/python"
+CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
+
+.PHONY: demo test test-cpp test-python test-asan test-tsan test-oldest bench lint format install env test-env clean
+.NOTPARALLEL:
+
+demo: install
+	$(PY) examples/gpt2.py $(BUILD)/demo
+
+test: test-cpp test-asan test-tsan test-python
+
+test-cpp: test-env install
+	env cmake --build $(BUILD)/wheel --target unit_tests libtorch_tests
+	env ctest --test-dir $(BUILD)/wheel --output-on-failure --no-tests=error --timeout 300
+
+test-asan test-tsan: test-%: test-env
+	env cmake --preset $* -B $(BUILD)/$* -DOPSCOPE_TEST_PYTHON=$(PY) --log-level=WARNING
+	env cmake --build $(BUILD)/$* --target unit_tests libtorch_tests
+	env ctest --test-dir $(BUILD)/$* --output-on-failure --no-tests=error --timeout 300
+
+test-python: test-env install
+	$(PY) -m pytest $(PYTEST_FLAGS)
+
+test-oldest:
+	$(MAKE) PYTHON=$(BASE_PYTHON) BUILD=$(BUILD)/oldest TORCH=torch==2.8.0 test-cpp test-python
+
+bench: install
+	env cmake --build $(BUILD)/wheel --target empty_callback
+	$(PY) benchmarks/run.py $(BUILD)/wheel/lib/libempty_callback.so $(BENCH_FLAGS)
+
+lint: test-env
+	env clang-format --dry-run -Werror $(CPP_FILES)
+	env ruff check .
+	env ruff format --check .
+	env mypy
+	env cmake --preset lint -B $(BUILD)/lint -DOPSCOPE_TEST_PYTHON=$(PY) --log-level=WARNING
+	printf '%s\n' $(filter %.c %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p $(BUILD)/lint
+
+format: test-env
+	env clang-format -i $(CPP_FILES)
+	env ruff check --fix-only .
+	env ruff format .
+
+# The tests and benchmarks build in the wheel's folder, so that the libraries are compiled once.
+install: env
+	$(PY) -m pip install --quiet --no-build-isolation --no-deps . \
+	  --config-settings=build-dir=$(BUILD)/wheel \
+	  --config-settings='build.targets=opscope_shared;opscope_cli' \
+	  --config-settings=cmake.define.OPSCOPE_TESTS=ON \
+	  --config-settings=cmake.define.OPSCOPE_TEST_PYTHON=$(PY) \
+	  --config-settings=cmake.define.OPSCOPE_WERROR=$(if $(CI),ON,OFF)
+
+env:
+	@echo "Setting up $(BUILD)/venv. Without a torch, the first time downloads several GB."
+	@tools/make-env "$(BASE_PYTHON)" "$(VENV)" tools/requirements-demo.txt
+
+test-env: env
+	@tools/make-env "$(BASE_PYTHON)" "$(VENV)" tools/requirements-test.txt
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,2 @@
+add_library(empty_callback MODULE EXCLUDE_FROM_ALL empty_callback.cpp)
+target_link_libraries(empty_callback PRIVATE opscope_flags opscope_libtorch)

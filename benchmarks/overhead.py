@@ -1,0 +1,137 @@
+"""Time added per operator, by opscope, by torch.profiler and by a callback that does nothing."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import os
+import random
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import opscope
+import torch
+from harness import Child, heading, in_child, row, spread
+from workloads import Work
+
+Stop = Callable[[], object]
+SLICES = 64
+BASELINE = "not loaded"
+NOISE = "not loaded, again (the noise)"
+
+
+class Setups:
+    """Each method switches something on in a fresh child, and returns what switches it off."""
+
+    def __init__(self, folder: Path, empty_callback: Path) -> None:
+        self.output = folder / "overhead.opscope"
+        self.library = empty_callback
+
+    def not_loaded(self) -> Stop:
+        return lambda: None
+
+    def had_a_thread(self) -> Stop:
+        thread = threading.Thread()
+        thread.start()
+        thread.join()
+        return lambda: None
+
+    def empty_callback(self) -> Stop:
+        ctypes.CDLL(str(self.library)).add_empty_callback()
+        return lambda: None
+
+    def torch_profiler(self) -> Stop:
+        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]).start()
+        return lambda: None  # Its stop is measured on its own.
+
+    def opscope(self, **options: object) -> Stop:
+        opscope.start(self.output, **options)
+        return opscope.stop
+
+    def disabled(self) -> Stop:
+        stop = self.opscope()
+        opscope.disable()
+        return stop
+
+    def stopped(self) -> Stop:
+        self.opscope()()
+        return lambda: None
+
+
+def other_threads_ns() -> int:
+    return time.process_time_ns() - time.thread_time_ns()
+
+
+def slices(setup: Callable[[], Stop], work: Work) -> Iterator[float]:
+    """Yields once warm, then the time of each slice, and last the CPU time that other threads took per slice."""
+    gc.disable()
+    stop = setup()
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # This thread only: every case gets the same core.
+    for _ in range(3):  # Pays for the pages that the fork left shared.
+        work()
+    others = other_threads_ns()
+    yield 0
+    for _ in range(SLICES):
+        start = time.perf_counter_ns()
+        work()
+        yield time.perf_counter_ns() - start
+    others = other_threads_ns() - others
+    stop()
+    yield others / SLICES
+
+
+def one_round(cases: dict[str, Callable[[], Stop]], work: Work, order: random.Random) -> dict[str, tuple[float, float]]:
+    """The cases take turns of a few milliseconds, so that all meet the same machine."""
+    children = {name: Child(slices(cases[name], work)) for name in order.sample(list(cases), len(cases))}
+    times: dict[str, list[float]] = {name: [] for name in cases}
+    for child in children.values():
+        child.step()
+    for _ in range(SLICES):
+        for name in order.sample(list(cases), len(cases)):
+            times[name].append(children[name].step())
+    result = {}
+    for name, child in children.items():
+        baseline = [0.0] * SLICES if name == BASELINE else times[BASELINE]
+        result[name] = statistics.median(a - b for a, b in zip(times[name], baseline, strict=True)), child.step()
+        child.close()
+    return result
+
+
+def count_operators(setups: Setups, work: Work) -> int:
+    with opscope.profile(setups.output) as profile:
+        work()
+    return int(profile.info()["spans"])
+
+
+def measure(title: str, setups: Setups, work: Work, rounds: int) -> None:
+    work()
+    operators = in_child(count_operators, setups, work)
+    cases: dict[str, Callable[[], Stop]] = {
+        BASELINE: setups.not_loaded,
+        NOISE: setups.not_loaded,
+        "not loaded, after any thread has run": setups.had_a_thread,
+        "opscope, disabled": setups.disabled,
+        "opscope, after stop": setups.stopped,
+        "empty callback": setups.empty_callback,
+        "opscope": setups.opscope,
+        "torch.profiler": setups.torch_profiler,
+    }
+    order = random.Random(0)
+    results = [one_round(cases, work, order) for _ in range(rounds)]
+    added = {name: [sum(result[name]) / operators for result in results] for name in cases}
+    median = {name: statistics.median(samples) for name, samples in added.items()}
+    low, _, high = statistics.quantiles(added[NOISE], n=4)
+    heading(f"{title}: ns added per operator, to {median[BASELINE]:,.0f} ns ({rounds} rounds)")
+    for name in list(cases)[1:]:
+        if name in ("opscope, disabled", "opscope, after stop"):
+            row(name, spread(added[name]), "within noise", abs(median[name]) <= max(abs(low), abs(high)))
+        else:
+            row(name, spread(added[name]))
+        if name == "opscope":
+            row("  of which the drain thread", spread([result[name][1] / operators for result in results]))
+    ratio = median["opscope"] / median["torch.profiler"]
+    row("empty callback / torch.profiler", f"{median['empty callback'] / median['torch.profiler']:.2f}")
+    row("opscope / torch.profiler", f"{ratio:.2f}", "at most 0.45", ratio <= 0.45)

@@ -1,0 +1,50 @@
+"""Measure opscope beside torch.profiler. docs/performance.md explains the method."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import import_time
+import opscope
+import overhead
+import scale
+import torch
+import workloads
+from harness import in_child
+
+PARTS = ("loop", "gpt2", "scale", "import")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("empty_callback", type=Path, help="the library built from empty_callback.cpp")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--rounds", type=int, default=20, help="of each overhead measurement")
+    arguments = parser.parse_args()
+
+    torch.set_num_threads(1)
+    print(f"torch {torch.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+    in_child(opscope.doctor)  # Builds the hook. This process never loads opscope's library.
+    # Its first start imports much of torch, which would otherwise be done again in every child.
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
+        pass
+    model = workloads.gpt2_decoding(tokens=3)
+    with tempfile.TemporaryDirectory(prefix="opscope-bench-") as name:
+        folder = Path(name)
+        setups = overhead.Setups(folder, arguments.empty_callback.resolve())
+        if "loop" in arguments.only:
+            overhead.measure("Small operators", setups, workloads.small_operators(4000), arguments.rounds)
+        if "gpt2" in arguments.only:
+            overhead.measure("GPT-2 decoding", setups, model, arguments.rounds)
+        if "scale" in arguments.only:
+            scale.measure(folder, model, rounds=3)
+    if "import" in arguments.only:
+        import_time.measure(rounds=5)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.19)
+project(opscope_example LANGUAGES CXX)
+
+find_package(Torch REQUIRED)
+find_package(opscope REQUIRED)
+
+add_executable(profile_mlp profile_mlp.cpp)
+target_link_libraries(profile_mlp PRIVATE torch opscope::opscope)
+
+add_executable(plain_server plain_server.cpp)
+target_link_libraries(plain_server PRIVATE torch)

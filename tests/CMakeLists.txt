@@ -1,0 +1,27 @@
+include(GoogleTest)
+
+# ThreadSanitizer's fixed memory map clashes with the address randomisation of newer kernels.
+set(launcher "")
+if(OPSCOPE_SANITIZE)
+  execute_process(COMMAND setarch -R true RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
+  if(NOT refused)
+    set(launcher setarch -R)
+  endif()
+endif()
+
+function(opscope_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
+  add_executable(${name} support/main.cpp ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE opscope_flags opscope_dep_gtest ${arg_USES})
+  target_compile_options(${name} PRIVATE -O0)  # The code under test is optimised; its tests need only build quickly.
+  add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}>)
+endfunction()
+
+opscope_test(unit_tests
+  analysis/summary_test.cpp exporters/text_test.cpp plugin/options_test.cpp recording/damage_test.cpp
+  recording/recorder_test.cpp trace/pairing_test.cpp trace/timebase_test.cpp
+  USES opscope_exporters opscope_hooks opscope_options)
+
+# Links the hook as find_package(opscope) does, so that the sanitizers cover it too.
+opscope_test(libtorch_tests hooks/libtorch_test.cpp ${PROJECT_SOURCE_DIR}/hooks/torch/hook.cpp
+  USES opscope_shared opscope_libtorch)

@@ -1,0 +1,19 @@
+import os
+
+import opscope
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clean_environment():
+    """No variable of the developer's reaches a test, and the hook is built before any test looks at stderr."""
+    for name in [name for name in os.environ if name.startswith("OPSCOPE_") and name != "OPSCOPE_CACHE"]:
+        del os.environ[name]
+    opscope.doctor()
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    opscope.stop()

@@ -1,0 +1,119 @@
+import _thread
+import ctypes
+import threading
+
+import opscope
+import pytest
+import torch
+import torch.distributed as dist
+from support.commands import python
+from support.traces import exported
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_and_the_inter_op_pool_are_seen():
+    unit = torch.jit.CompilationUnit("""
+def branch(x):
+    return torch.neg(x.mm(x))
+
+def forked(x):
+    future = torch.jit.fork(branch, x)
+    return torch.relu(torch.jit.wait(future))
+""")
+    with opscope.profile("run.opscope"):
+        unit.forked(torch.ones(200, 200))
+    trace = exported("run.opscope")
+    assert trace.only("aten::neg").tid != threading.get_native_id()
+    assert trace.only("aten::relu").begin_ns > trace.only("aten::neg").end_ns
+    assert not trace.only("forked").cut
+
+
+def test_an_operator_that_throws_is_paired():
+    with opscope.profile("run.opscope"):
+        with pytest.raises(RuntimeError):
+            torch.ones(2, 3) @ torch.ones(2, 3)
+        torch.zeros(1)
+    trace = exported("run.opscope")
+    assert trace.only("aten::mm").path == ("aten::matmul", "aten::mm")
+    assert trace.only("aten::zeros").path == ("aten::zeros",)
+    assert not any(span.cut for span in trace.spans)
+
+
+def test_a_scope_that_a_future_ends_on_another_thread_is_paired():
+    future = torch.futures.Future()
+    with opscope.profile("run.opscope"):
+        with torch.profiler.record_function("rpc") as scope:
+            scope._call_end_callbacks_on_future(future)
+        torch.zeros(1)
+        finisher = threading.Thread(target=future.set_result, args=(1,))
+        finisher.start()
+        finisher.join()
+        torch.eye(1)
+    trace = exported("run.opscope")
+    assert trace.only("aten::zeros").end_ns < trace.only("rpc").end_ns < trace.named("aten::eye")[0].begin_ns
+    assert trace.thread_names[trace.only("rpc").tid] == f"MainThread {threading.get_native_id()} (lane 1)"
+
+
+def test_gloo_collectives_are_paired(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
+    with opscope.profile("run.opscope"):
+        try:
+            for _ in range(20):
+                dist.all_reduce(torch.ones(1000))
+        finally:
+            dist.destroy_process_group()
+    assert [span.cut for span in exported("run.opscope").named("gloo:all_reduce")] == [False] * 20
+
+
+def test_an_operator_that_takes_a_freed_schemas_place_keeps_its_own_name():
+    with opscope.profile("run.opscope"):
+        for number in range(50):
+            library = torch.library.Library("opscope_test", "FRAGMENT")
+            library.define(f"short_lived_{number:02}(Tensor x) -> Tensor")
+            library.impl(f"short_lived_{number:02}", torch.neg, "CPU")
+            getattr(torch.ops.opscope_test, f"short_lived_{number:02}")(torch.ones(1))
+            library._destroy()
+    names = [span.name for span in exported("run.opscope").spans if "short_lived" in span.name]
+    assert names == [f"opscope_test::short_lived_{number:02}" for number in range(50)]
+
+
+def test_tracks_carry_pythons_thread_names_and_the_kernels_ids():
+    go, done = threading.Event(), threading.Event()
+    ids = {}
+
+    def work(name):
+        go.wait()
+        ids[name] = threading.get_native_id()
+        torch.ones(1)
+
+    def foreign():
+        ctypes.CDLL(None).prctl(15, b"native-name", 0, 0, 0)  # PR_SET_NAME
+        work("native-name")
+        done.set()
+
+    names = ["was there before", "short-lived 前向, and longer than the kernel allows"]
+    early, late = (threading.Thread(target=work, name=name, args=(name,)) for name in names)
+    early.start()
+    with opscope.profile("run.opscope"):
+        late.start()
+        _thread.start_new_thread(foreign, ())
+        go.set()
+        early.join(), late.join(), done.wait()
+    trace = exported("run.opscope")
+    assert {trace.thread_names[span.tid]: span.tid for span in trace.named("aten::ones")} == ids
+    assert threading.getprofile() is None
+
+
+def test_the_monotonic_clock_serves_where_the_counter_is_not_trusted():
+    script = """
+        import opscope, time
+        with opscope.profile("run.opscope"):
+            start = time.monotonic_ns()
+            with opscope.scope("sleep"):
+                time.sleep(0.05)
+            print(time.monotonic_ns() - start)
+    """
+    outside_ns = int(python(script, env={"OPSCOPE_CLOCK": "monotonic"}).stdout)
+    assert opscope.load("run.opscope").info()["metadata"]["clock"] == "monotonic"
+    assert 49_990_000 < exported("run.opscope").only("sleep").duration_ns < outside_ns + 10_000

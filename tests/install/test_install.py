@@ -1,0 +1,48 @@
+import os
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from support.commands import ROOT, TORCH, counts, run
+
+
+def checkout():
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    return ROOT
+
+
+def source_folder():
+    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns("build", ".git"))
+    return "./source"
+
+
+def wheel_from_sdist():
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT)
+    (wheel,) = Path("dist").glob("*.whl")
+    return wheel
+
+
+@pytest.mark.parametrize(
+    "source", [source_folder, wheel_from_sdist, lambda: f"git+file://{checkout()}"], ids=["folder", "wheel", "git"]
+)
+def test_an_install_in_a_fresh_environment_reads_without_torch_and_records_with_it(source):
+    venv = Path("fresh env").absolute()
+    run(sys.executable, "-m", "venv", venv)
+    run(venv / "bin/python", "-m", "pip", "install", source())
+
+    sample = ROOT / "tests/data/format-1.opscope"
+    assert "aten::neg" in run(venv / "bin/opscope", "summary", sample).stdout
+    assert "torch     not installed" in run(venv / "bin/opscope", "doctor").stdout
+    failure = run(venv / "bin/python", "-c", "import opscope; opscope.start()", status=1).stderr
+    assert "opscope.Error: recording needs torch" in failure
+
+    # Lends it this torch, which is too large to install again.
+    packages = Path(sysconfig.get_path("purelib", vars={"base": os.fspath(venv)}))
+    (packages / "torch.pth").write_text(str(TORCH.parent))
+    job = "import opscope, torch; torch.ones(1); print(opscope.__file__)"
+    done = run(venv / "bin/opscope", "run", "-o", "run.opscope", "--", venv / "bin/python", "-c", job)
+    assert done.stdout.startswith(str(venv)) and "preloaded" not in done.stderr
+    assert counts("run.opscope")["aten::ones"] == 1

@@ -1,0 +1,77 @@
+import os
+import re
+import signal
+import socket
+from pathlib import Path
+
+import opscope
+import pytest
+import torch
+from support.commands import counts, info, python
+
+
+def record(output, operators=1):
+    with opscope.profile(output) as profile:
+        for _ in range(operators):
+            torch.ones(1)
+    return Path(profile.path).relative_to(Path.cwd()).as_posix()
+
+
+@pytest.mark.parametrize("output", ["missing/run.opscope", "/proc/run.opscope", "/dev/null"])
+def test_an_unwritable_path_fails_at_start(output):
+    with pytest.raises(opscope.Error, match=re.escape(output) + ".*another output"):
+        opscope.start(output)
+    assert not opscope.is_enabled()
+
+
+def test_a_file_that_is_no_recording_is_never_replaced():
+    Path("train.py").write_text("precious")
+    with pytest.raises(opscope.Error, match="no recording"):
+        opscope.start("train.py")
+    assert Path("train.py").read_text() == "precious"
+
+
+def test_an_exact_path_replaces_the_older_recording():
+    assert record("run.opscope", 5) == record(Path("run.opscope"), 2) == "run.opscope"
+    assert counts("run.opscope")["aten::ones"] == 2
+
+
+def test_a_pattern_expands_and_never_replaces(monkeypatch):
+    monkeypatch.setenv("RANK", "3")
+    name = f"{socket.gethostname()}-3-{os.getpid()}"
+    assert [record("{host}-{rank}-{pid}.opscope") for _ in range(2)] == [f"{name}.opscope", f"{name}-2.opscope"]
+    assert record(None) == f"opscope-{os.getpid()}.opscope"
+
+
+def test_two_processes_never_share_a_file():
+    with opscope.profile("run.opscope"):
+        torch.ones(1)
+        done = python("import os, torch; torch.zeros(1); print(os.getpid())", env={"OPSCOPE_OUTPUT": "run.opscope"})
+    assert "aten::zeros" not in counts("run.opscope")
+    assert "aten::zeros" in counts(f"run.{done.stdout.strip()}.opscope")
+
+
+def test_a_rerun_keeps_what_a_killed_job_left():
+    script = """
+        import opscope, os, torch
+        opscope.start("run.opscope")
+        for _ in range(5000):
+            torch.ones(1)
+        with opscope.scope("fatal"):
+            os.kill(os.getpid(), 9)
+    """
+    python(script, status=-signal.SIGKILL)
+    assert record("run.opscope") == "run.opscope"
+    crashed = info("run.crashed.opscope")
+    assert not crashed["complete"] and [span["name"] for span in crashed["in_flight"]] == ["fatal"]
+    assert counts("run.crashed.opscope")["aten::ones"] == 5000
+
+
+def test_an_awkward_path_works_and_survives_a_change_of_folder():
+    name = os.fsdecode(b"a b'\"\xc3\xa9\xff{x}.opscope")
+    with opscope.profile(name) as profile:
+        os.mkdir("elsewhere")
+        os.chdir("elsewhere")
+        torch.ones(1)
+    assert sorted(os.listdir("..")) == [name, "elsewhere"]
+    assert "aten::ones" in profile.summary()

@@ -1,0 +1,220 @@
+#include <sys/resource.h>
+
+#include <atomic>
+#include <latch>
+#include <thread>
+
+#include "recording/thread_names.hpp"
+#include "tests/support/recordings.hpp"
+
+namespace opscope::tests {
+namespace {
+
+using Recorder = RecordingTest;
+
+// Threads that run nested operators and scopes until they are destroyed.
+class BusyThreads {
+ public:
+  explicit BusyThreads(int count) {
+    for (int index = 0; index < count; ++index) {
+      threads_.emplace_back([this] {
+        while (!done_.load(std::memory_order_relaxed)) {
+          const recording::Key scope = begin_scope("request");
+          {
+            const Operator outer("outer");
+            run_operators("inner", 3);
+          }
+          hooks::end_keyed(scope);
+          std::this_thread::yield();
+        }
+      });
+    }
+  }
+  ~BusyThreads() { done_ = true; }
+
+ private:
+  std::atomic<bool> done_{false};
+  std::vector<std::jthread> threads_;
+};
+
+TEST_F(Recorder, KeepsEverySpanOfEveryThreadAcrossManyChunks) {
+  start();
+  std::vector<std::jthread> threads(4);
+  for (auto& thread : threads) thread = std::jthread([] { run_operators("add", 20'000); });
+  threads.clear();
+  const Seen seen = stop();
+  EXPECT_EQ(seen.count("add"), 80'000U);
+  EXPECT_EQ(seen.report.threads, 4U);
+  EXPECT_EQ(seen.report.dropped.total() + seen.report.cut + seen.gaps, 0U);
+  EXPECT_TRUE(seen.report.complete);
+  EXPECT_FALSE(std::filesystem::exists(path_ + ".live"));
+}
+
+TEST_F(Recorder, GivesTracksTheKernelsThreadIdsAndNames) {
+  start();
+  uint32_t tid = 0;
+  std::jthread([&] {
+    run_operators("add", 1);
+    pthread_setname_np(pthread_self(), "renamed-late");
+    tid = static_cast<uint32_t>(gettid());
+  }).join();
+  const Seen seen = stop();
+  EXPECT_EQ(seen.only("add").track.tid, tid);
+  EXPECT_EQ(seen.only("add").track.name, "renamed-late");
+}
+
+TEST_F(Recorder, TimesASpanAsTheSteadyClockDoes) {
+  using Clock = std::chrono::steady_clock;
+  start();
+  Clock::duration inside{};
+  const auto before = Clock::now();
+  {
+    const Operator op("long");
+    const auto begun = Clock::now();
+    std::this_thread::sleep_for(std::chrono::milliseconds(2200));  // Longer than a record's delta can hold.
+    inside = Clock::now() - begun;
+  }
+  const auto outside = Clock::now() - before;
+  const SeenSpan span = stop().only("long");
+  EXPECT_GE(span.end_ns - span.begin_ns, inside.count() - 5000);
+  EXPECT_LE(span.end_ns - span.begin_ns, outside.count() + 5000);
+}
+
+TEST_F(Recorder, CutsTheSpansThatADisableInterruptsAndIgnoresTheirEnds) {
+  start();
+  {
+    const recording::Key scope = begin_scope("scope");
+    const Operator interrupted("interrupted");
+    recorder_->disable();
+    run_operators("unseen", 1);
+    const Operator begun_while_off("unseen");
+    recorder_->enable();
+    run_operators("after", 1);
+    hooks::end_keyed(scope);
+  }
+  const Seen seen = stop();
+  EXPECT_EQ(seen.spans.size(), 3U);
+  EXPECT_TRUE(seen.only("scope").cut && seen.only("interrupted").cut);
+  EXPECT_EQ(seen.only("interrupted").parent, "scope");
+  EXPECT_FALSE(seen.only("after").cut);
+  EXPECT_EQ(seen.only("after").parent, "");
+}
+
+TEST_F(Recorder, StaysBalancedWhenSwitchedUnderBusyThreads) {
+  start();
+  {
+    const BusyThreads busy(4);
+    for (int flip = 0; flip < 500; ++flip) {
+      std::this_thread::yield();
+      recorder_->disable();
+      recorder_->enable();
+    }
+  }
+  const Seen seen = stop();
+  EXPECT_GT(seen.count("inner"), 0U);
+  for (const SeenSpan& span : seen.spans) {
+    const std::map<std::string, std::string> parents{{"inner", "outer"}, {"outer", "request"}, {"request", ""}};
+    ASSERT_TRUE(span.parent.empty() || span.parent == parents.at(span.name)) << span.name << " in " << span.parent;
+  }
+}
+
+TEST_F(Recorder, RestartsUnderBusyThreadsWithoutLeakingDescriptors) {
+  const BusyThreads busy(4);
+  const size_t descriptors = count_own("fd");
+  for (int cycle = 0; cycle < 50; ++cycle) {
+    start(with_buffer(1 << 20));
+    std::this_thread::yield();
+    ASSERT_TRUE(stop().report.complete);
+  }
+  EXPECT_EQ(count_own("fd"), descriptors);
+}
+
+TEST_F(Recorder, CountsEverySpanThatAnEmptyPoolDrops) {
+  start(with_buffer(recording::kMinBufferSize));
+  {
+    const Operator around("around");
+    std::latch holding(1);
+    std::latch release(1);
+    std::jthread holder([&] {
+      run_operators("holds the other chunk", 1);
+      holding.count_down();
+      release.wait();
+    });
+    holding.wait();
+    for (int round = 0; round < 20; ++round) {
+      const Operator outer("outer");
+      run_operators("inner", 5000);
+    }
+    release.count_down();
+  }
+  const Seen seen = stop();
+  EXPECT_GT(seen.report.dropped.pool_empty, 0U);
+  EXPECT_GT(seen.gaps, 0U);
+  EXPECT_EQ(seen.spans.size() + seen.report.dropped.total(), 2U + 20 * 5001);
+  for (const SeenSpan& span : seen.spans) ASSERT_TRUE(span.name != "inner" || span.parent == "outer");
+}
+
+TEST_F(Recorder, StaysUnderMaxSizeAndCountsWhatDidNotFit) {
+  recording::RecorderSettings settings;
+  settings.max_size = 100'000;
+  start(settings);
+  run_operators("add", 600'000);
+  const Seen seen = stop();
+  EXPECT_LE(std::filesystem::file_size(path_), 100'000U);
+  EXPECT_GT(seen.report.dropped.max_size, 0U);
+  EXPECT_EQ(seen.spans.size() + seen.report.dropped.max_size, 600'000U);
+  EXPECT_TRUE(seen.report.complete);
+}
+
+TEST_F(Recorder, GoesOnAfterWritesFailAndCountsWhatTheyLost) {
+  start();
+  rlimit unlimited{};
+  getrlimit(RLIMIT_FSIZE, &unlimited);
+  const rlimit tight{std::filesystem::file_size(path_), unlimited.rlim_max};
+  testing::internal::CaptureStderr();  // Or the warning would meet the same limit in a log file.
+  {
+    const Operator around("around");
+    setrlimit(RLIMIT_FSIZE, &tight);
+    int count = 0;
+    for (; read_back(path_).report.dropped.write_failed == 0; count += 20'000) run_operators("add", 20'000);
+    setrlimit(RLIMIT_FSIZE, &unlimited);
+    run_operators("add", 400'000 - count);
+  }
+  const Seen seen = stop();
+  testing::internal::GetCapturedStderr();
+  EXPECT_GT(seen.report.dropped.write_failed, 0U);
+  EXPECT_EQ(seen.spans.size() + seen.report.dropped.total(), 400'001U);
+  EXPECT_FALSE(seen.only("around").cut);
+}
+
+TEST_F(Recorder, DropsAndCountsSpansPastTheDeepestStack) {
+  start();
+  for (uint32_t depth = 0; depth < recording::kMaxDepth + 7; ++depth) begin_scope("never ended");
+  const Seen seen = stop();
+  EXPECT_EQ(seen.spans.size(), recording::kMaxDepth);
+  EXPECT_EQ(seen.report.dropped.too_deep, 7U);
+}
+
+TEST_F(Recorder, ClipsAVeryLongNameBetweenCharacters) {
+  start();
+  std::string name = "x";
+  while (name.size() < 100'000) name += "é";
+  hooks::end_keyed(begin_scope(name));
+  EXPECT_EQ(stop().spans.at(0).name, name.substr(0, 4095));
+}
+
+TEST_F(Recorder, ShowsItsOpenSpansToAReaderWhileItIsWritten) {
+  start();
+  const Operator outer("outer");
+  run_operators("add", 30'000);
+  const Operator inner("inner");
+  const Seen seen = read_back(path_);
+  EXPECT_FALSE(seen.report.complete);
+  EXPECT_EQ(seen.count("add"), 30'000U);
+  ASSERT_EQ(seen.report.in_flight.size(), 2U);
+  EXPECT_EQ(seen.report.in_flight[0].name, "outer");
+  EXPECT_EQ(seen.report.in_flight[1].name, "inner");
+}
+
+}  // namespace
+}  // namespace opscope::tests

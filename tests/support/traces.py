@@ -1,0 +1,101 @@
+"""Chrome traces as lists of spans, read with nothing of opscope's."""
+
+import gzip
+import json
+import sys
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+import opscope
+
+from support.commands import ROOT, run
+
+CHECKER = ROOT.parent / "shared" / "tools" / "check-trace"
+
+
+@dataclass
+class Span:
+    name: str
+    category: str
+    pid: int
+    tid: int
+    begin_ns: int
+    end_ns: int = 0
+    cut: bool = False
+    path: tuple = ()
+    children_ns: int = 0
+
+    @property
+    def duration_ns(self):
+        return self.end_ns - self.begin_ns
+
+
+def read_events(path):
+    data = Path(path).read_bytes()
+    return json.loads(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data, parse_float=Decimal)["traceEvents"]
+
+
+def begun(event):
+    return Span(event["name"], event["cat"], event["pid"], event["tid"], int(event["ts"] * 1000))
+
+
+class Chrome:
+    """A B/E trace. Reading it checks that it pairs, and runs the outside checker if that is there."""
+
+    def __init__(self, path):
+        if CHECKER.exists():
+            run(sys.executable, CHECKER, path)
+        self.events = read_events(path)
+        self.thread_names = {e["tid"]: e["args"]["name"] for e in self.events if e.get("name") == "thread_name"}
+        self.spans = []
+        stacks = defaultdict(list)
+        for event in self.events:
+            stack = stacks[event["pid"], event.get("tid")]
+            if event["ph"] == "B":
+                span = begun(event)
+                span.path = (*(stack[-1].path if stack else ()), span.name)
+                stack.append(span)
+                self.spans.append(span)
+            elif event["ph"] == "E":
+                span = stack.pop()
+                span.end_ns, span.cut = int(event["ts"] * 1000), event.get("args", {}).get("cut", False)
+                assert span.duration_ns >= 0
+                if stack:
+                    stack[-1].children_ns += span.duration_ns
+        assert not any(stacks.values())
+
+    def named(self, name):
+        return [span for span in self.spans if span.name == name]
+
+    def only(self, name):
+        (span,) = self.named(name)
+        return span
+
+
+def exported(*inputs):
+    opscope.load(*inputs).export("exported.json")
+    return Chrome("exported.json")
+
+
+def kineto_spans(path):
+    """The operators and scopes in torch.profiler's trace, nested by their times."""
+    spans = []
+    for event in read_events(path):
+        if event["ph"] == "X" and event.get("cat") in ("cpu_op", "user_annotation"):
+            spans.append(begun(event))
+            spans[-1].end_ns = spans[-1].begin_ns + int(event["dur"] * 1000)
+    stacks = defaultdict(list)
+    for span in sorted(spans, key=lambda span: (span.begin_ns, -span.end_ns)):
+        stack = stacks[span.tid]
+        while stack and stack[-1].end_ns < span.end_ns:
+            stack.pop()
+        span.path = (*(stack[-1].path if stack else ()), span.name)
+        stack.append(span)
+    return spans
+
+
+def call_tree(spans):
+    """How often each path of nested names occurs on each thread."""
+    return Counter((span.tid, span.category, span.path) for span in spans)
