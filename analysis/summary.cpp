@@ -63,7 +63,8 @@ class Summarizer : public trace::Sink {
     if (!stack.empty()) stack.back().children_ns += duration_ns;
 
     SummaryRow& row = open.tally->row;
-    const bool recursive = std::any_of(stack.rbegin(), stack.rend(), [&](const Open& o) { return o.tally == open.tally; });
+    const bool recursive =
+        std::any_of(stack.rbegin(), stack.rend(), [&](const Open& o) { return o.tally == open.tally; });
     if (!recursive) row.total_ns += duration_ns;
     row.self_ns += duration_ns - open.children_ns;
     row.min_ns = row.count == 0 ? duration_ns : std::min(row.min_ns, duration_ns);

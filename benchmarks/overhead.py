@@ -12,8 +12,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import opscope
 import torch
+
+import opscope
 from harness import Child, heading, in_child, row, spread
 from workloads import Work
 

@@ -8,11 +8,12 @@ import platform
 import tempfile
 from pathlib import Path
 
+import torch
+
 import import_time
 import opscope
 import overhead
 import scale
-import torch
 import workloads
 from harness import in_child
 
@@ -27,7 +28,9 @@ def main() -> None:
     arguments = parser.parse_args()
 
     torch.set_num_threads(1)
-    print(f"torch {torch.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+    print(
+        f"torch {torch.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}"
+    )
     in_child(opscope.doctor)  # Builds the hook. This process never loads opscope's library.
     # Its first start imports much of torch, which would otherwise be done again in every child.
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):

@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import opscope
 import torch
+
+import opscope
 from harness import heading, in_child, memory_mib, row, spread
 from workloads import Work, small_operators
 

@@ -36,7 +36,8 @@ print("Ready to record.")
 }  // namespace
 
 int doctor_command() {
-  print_result(fmt::format("opscope   {}\nlibrary   {}\n", OPSCOPE_VERSION, exporters::printable(library_path().string())));
+  print_result(
+      fmt::format("opscope   {}\nlibrary   {}\n", OPSCOPE_VERSION, exporters::printable(library_path().string())));
   unsetenv("OPSCOPE_OUTPUT");  // The check must not replace a recording.
   const char* python = std::getenv("OPSCOPE_PYTHON");
   return run_child({python != nullptr && *python != '\0' ? python : "python3", "-c", kCheck}).status == 0 ? 0 : 1;

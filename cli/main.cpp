@@ -74,7 +74,8 @@ void add_run(CLI::App& app, Arguments& given) {
     const std::string flag = (name == "output" ? "-o," : "") + option.flag();
     const std::string help(option.help);
     if (option.value_name.empty()) {
-      command->add_flag_callback(flag, [&given, name] { given.run_flags[name] = "true"; }, help);
+      command->add_flag_callback(
+          flag, [&given, name] { given.run_flags[name] = "true"; }, help);
     } else {
       const auto keep = [&given, name](const std::string& value) { given.run_flags[name] = value; };
       command->add_option_function<std::string>(flag, keep, help)->type_name(std::string(option.value_name));
@@ -89,7 +90,8 @@ void add_run(CLI::App& app, Arguments& given) {
 
 void add_doctor(CLI::App& app, Arguments& given) {
   CLI::App* command = app.add_subcommand("doctor", "Check the set-up, and build the operator hook");
-  CLI::Option* library = command->add_flag("--library", given.library, "Only print the library, for LD_PRELOAD or dlopen");
+  CLI::Option* library =
+      command->add_flag("--library", given.library, "Only print the library, for LD_PRELOAD or dlopen");
   command->add_flag("--prefix", given.prefix, "Only print the folder for CMAKE_PREFIX_PATH")->excludes(library);
   command->callback([&] {
     if (given.library || given.prefix) {
@@ -119,7 +121,8 @@ std::string explain(const CLI::App& app, const CLI::ParseError& problem, const s
   if (app.get_subcommands().empty()) {
     for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
     return fmt::format("{}; choose from {}, or see opscope --help",
-                       words.empty() ? "no command" : fmt::format("unknown command '{}'", words[0]), fmt::join(names, ", "));
+                       words.empty() ? "no command" : fmt::format("unknown command '{}'", words[0]),
+                       fmt::join(names, ", "));
   }
   const CLI::App* command = app.get_subcommands().front();
   for (const CLI::Option* option : command->get_options()) {
@@ -153,6 +156,7 @@ int main(int count, char** words) {
     return opscope::cli::run_program({words + 1, words + count});
   } catch (const std::exception& failure) {
     opscope::warn(opscope::exporters::printable(failure.what()));
-    return dynamic_cast<const opscope::BadUsage*>(&failure) != nullptr ? opscope::cli::kBadUsage : opscope::cli::kFailed;
+    return dynamic_cast<const opscope::BadUsage*>(&failure) != nullptr ? opscope::cli::kBadUsage
+                                                                       : opscope::cli::kFailed;
   }
 }

@@ -92,8 +92,9 @@ std::string as_typed(const fs::path& path) {
 
 void report(const Inputs& recordings) {
   if (recordings.empty()) {
-    warn("nothing was recorded. The command must load LibTorch; a Python must also have opscope installed, and "
-         "TORCH_DEVICE_BACKEND_AUTOLOAD must not be 0. `opscope doctor` checks the set-up");
+    warn(
+        "nothing was recorded. The command must load LibTorch; a Python must also have opscope installed, and "
+        "TORCH_DEVICE_BACKEND_AUTOLOAD must not be 0. `opscope doctor` checks the set-up");
     return;
   }
   analysis::SummaryQuery query;

@@ -6,9 +6,10 @@ The model is built from its config, with random weights, so nothing is downloade
 import sys
 from pathlib import Path
 
-import opscope
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel
+
+import opscope
 
 
 def main(folder: Path) -> None:

@@ -89,7 +89,8 @@ class ChromeWriter : public trace::Sink {
 
  private:
   static std::string begin_piece(const trace::Name& name) {
-    return ",\n{" + JsonObject().add("ph", "B").add("cat", name_of(name.category)).add("name", name.text).members() + ",";
+    return ",\n{" + JsonObject().add("ph", "B").add("cat", name_of(name.category)).add("name", name.text).members() +
+           ",";
   }
 
   std::string metadata_event(std::string_view kind, uint32_t tid, std::string_view name) const {

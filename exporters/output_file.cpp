@@ -96,7 +96,8 @@ void OutputFile::deflate(std::string_view bytes, int flush) {
 
 void OutputFile::commit() {
   if (gzip_) deflate({}, Z_FINISH);
-  if (nameless_ && linkat(AT_FDCWD, proc_path_of(file_).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+  if (nameless_ &&
+      linkat(AT_FDCWD, proc_path_of(file_).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
     fail();
   }
   if (!file_.close() || (!target_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0)) fail();

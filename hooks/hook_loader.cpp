@@ -23,7 +23,8 @@ const TorchHook* open_hook(const std::filesystem::path& path) {
 }
 
 LoadedHook find_hook() {
-  if (const TorchHook* hook = opscope_torch_hook != nullptr ? opscope_torch_hook(kAbiVersion, &operator_host()) : nullptr) {
+  if (const TorchHook* hook =
+          opscope_torch_hook != nullptr ? opscope_torch_hook(kAbiVersion, &operator_host()) : nullptr) {
     return {*hook, "linked into the program"};
   }
   const auto torch = find_loaded_libtorch();
@@ -39,9 +40,10 @@ LoadedHook find_hook() {
     if (const TorchHook* hook = open_hook(path)) return {*hook, path};
   }
   const char* reason = dlerror();
-  throw Failure("cannot load the operator hook: {}; set CXX to a compiler that suits this torch, and OPSCOPE_CACHE to "
-                "a folder that allows executables",
-                reason != nullptr ? reason : path.c_str());
+  throw Failure(
+      "cannot load the operator hook: {}; set CXX to a compiler that suits this torch, and OPSCOPE_CACHE to "
+      "a folder that allows executables",
+      reason != nullptr ? reason : path.c_str());
 }
 
 }  // namespace

@@ -25,7 +25,9 @@ opscope_status guarded(Call call) noexcept {
   }
 }
 
-inline std::string text_or(const char* text, const std::string& otherwise) { return text != nullptr ? text : otherwise; }
+inline std::string text_or(const char* text, const std::string& otherwise) {
+  return text != nullptr ? text : otherwise;
+}
 
 inline std::vector<std::string> list_of(const char* const* texts) {
   std::vector<std::string> list;

@@ -60,7 +60,8 @@ opscope_status opscope_start(const char* output, const char* const* options) {
     parsed.output = plugin::text_or(output, "");
     for (const std::string& setting : plugin::list_of(options)) {
       const size_t equals = setting.find('=');
-      if (equals == std::string::npos) throw opscope::BadUsage("the option '{0}' has no value; write {0}=VALUE", setting);
+      if (equals == std::string::npos)
+        throw opscope::BadUsage("the option '{0}' has no value; write {0}=VALUE", setting);
       plugin::set_option(parsed, setting.substr(0, equals), setting.substr(equals + 1));
     }
     plugin::latest().run = plugin::start(parsed);

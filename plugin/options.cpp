@@ -86,7 +86,8 @@ Options options_from_environment() {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
     if (!name.starts_with(kPrefix) || text.size() <= name.size() + 1) continue;  // An empty variable is as if unset.
-    const auto* option = std::find_if(kOptions.begin(), kOptions.end(), [&](const auto& o) { return o.variable() == name; });
+    const auto* option =
+        std::find_if(kOptions.begin(), kOptions.end(), [&](const auto& o) { return o.variable() == name; });
     if (option != kOptions.end()) {
       set(options, *option, name, text.substr(name.size() + 1));
     } else if (std::find(kOtherVariables.begin(), kOtherVariables.end(), name) == kOtherVariables.end()) {

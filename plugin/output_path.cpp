@@ -61,7 +61,8 @@ Wanted expand(std::string output) {
 // run.opscope, then run.LABEL.opscope, run.LABEL-2.opscope and so on.
 fs::path nearby(const fs::path& path, const std::string& label, int attempt) {
   const std::string number = attempt > 1 || label.empty() ? fmt::format("-{}", attempt + (label.empty() ? 1 : 0)) : "";
-  return path.parent_path() / (path.stem().string() + (label.empty() ? "" : ".") + label + number + path.extension().string());
+  return path.parent_path() /
+         (path.stem().string() + (label.empty() ? "" : ".") + label + number + path.extension().string());
 }
 
 void check_replaceable(const File& file, const fs::path& path) {
@@ -140,7 +141,8 @@ ClaimedOutput claim_output(const std::string& output) {
     file = claim_new(path);
   }
   if (wanted.exact && path != wanted.path && *run_list_path() == '\0') {
-    warn(fmt::format("{}: belongs to another process; recording to {}", wanted.path.string(), path.filename().string()));
+    warn(
+        fmt::format("{}: belongs to another process; recording to {}", wanted.path.string(), path.filename().string()));
   }
   const std::string real = fs::canonical(path);
   remove_orphan_side_file(real);

@@ -92,7 +92,8 @@ Run start(const Options& options) {
   const Lock lock;
   Profiler& live = profiler();
   if (live.recorder) {
-    throw Failure("a profiler is already running in this process, recording to {}; stop it first", live.recorder->path());
+    throw Failure("a profiler is already running in this process, recording to {}; stop it first",
+                  live.recorder->path());
   }
   const recording::RecorderSettings settings{.buffer_size = std::max(options.buffer, recording::kMinBufferSize),
                                              .max_size = options.max_size,

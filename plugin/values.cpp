@@ -56,9 +56,20 @@ bool parse_switch(std::string_view text) {
 }
 
 uint64_t parse_size(std::string_view text, uint64_t smallest, uint64_t largest) {
-  const auto bytes = parse_quantity(text, {{"", 1}, {"b", 1}, {"k", 1e3}, {"kb", 1e3}, {"m", 1e6}, {"mb", 1e6},
-                                           {"g", 1e9}, {"gb", 1e9}, {"t", 1e12}, {"tb", 1e12}, {"kib", 0x1p10},
-                                           {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}});
+  const auto bytes = parse_quantity(text, {{"", 1},
+                                           {"b", 1},
+                                           {"k", 1e3},
+                                           {"kb", 1e3},
+                                           {"m", 1e6},
+                                           {"mb", 1e6},
+                                           {"g", 1e9},
+                                           {"gb", 1e9},
+                                           {"t", 1e12},
+                                           {"tb", 1e12},
+                                           {"kib", 0x1p10},
+                                           {"mib", 0x1p20},
+                                           {"gib", 0x1p30},
+                                           {"tib", 0x1p40}});
   if (!bytes) throw BadUsage("give a size such as 64MB, in B, KB, MB, GB, TB, KiB, MiB, GiB or TiB");
   if (*bytes < static_cast<double>(smallest)) throw BadUsage("give at least {}KB", smallest / 1000);
   if (*bytes > static_cast<double>(largest)) throw BadUsage("give at most {}GiB", largest >> 30);

@@ -40,8 +40,8 @@ ChunkEncoder::ChunkEncoder()
 
 std::string_view ChunkEncoder::encode(std::span<const Word> records) {
   split_planes(reinterpret_cast<const uint8_t*>(records.data()), records.size(), planes_.data());
-  const size_t size = ZSTD_compress2(context_.get(), compressed_.data(), compressed_.size(), planes_.data(),
-                                        records.size_bytes());
+  const size_t size =
+      ZSTD_compress2(context_.get(), compressed_.data(), compressed_.size(), planes_.data(), records.size_bytes());
   if (ZSTD_isError(size) != 0) throw Failure("cannot compress a chunk: {}", ZSTD_getErrorName(size));
   return {compressed_.data(), size};
 }

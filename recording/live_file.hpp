@@ -32,9 +32,7 @@ class LiveFile {
 
   LiveHeader& header() const { return *reinterpret_cast<LiveHeader*>(memory_); }
   char* names() const { return memory_ + kLiveHeaderSize; }
-  std::span<Chunk> chunks() const {
-    return {reinterpret_cast<Chunk*>(names() + kLiveNamesSize), header().chunk_count};
-  }
+  std::span<Chunk> chunks() const { return {reinterpret_cast<Chunk*>(names() + kLiveNamesSize), header().chunk_count}; }
 
   // Adds to one of header().losses. Nothing depends on the counters, so the order is relaxed.
   void count_loss(uint64_t Losses::*cause, uint64_t spans) const noexcept {

@@ -218,8 +218,8 @@ const Chunk* Reader::read_chunk(const ChunkPlace& place) {
   if (!block || !read_payload(file_, *block, scratch_->payload)) return nullptr;
   Chunk& chunk = scratch_->chunk;
   chunk.header = read_struct<ChunkHeader>(block->summary);
-  const bool intact =
-      is_plausible(chunk.header) && scratch_->decoder.decode(scratch_->payload, {chunk.records.data(), chunk.header.words});
+  const bool intact = is_plausible(chunk.header) &&
+                      scratch_->decoder.decode(scratch_->payload, {chunk.records.data(), chunk.header.words});
   return intact ? &chunk : nullptr;
 }
 

@@ -1,7 +1,8 @@
 import os
 
-import opscope
 import pytest
+
+import opscope
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -37,8 +37,7 @@ Dropped count_dropped(const Replay& replay, uint64_t spans_in_intact_chunks) {
 
 class RecordingSource : public Source {
  public:
-  explicit RecordingSource(const std::string& path)
-      : path_(path), reader_(path), timebase_(reader_.contents().clock) {
+  explicit RecordingSource(const std::string& path) : path_(path), reader_(path), timebase_(reader_.contents().clock) {
     if (!timebase_) {
       throw Failure("{}: cut short or damaged so that its clock is unknown; copy the file again", path);
     }

@@ -28,8 +28,9 @@ Timebase::Timebase(std::vector<ClockSnapshot> snapshots) {
 }
 
 void Timebase::seek(recording::Ticks ticks) {
-  const auto next = std::upper_bound(snapshots_.begin(), snapshots_.end(), ticks,
-                                     [](recording::Ticks value, const auto& snapshot) { return value < snapshot.ticks; });
+  const auto next =
+      std::upper_bound(snapshots_.begin(), snapshots_.end(), ticks,
+                       [](recording::Ticks value, const auto& snapshot) { return value < snapshot.ticks; });
   const ClockSnapshot& from = next[-1];
   const bool beyond = next == snapshots_.end();
   const ClockSnapshot& rate_from = beyond ? snapshots_.front() : from;

@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 /* Declares a pointer to the function `name` of `library`, with the type that the header gives it. */
-#define FIND(library, name) \
+#define FIND(library, name)  \
   __typeof__(name)* name##_; \
-  *(void**)& name##_ = dlsym(library, #name)
+  *(void**)&name##_ = dlsym(library, #name)
 
 /* From LibTorch's own C interface, which stands in here for the host's model. */
 int aoti_torch_empty_strided(int64_t, const int64_t*, const int64_t*, int32_t, int32_t, int32_t, void**);

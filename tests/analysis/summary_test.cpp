@@ -18,7 +18,9 @@ TEST_F(Summary, CountsARecursiveOperatorsTimeOnce) {
     const Operator inner("recursive");
   }
   const Seen seen = stop();
-  const auto duration = [&](size_t at) { return static_cast<uint64_t>(seen.spans[at].end_ns - seen.spans[at].begin_ns); };
+  const auto duration = [&](size_t at) {
+    return static_cast<uint64_t>(seen.spans[at].end_ns - seen.spans[at].begin_ns);
+  };
   trace::Trace trace({path_});
   analysis::SummaryQuery query;
   query.sort = "count";

@@ -8,9 +8,10 @@ import subprocess
 from collections import defaultdict
 from pathlib import Path
 
-import opscope
 import pytest
 import torch
+
+import opscope
 from support import models
 from support.commands import OPSCOPE, ROOT, cli, counts, info, python, rows
 from support.traces import exported

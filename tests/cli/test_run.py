@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.commands import OPSCOPE, ROOT, cli, counts, python_command
 
 
@@ -24,7 +25,9 @@ def test_it_ends_with_the_top_operators_and_a_command_that_works():
 def test_arguments_input_output_and_status_pass_through(separator):
     arguments = ["[a,b]", "--", "-o", "", "a b", "--help"]
     script = 'cat; printf "<%s>" "$@"; exit 7'
-    done = cli("run", "--paused", "--buffer", "1MB", *separator, "sh", "-c", script, "sh", *arguments, input="in", status=7)
+    done = cli(
+        "run", "--paused", "--buffer", "1MB", *separator, "sh", "-c", script, "sh", *arguments, input="in", status=7
+    )
     assert done.stdout == "in" + "".join(f"<{argument}>" for argument in arguments)
     assert "nothing was recorded" in done.stderr and os.listdir() == []
 

@@ -9,9 +9,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import opscope
 import pytest
 import torch
+
+import opscope
 from support import models, perfetto
 from support.commands import cli, info, run
 from support.traces import CHECKER, Chrome, exported
@@ -43,14 +44,16 @@ def test_the_strict_checker_finds_no_fault(recording):
 def test_perfetto_sees_every_span_with_its_time(recording, output):
     cli("export", recording, "-o", output)
     spans = Chrome(output).spans
-    totals, cut, threads = perfetto.query(
+    totals, cut, threads, names = perfetto.query(
         output,
         "select count(*), sum(dur), max(depth) from slice",
         "select name from slice where extract_arg(arg_set_id, 'args.cut')",
         f"select name from thread where tid = {os.getpid()}",
+        "select hex(name) from slice where category = 'user_annotation' order by ts limit 4",
     )
     assert totals == [[len(spans), sum(s.duration_ns for s in spans), max(len(s.path) for s in spans) - 1]]
     assert (cut, threads) == ([["cut"]], [["MainThread"]])
+    assert [bytes.fromhex(name).decode() for (name,) in names] == AWKWARD[:4]
     assert perfetto.import_errors(output) == {}
 
 

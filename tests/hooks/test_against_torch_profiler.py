@@ -1,9 +1,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import opscope
 import pytest
 import torch
+
+import opscope
 from support import models
 from support.traces import call_tree, exported, kineto_spans
 
@@ -12,7 +13,9 @@ WORKLOADS = [models.gpt2_decoding, models.resnet_training]
 
 def torch_profiler_tree(work):
     config = torch._C._profiler._ExperimentalConfig(profile_all_threads=True)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], experimental_config=config) as profile:
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], experimental_config=config
+    ) as profile:
         work()
     profile.export_chrome_trace("kineto.json")
     return call_tree(kineto_spans("kineto.json"))

@@ -3,8 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import opscope
 import pytest
+
+import opscope
 from support.commands import TORCH, cli, counts, environment, python, python_command, run
 
 JOB = "import torch; print(int(torch.ones(3).sum()))"

@@ -2,26 +2,26 @@ import _thread
 import ctypes
 import threading
 
-import opscope
 import pytest
 import torch
 import torch.distributed as dist
+
+import opscope
 from support.commands import python
 from support.traces import exported
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_torchscript_and_the_inter_op_pool_are_seen():
-    unit = torch.jit.CompilationUnit("""
-def branch(x):
-    return torch.neg(x.mm(x))
+    def branch(x):
+        return torch.neg(x.mm(x))
 
-def forked(x):
-    future = torch.jit.fork(branch, x)
-    return torch.relu(torch.jit.wait(future))
-""")
+    @torch.jit.script
+    def forked(x):
+        return torch.relu(torch.jit.wait(torch.jit.fork(branch, x)))
+
     with opscope.profile("run.opscope"):
-        unit.forked(torch.ones(200, 200))
+        forked(torch.ones(200, 200))
     trace = exported("run.opscope")
     assert trace.only("aten::neg").tid != threading.get_native_id()
     assert trace.only("aten::relu").begin_ns > trace.only("aten::neg").end_ns

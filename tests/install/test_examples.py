@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+
 from support.commands import ROOT, TORCH, cli, counts, info, run
 from support.traces import Chrome
 
@@ -32,7 +33,9 @@ def test_the_demo_profiles_gpt2():
 
 
 def test_a_cmake_program_records_with_no_compiler_at_run_time(programs):
-    assert "aten::linear" in run(programs / "profile_mlp", env=NO_COMPILER).stdout + cli("summary", "mlp.opscope").stdout
+    assert (
+        "aten::linear" in run(programs / "profile_mlp", env=NO_COMPILER).stdout + cli("summary", "mlp.opscope").stdout
+    )
     assert [span.path for span in Chrome("mlp.json").named("aten::linear")] == [("forward", "aten::linear")] * 200
 
 

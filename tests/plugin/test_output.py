@@ -4,9 +4,10 @@ import signal
 import socket
 from pathlib import Path
 
-import opscope
 import pytest
 import torch
+
+import opscope
 from support.commands import counts, info, python
 
 

@@ -1,9 +1,10 @@
 import asyncio
 import inspect
 
-import opscope
 import pytest
 import torch
+
+import opscope
 from support.commands import counts, python
 from support.traces import exported
 

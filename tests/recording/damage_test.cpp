@@ -41,7 +41,8 @@ class Damage : public RecordingTest {
   std::vector<recording::Block> chunk_blocks() const {
     std::vector<recording::Block> blocks;
     const File file(path_, O_RDONLY);
-    for (uint64_t at = sizeof(recording::FileHeader); const auto block = recording::read_block(file, at, file.size());) {
+    for (uint64_t at = sizeof(recording::FileHeader);
+         const auto block = recording::read_block(file, at, file.size());) {
       if (block->header.kind == recording::BlockKind::kChunk) blocks.push_back(*block);
       at = block->end();
     }
@@ -52,7 +53,8 @@ class Damage : public RecordingTest {
 };
 
 TEST_F(Damage, AFileThatIsNoRecordingIsRefusedByName) {
-  EXPECT_EQ(failure_for("{\"traceEvents\": []}"), path_ + ": is not an opscope recording; give a file that opscope recorded");
+  EXPECT_EQ(failure_for("{\"traceEvents\": []}"),
+            path_ + ": is not an opscope recording; give a file that opscope recorded");
   EXPECT_NE(failure_for("").find(path_ + ": is empty"), std::string::npos);
 }
 

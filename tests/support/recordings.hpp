@@ -36,7 +36,9 @@ inline void run_operators(const char* name, int count) {
   for (int call = 0; call < count; ++call) const Operator op(name);
 }
 
-inline recording::Key begin_scope(std::string_view name) { return hooks::begin_keyed(recording::Category::kScope, name); }
+inline recording::Key begin_scope(std::string_view name) {
+  return hooks::begin_keyed(recording::Category::kScope, name);
+}
 
 struct SeenSpan {
   std::string name;
@@ -65,7 +67,8 @@ struct Seen : trace::Sink {
   void gap(const trace::Track& /*track*/, const trace::Gap& /*gap*/) override { ++gaps; }
 
   size_t count(const std::string& name) const {
-    return static_cast<size_t>(std::count_if(spans.begin(), spans.end(), [&](const auto& s) { return s.name == name; }));
+    return static_cast<size_t>(
+        std::count_if(spans.begin(), spans.end(), [&](const auto& s) { return s.name == name; }));
   }
 
   const SeenSpan& only(const std::string& name) const {

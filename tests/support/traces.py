@@ -9,7 +9,6 @@ from decimal import Decimal
 from pathlib import Path
 
 import opscope
-
 from support.commands import ROOT, run
 
 CHECKER = ROOT.parent / "shared" / "tools" / "check-trace"

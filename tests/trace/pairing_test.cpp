@@ -89,7 +89,8 @@ TEST_F(Pairing, ScopesEndedInAnyOrderOnAnyThreadKeepTheirOwnEnds) {
       open.emplace_back(begin_scope(name), name);
       continue;
     }
-    const auto ending = random() % 2 == 0 ? open.end() - 1 : open.begin() + static_cast<ptrdiff_t>(random() % open.size());
+    const auto ending =
+        random() % 2 == 0 ? open.end() - 1 : open.begin() + static_cast<ptrdiff_t>(random() % open.size());
     const auto where = random() % 20;
     if (where == 0) {
       std::jthread(hooks::end_keyed, ending->first).join();

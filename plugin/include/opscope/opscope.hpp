@@ -6,11 +6,11 @@
 #include <opscope/opscope.h>
 
 #include <cstdint>
-#include <type_traits>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -71,7 +71,8 @@ Result result_of(Call call) {
   opscope_result* from = nullptr;
   check(call(&from));
   const std::unique_ptr<opscope_result, void (*)(opscope_result*)> owner(from, opscope_free);
-  Result result{from->text, from->json, from->warnings, from->spans, from->threads, from->dropped, from->complete != 0, {}};
+  Result result{from->text,    from->json,    from->warnings,      from->spans,
+                from->threads, from->dropped, from->complete != 0, {}};
   for (size_t index = 0; index < from->row_count; ++index) {
     const opscope_row& row = *opscope_result_row(from, index);
     result.rows.push_back({std::string(row.name, row.name_size), row.category, row.count, row.cut, row.total_ns,
@@ -129,7 +130,8 @@ class Trace {
 
   Result summary(const SummaryOptions& options = {}) const {
     return detail::result_of([&](auto result) {
-      return opscope_summary(detail::c_list(inputs_).data(), options.by.c_str(), options.sort.c_str(), options.top, result);
+      return opscope_summary(detail::c_list(inputs_).data(), options.by.c_str(), options.sort.c_str(), options.top,
+                             result);
     });
   }
 
