@@ -1,4 +1,4 @@
-"""The entry point that `import torch` calls. It stands outside the package so that, unless asked, nothing else loads."""
+"""The entry point that `import torch` calls. It is outside the package so that, unless asked, nothing else loads."""
 
 import os
 import sys
