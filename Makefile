@@ -46,7 +46,8 @@ lint: test-env
 	env ruff format --check .
 	env mypy
 	env cmake --preset lint -B $(BUILD)/lint -DOPSCOPE_TEST_PYTHON=$(PY) --log-level=WARNING
-	printf '%s\n' $(filter %.c %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p $(BUILD)/lint
+	sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' $(BUILD)/lint/compile_commands.json \
+	  | xargs -d '\n' -P $(JOBS) -n 1 clang-tidy --quiet --config-file=.clang-tidy -p $(BUILD)/lint
 
 format: test-env
 	env clang-format -i $(CPP_FILES)

@@ -6,22 +6,28 @@
 namespace opscope::analysis {
 
 void Distribution::add(uint64_t value) {
-  if (++size_ <= kExactCount) {
+  if (octaves_.empty() && size_ < kExactCount) {
+    ++size_;
     values_.push_back(value);
-    return;
+  } else {
+    add_many(value, 1);
   }
-  if (!values_.empty()) {
-    for (const uint64_t earlier : values_) count(earlier);
-    std::vector<uint64_t>().swap(values_);
-  }
-  count(value);
 }
 
-void Distribution::count(uint64_t value) {
+void Distribution::add_many(uint64_t value, uint64_t times) {
+  if (!values_.empty()) {
+    for (const uint64_t earlier : values_) count(earlier, 1);
+    std::vector<uint64_t>().swap(values_);
+  }
+  size_ += times;
+  count(value, times);
+}
+
+void Distribution::count(uint64_t value, uint64_t times) {
   const auto octave = static_cast<size_t>(std::bit_width(value >> kStepBits));
   if (octave >= octaves_.size()) octaves_.resize(octave + 1);
   if (!octaves_[octave]) octaves_[octave] = std::make_unique<Octave>();
-  ++(*octaves_[octave])[(value >> (octave > 0 ? octave - 1 : 0)) % (1 << kStepBits)];
+  (*octaves_[octave])[(value >> (octave > 0 ? octave - 1 : 0)) % (1 << kStepBits)] += times;
 }
 
 uint64_t Distribution::percentile(unsigned percent) {

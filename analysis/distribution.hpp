@@ -14,6 +14,8 @@ class Distribution {
   static constexpr size_t kExactCount = 4096;
 
   void add(uint64_t value);
+  // For values that are approximate already.
+  void add_many(uint64_t value, uint64_t times);
   // By nearest rank: the smallest value that `percent` of all values do not exceed. There must be a value.
   uint64_t percentile(unsigned percent);
 
@@ -22,7 +24,7 @@ class Distribution {
   // Octave 0 holds the values below 256. Each later one covers twice the range of the one before, in 256 steps.
   using Octave = std::array<uint64_t, 1 << kStepBits>;
 
-  void count(uint64_t value);
+  void count(uint64_t value, uint64_t times);
 
   uint64_t size_ = 0;
   std::vector<uint64_t> values_;

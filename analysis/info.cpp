@@ -17,6 +17,8 @@ trace::Report combine(const std::vector<trace::Report>& reports) {
     all.cut += one.cut;
     all.threads += one.threads;
     for (const auto& cause : trace::kDropCauses) all.dropped.*cause.count += one.dropped.*cause.count;
+    all.overwritten += one.overwritten;
+    if (!all.steps) all.steps = one.steps;
     all.damaged_bytes += one.damaged_bytes;
     all.damaged_chunks += one.damaged_chunks;
     all.complete = all.complete && one.complete;

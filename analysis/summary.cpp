@@ -75,6 +75,19 @@ class Summarizer : public trace::Sink {
     open.tally->durations.add(duration_ns);
   }
 
+  void totals(const trace::Totals& totals) override {
+    Tally& tally = tally_for(totals.name);
+    SummaryRow& row = tally.row;
+    row.min_ns = row.count == 0 ? totals.min_ns : std::min(row.min_ns, totals.min_ns);
+    row.max_ns = std::max({row.max_ns, totals.max_ns, row.min_ns});
+    row.count += totals.count;
+    row.cut += totals.cut;
+    row.total_ns += totals.total_ns;
+    row.self_ns += totals.self_ns;
+    tally.sum_ns += totals.sum_ns;
+    for (const auto& [duration_ns, count] : totals.durations) tally.durations.add_many(duration_ns, count);
+  }
+
   // In order of name.
   std::vector<SummaryRow> take_rows() {
     std::vector<SummaryRow> rows;
@@ -84,7 +97,7 @@ class Summarizer : public trace::Sink {
       Tally& tally = node.mapped();
       SummaryRow& row = rows.emplace_back(std::move(tally.row));
       std::tie(row.name, row.category) = std::move(node.key());
-      row.mean_ns = (tally.sum_ns + row.count / 2) / row.count;
+      row.mean_ns = (tally.sum_ns + row.count / 2) / std::max<uint64_t>(row.count, 1);
       row.p50_ns = std::clamp(tally.durations.percentile(50), row.min_ns, row.max_ns);
       row.p99_ns = std::clamp(tally.durations.percentile(99), row.min_ns, row.max_ns);
     }

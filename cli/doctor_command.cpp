@@ -38,7 +38,7 @@ print("Ready to record.")
 int doctor_command() {
   print_result(
       fmt::format("opscope   {}\nlibrary   {}\n", OPSCOPE_VERSION, exporters::printable(library_path().string())));
-  unsetenv("OPSCOPE_OUTPUT");  // The check must not replace a recording.
+  for (const char* variable : {"OPSCOPE_OUTPUT", "OPSCOPE_PARENT"}) unsetenv(variable);  // The check records nothing.
   const char* python = std::getenv("OPSCOPE_PYTHON");
   return run_child({python != nullptr && *python != '\0' ? python : "python3", "-c", kCheck}).status == 0 ? 0 : 1;
 }

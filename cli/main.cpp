@@ -4,13 +4,17 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
+#include "cli/ctl_command.hpp"
 #include "cli/doctor_command.hpp"
 #include "cli/installation.hpp"
 #include "cli/read_commands.hpp"
 #include "cli/run_command.hpp"
+#include "cli/top_command.hpp"
 #include "exporters/export.hpp"
 #include "exporters/text.hpp"
 #include "plugin/options.hpp"
+#include "plugin/selection.hpp"
+#include "plugin/values.hpp"
 
 namespace opscope::cli {
 namespace {
@@ -28,13 +32,27 @@ struct Arguments {
   bool prefix = false;
   std::map<std::string, std::string> run_flags;
   std::vector<std::string> command;
+  int pid = 0;
+  std::string action;
+  std::string interval = "1s";
+  int count = 0;
   int status = 0;
 };
 
 CLI::App* add_reader(CLI::App& app, Arguments& given, const std::string& name, const std::string& help) {
   CLI::App* command = app.add_subcommand(name, help);
-  command->add_option("IN", given.inputs, "Recordings, or folders of them")->type_name("")->required();
+  command->add_option("IN", given.inputs.paths, "Recordings, or folders of them")->type_name("")->required();
   return command;
+}
+
+void add_part(CLI::App& command, Arguments& given) {
+  const auto add = [&](const std::string& name, const char* value_name, const char* help) {
+    const auto keep = [&given, name](const std::string& value) { plugin::set_part(given.inputs.part, name, value); };
+    command.add_option_function<std::string>("--" + name, keep, help)->type_name(value_name);
+  };
+  add("from", "T", "Only from this time after the start, as in 1.5s. --from=-10s counts from the end");
+  add("to", "T", "Only up to this time");
+  add("steps", "A-B", "Only these steps");
 }
 
 void add_export(CLI::App& app, Arguments& given) {
@@ -46,6 +64,7 @@ void add_export(CLI::App& app, Arguments& given) {
       ->add_option("--format", given.format,
                    fmt::format("{}. By default, OUT's ending chooses", fmt::join(exporters::format_names(), ", ")))
       ->type_name("F");
+  add_part(*command, given);
   command->callback([&] { export_command(given.inputs, given.output, given.format); });
 }
 
@@ -58,6 +77,7 @@ void add_summary(CLI::App& app, Arguments& given) {
       ->type_name("N")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
   command->add_flag("--json", given.json, "Print JSON");
+  add_part(*command, given);
   command->callback([&] { summary_command(given.inputs, given.query, given.json); });
 }
 
@@ -86,6 +106,36 @@ void add_run(CLI::App& app, Arguments& given) {
     if (given.command.empty()) throw BadUsage("no command to run; try: opscope run -- python train.py");
     given.status = run_command(given.run_flags, given.command);
   });
+}
+
+void add_pid(CLI::App& command, Arguments& given) {
+  command.add_option("PID", given.pid, "A profiled process, or one that started it, such as `opscope run`")
+      ->type_name("")
+      ->required()
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+}
+
+void add_ctl(CLI::App& app, Arguments& given) {
+  CLI::App* command = app.add_subcommand("ctl", "Switch a running job's profiler, or take a snapshot");
+  add_pid(*command, given);
+  command->add_option("ACTION", given.action)
+      ->type_name("")
+      ->required()
+      ->check(CLI::IsMember({"status", "enable", "disable", "snapshot"}));
+  command->add_option("PATH", given.output, "Where a snapshot goes. By default, beside the recording")->type_name("");
+  command->add_flag("--json", given.json, "Print JSON");
+  command->callback([&] { given.status = ctl_command(given.pid, given.action, given.output, given.json); });
+}
+
+void add_top(CLI::App& app, Arguments& given) {
+  CLI::App* command = app.add_subcommand("top", "Watch where a running job's time goes");
+  add_pid(*command, given);
+  command->add_option("--interval", given.interval, "The time that each view covers. The default is 1s")
+      ->type_name("T");
+  command->add_option("--count", given.count, "Stop after N views. Off a terminal, the default is 1")
+      ->type_name("N")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  command->callback([&] { top_command(given.pid, plugin::parse_wait_ns(given.interval), given.count); });
 }
 
 void add_doctor(CLI::App& app, Arguments& given) {
@@ -136,7 +186,7 @@ int run_program(std::vector<std::string> words) {
   app.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
   app.require_subcommand(1);
   Arguments given;
-  for (const auto add : {add_run, add_summary, add_export, add_info, add_doctor}) add(app, given);
+  for (const auto add : {add_run, add_summary, add_export, add_info, add_ctl, add_top, add_doctor}) add(app, given);
   if (!words.empty() && words[0] == "run") given.command = split_off_command(*app.get_subcommand("run"), words);
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));

@@ -27,7 +27,7 @@ void print_result(std::string_view text) {
 
 void export_command(const Inputs& inputs, const std::string& output, const std::string& format) {
   const exporters::Format& chosen = exporters::choose_format(output, format);
-  trace::Trace trace(inputs);
+  trace::Trace trace(inputs.paths, inputs.part);
   const auto reports = exporters::export_trace(trace, output, chosen, ProgressBar("exporting").callback());
   warn_of_losses(trace, reports);
   if (isatty(STDERR_FILENO) != 0 && output != "-") {
@@ -38,7 +38,7 @@ void export_command(const Inputs& inputs, const std::string& output, const std::
 
 analysis::Summary read_summary(const Inputs& inputs, const analysis::SummaryQuery& query) {
   query.check();
-  trace::Trace trace(inputs);
+  trace::Trace trace(inputs.paths, inputs.part);
   auto summary = analysis::summarize(trace, query, ProgressBar("reading").callback());
   warn_of_losses(trace, summary.reports);
   return summary;
@@ -50,7 +50,7 @@ void summary_command(const Inputs& inputs, const analysis::SummaryQuery& query, 
 }
 
 void info_command(const Inputs& inputs, bool json) {
-  trace::Trace trace(inputs);
+  trace::Trace trace(inputs.paths, inputs.part);
   const auto reports = analysis::inspect(trace, ProgressBar("reading").callback());
   warn_of_losses(trace, {});  // The result itself describes the files that were read.
   print_result(json ? exporters::info_json(reports) : exporters::info_text(reports));

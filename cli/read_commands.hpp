@@ -8,7 +8,10 @@
 
 namespace opscope::cli {
 
-using Inputs = std::vector<std::string>;
+struct Inputs {
+  std::vector<std::string> paths;
+  trace::Selection part;
+};
 
 void export_command(const Inputs& inputs, const std::string& output, const std::string& format);
 void summary_command(const Inputs& inputs, const analysis::SummaryQuery& query, bool json);

@@ -16,11 +16,14 @@
 #include "exporters/text.hpp"
 #include "plugin/options.hpp"
 #include "plugin/output_path.hpp"
+#include "recording/absorb.hpp"
 
 namespace opscope::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+using Paths = std::vector<std::string>;
 
 constexpr size_t kTopRows = 10;
 
@@ -40,8 +43,8 @@ class RunList {
   RunList& operator=(const RunList&) = delete;
   ~RunList() { unlink(path_.c_str()); }
 
-  Inputs recordings() const {
-    Inputs paths = plugin::read_run_list(path_);
+  Paths recordings() const {
+    Paths paths = plugin::read_run_list(path_);
     std::erase_if(paths, [](const std::string& path) { return access(path.c_str(), F_OK) != 0; });
     return paths;
   }
@@ -65,7 +68,7 @@ void pass_options(const std::map<std::string, std::string>& flags) {
   }
   options = plugin::options_from_environment();
   // Absolute, because the command may change its folder before it loads torch.
-  const std::string output = fs::absolute(options.output.empty() ? plugin::kDefaultOutput : options.output);
+  const std::string output = plugin::absolute_output(options.output);
   plugin::check_output(output);
   setenv("OPSCOPE_OUTPUT", output.c_str(), 1);
 }
@@ -90,7 +93,7 @@ std::string as_typed(const fs::path& path) {
   return exporters::shell_word(nearby ? relative : path.string());
 }
 
-void report(const Inputs& recordings) {
+void report(const Paths& recordings) {
   if (recordings.empty()) {
     warn(
         "nothing was recorded. The command must load LibTorch; a Python must also have opscope installed, and "
@@ -99,14 +102,18 @@ void report(const Inputs& recordings) {
   }
   analysis::SummaryQuery query;
   query.top = kTopRows;
-  const analysis::Summary summary = read_summary(recordings, query);
+  const analysis::Summary summary = read_summary({recordings, {}}, query);
   std::string inputs;
   for (const std::string& path : recordings) inputs += " " + as_typed(path);
+  const auto& metadata = summary.reports.front().metadata;
+  const auto mode = metadata.find("mode");
+  const std::string to_export =
+      mode != metadata.end() && mode->second == "stats"
+          ? ""
+          : fmt::format("  opscope export{} -o trace.json    # then open it at https://ui.perfetto.dev\n", inputs);
   // On stderr, so that stdout carries the command's output alone.
-  const std::string text = fmt::format(
-      "\n{0}{1}\nNext:\n  opscope export{2} -o trace.json    # then open it at https://ui.perfetto.dev\n"
-      "  opscope summary{2}\n",
-      exporters::summary_text(summary), exporters::in_flight_text(summary.reports), inputs);
+  const std::string text = fmt::format("\n{}{}\nNext:\n{}  opscope summary{}\n", exporters::summary_text(summary),
+                                       exporters::in_flight_text(summary.reports), to_export, inputs);
   std::fputs(text.c_str(), stderr);
 }
 
@@ -116,7 +123,7 @@ int run_command(const std::map<std::string, std::string>& flags, const std::vect
   pass_options(flags);
   preload_library();
   Ending ending;
-  Inputs recordings;
+  Paths recordings;
   {
     const RunList list;
     ending = run_child(command);
@@ -125,6 +132,7 @@ int run_command(const std::map<std::string, std::string>& flags, const std::vect
   // Whatever goes wrong from here on, the exit status is the command's.
   std::signal(SIGPIPE, SIG_IGN);
   try {
+    for (const std::string& path : recordings) recording::absorb_side_file(path);
     if (ending.started) report(recordings);
   } catch (const std::exception& failure) {
     warn(exporters::printable(failure.what()));

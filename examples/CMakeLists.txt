@@ -1,3 +1,4 @@
-# Only so that clang-tidy and editors know the examples' flags. The tests build them against an installed opscope.
+# Only so that clang-tidy knows the examples' flags. The tests build them against an installed opscope.
 add_library(examples OBJECT EXCLUDE_FROM_ALL c/load_plugin.c cpp/plain_server.cpp cpp/profile_mlp.cpp)
 target_link_libraries(examples PRIVATE opscope_flags opscope_shared opscope_libtorch)
+set_target_properties(examples PROPERTIES UNITY_BUILD OFF)

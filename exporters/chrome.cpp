@@ -77,6 +77,18 @@ class ChromeWriter : public trace::Sink {
     put("}");
   }
 
+  // A counter, because a viewer would count an instant event among the spans.
+  void step(uint64_t number, int64_t begin_ns) override {
+    const auto event = JsonObject()
+                           .add("ph", "C")
+                           .add("name", "step")
+                           .add("pid", pid_)
+                           .add("args", JsonObject().add("number", number));
+    put(",\n{" + event.members() + ",\"ts\":");
+    put_time(begin_ns);
+    put("}");
+  }
+
   void finish(const trace::Report& report) {
     const auto facts = JsonObject()
                            .add("spans", report.spans)
@@ -112,9 +124,13 @@ class ChromeWriter : public trace::Sink {
     used_ += text.size();
   }
 
-  // Microseconds with three decimals, from integers, so that no nanosecond is rounded.
   void put_place(const trace::Track& track, int64_t ns) {
     put(places_[track.index]);
+    put_time(ns);
+  }
+
+  // Microseconds with three decimals, from integers, so that no nanosecond is rounded.
+  void put_time(int64_t ns) {
     constexpr size_t kLongestTime = 24;
     if (buffer_.size() - used_ < kLongestTime) flush();
     char* const start = buffer_.data() + used_;
@@ -143,6 +159,7 @@ class ChromeWriter : public trace::Sink {
 }  // namespace
 
 std::vector<trace::Report> write_chrome(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+  trace.require_timeline();
   ChromeWriter writer(out, trace.start_wall_ns());
   auto reports = trace.read(writer, progress);
   writer.finish(analysis::combine(reports));

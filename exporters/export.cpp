@@ -1,12 +1,15 @@
 #include "exporters/export.hpp"
 
+#include <fcntl.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "exporters/chrome.hpp"
 #include "recording/failure.hpp"
+#include "recording/file_state.hpp"
 
 namespace opscope::exporters {
 namespace {
@@ -51,6 +54,10 @@ const Format& choose_format(const std::string& path, std::string_view name) {
 
 std::vector<trace::Report> export_trace(trace::Trace& trace, const std::string& path, const Format& format,
                                         const trace::Progress& progress) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored) && recording::is_recording(File(path, O_RDONLY | O_NONBLOCK))) {
+    throw Failure("{}: is a recording, which an export will not replace; choose another output", path);
+  }
   OutputFile out(path, lower_case(path).ends_with(kGzipEnding));
   auto reports = format.write(trace, out, progress);
   out.commit();

@@ -33,7 +33,10 @@ std::string describe_damage(const Report& report) {
 
 std::string describe_incomplete(const Report& report) {
   if (report.being_written) return "it is still being written";
+  if (report.has_side_file && !report.has_last_records)
+    return "its .live file is cut short; the end of the run is missing";
   if (report.has_side_file) return "the job ended without stopping it; its last records are in the .live file";
+  if (report.has_last_records) return "the job ended without stopping it; it holds the records up to that moment";
   return "it is cut short, or the job died and its .live file is gone; the end of the run is missing";
 }
 
@@ -44,7 +47,7 @@ JsonObject report_json(const Report& report) {
                             .add("thread", span.tid)
                             .add("name", span.name)
                             .add("thread_name", span.thread_name)
-                            .add("begin_ns", span.begin_ns));
+                            .add("open_ns", span.open_ns));
   }
   JsonObject causes;
   for (const auto& cause : trace::kDropCauses) causes.add(cause.key, report.dropped.*cause.count);
@@ -59,6 +62,9 @@ JsonObject report_json(const Report& report) {
       .add("complete", report.complete)
       .add("cut", report.cut)
       .add("dropped_by_cause", causes)
+      .add("overwritten", report.overwritten)
+      .add("steps",
+           report.steps ? JsonObject().add("first", report.steps->first).add("last", report.steps->last) : JsonObject())
       .add("damaged_chunks", report.damaged_chunks)
       .add("damaged_bytes", report.damaged_bytes)
       .add("duration_ns", report.duration_ns)
@@ -70,10 +76,11 @@ JsonObject report_json(const Report& report) {
 }  // namespace
 
 std::string in_flight_text(const std::vector<Report>& reports) {
-  Table table({Align::kLeft, Align::kLeft, Align::kLeft});
+  Table table({Align::kLeft, Align::kLeft, Align::kRight, Align::kLeft});
   for (const Report& report : reports) {
     for (const trace::InFlight& span : report.in_flight) {
-      table.add_row({"", fmt::format("thread {} ({})", span.tid, span.thread_name), span.name});
+      table.add_row(
+          {"", fmt::format("thread {} ({})", span.tid, span.thread_name), format_duration(span.open_ns), span.name});
     }
   }
   const std::string rows = table.text();
@@ -91,6 +98,8 @@ std::string info_text(const std::vector<Report>& reports) {
     table.add_row({"spans", format_count(report.spans) + (report.cut > 0 ? fmt::format(" ({} cut)", report.cut) : "")});
     table.add_row({"threads", format_count(report.threads)});
     table.add_row({"dropped", describe_dropped(report.dropped)});
+    if (report.overwritten > 0) table.add_row({"not kept", count_of(report.overwritten, "older span")});
+    if (report.steps) table.add_row({"steps", fmt::format("{} to {}", report.steps->first, report.steps->last)});
     if (is_damaged(report)) table.add_row({"damage", describe_damage(report)});
     table.add_row({"pid", std::to_string(report.pid)});
     for (const auto& [key, value] : report.metadata) table.add_row({key, value});

@@ -9,7 +9,6 @@
 #include <random>
 
 #include "recording/failure.hpp"
-#include "recording/reader.hpp"
 
 namespace opscope::exporters {
 namespace {
@@ -47,9 +46,6 @@ OutputFile::OutputFile(std::string path, bool gzip) : path_(std::move(path)), gz
 }
 
 void OutputFile::open_beside_target() {
-  if (recording::is_recording(File(path_, O_RDONLY))) {
-    throw Failure("{}: is a recording, which an export will not replace; choose another output", path_);
-  }
   std::error_code error;
   const fs::path target = fs::weakly_canonical(fs::absolute(path_, error), error);
   if (error) {
@@ -71,7 +67,7 @@ OutputFile::~OutputFile() {
 void OutputFile::fail() const {
   const int error = errno;
   throw Failure("{}: cannot write it: {}; {}", path_, describe_errno(error),
-                error == ENOSPC || error == EDQUOT ? "free some space, or export to a .gz file"
+                error == ENOSPC || error == EDQUOT ? "free some space, or choose another disk"
                                                    : "choose a file in a folder that you can write to");
 }
 

@@ -16,6 +16,7 @@ std::string footer(const analysis::Summary& summary) {
   if (summary.reports.size() > 1) out += " in " + count_of(summary.reports.size(), "recording");
   if (summary.rows_left_out > 0) out += fmt::format("; {} not shown", count_of(summary.rows_left_out, "row"));
   if (all.cut > 0) out += fmt::format("; {} cut short, and counted up to the cut", format_count(all.cut));
+  if (all.overwritten > 0) out += fmt::format("; {} older ones not kept", format_count(all.overwritten));
   if (all.dropped.total() > 0) out += fmt::format("; {} dropped, and not counted", format_count(all.dropped.total()));
   if (all.damaged_bytes > 0 || all.damaged_chunks > 0) out += "; damaged";
   return out + (all.complete ? "\n" : "; incomplete\n");
@@ -59,7 +60,13 @@ std::string summary_json(const analysis::Summary& summary) {
                        .add("cut", row.cut));
   }
   const trace::Report all = analysis::combine(summary.reports);
-  return JsonObject().add("dropped", all.dropped.total()).add("complete", all.complete).add("rows", rows).text() + "\n";
+  return JsonObject()
+             .add("dropped", all.dropped.total())
+             .add("overwritten", all.overwritten)
+             .add("complete", all.complete)
+             .add("rows", rows)
+             .text() +
+         "\n";
 }
 
 }  // namespace opscope::exporters

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "recording/gate.hpp"
 
@@ -15,9 +16,30 @@ inline recording::Key begin_keyed(recording::Category category, std::string_view
   return key;
 }
 
+// One call that a thread has put off until a scope of its own ends.
+struct Deferred {
+  recording::Key key;
+  void (*call)() noexcept;
+};
+inline thread_local Deferred deferred{};
+
 inline void end_keyed(recording::Key key) noexcept {
   if (!recording::is_keyed(key)) return;
   recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t epoch) { writer.end_keyed(key, epoch); });
+  if (key == deferred.key) [[unlikely]] {
+    std::exchange(deferred, {}).call();
+  }
+}
+
+// Makes the call when this thread's innermost span ends, if that is a scope which is being recorded, or else now.
+inline void after_innermost_scope(void (*call)() noexcept) noexcept {
+  recording::Key key = 0;
+  recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t /*epoch*/) { key = writer.innermost(); });
+  if (recording::is_keyed(key) && key != deferred.key) {
+    deferred = {key, call};
+  } else {
+    call();
+  }
 }
 
 }  // namespace opscope::hooks

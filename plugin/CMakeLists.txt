@@ -1,7 +1,9 @@
-# The part that `opscope run` shares: it can check options, and cannot record.
-opscope_library(options options.cpp output_path.cpp values.cpp USES opscope_recording)
+# The part that the command shares: it can check options and ask a profiler, and cannot record.
+opscope_library(options control.cpp options.cpp output_path.cpp selection.cpp values.cpp USES opscope_recording)
 
-add_library(opscope_shared SHARED c_reading.cpp c_recording.cpp doctor.cpp profiler.cpp)
+add_library(opscope_shared SHARED
+  c_reading.cpp c_recording.cpp control_server.cpp doctor.cpp heritage.cpp profiler.cpp session.cpp snapshots.cpp
+  steps.cpp watchdog.cpp)
 set_target_properties(opscope_shared PROPERTIES
   OUTPUT_NAME opscope LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(opscope_shared PUBLIC include)

@@ -35,4 +35,14 @@ inline std::vector<std::string> list_of(const char* const* texts) {
   return list;
 }
 
+// Calls set(name, value) for each "name=value".
+template <typename Set>
+void for_each_setting(const char* const* settings, Set set) {
+  for (const std::string& setting : list_of(settings)) {
+    const size_t equals = setting.find('=');
+    if (equals == std::string::npos) throw BadUsage("'{0}' has no value; write {0}=VALUE", setting);
+    set(setting.substr(0, equals), setting.substr(equals + 1));
+  }
+}
+
 }  // namespace opscope::plugin

@@ -8,6 +8,7 @@
 #include "exporters/summary_text.hpp"
 #include "plugin/c_boundary.hpp"
 #include "plugin/doctor.hpp"
+#include "plugin/selection.hpp"
 
 namespace opscope::plugin {
 namespace {
@@ -31,6 +32,12 @@ struct OwnedResult : opscope_result {
     complete = all.complete ? 1 : 0;
   }
 };
+
+trace::Selection selection_of(const char* const* part) {
+  trace::Selection selection;
+  for_each_setting(part, [&](const auto& name, const auto& value) { set_part(selection, name, value); });
+  return selection;
+}
 
 template <typename Fill>
 opscope_status produce(opscope_result** out, Fill fill) {
@@ -59,6 +66,7 @@ namespace exporters = opscope::exporters;
 using opscope::plugin::list_of;
 using opscope::plugin::OwnedResult;
 using opscope::plugin::produce;
+using opscope::plugin::selection_of;
 using opscope::plugin::text_or;
 using opscope::trace::Trace;
 
@@ -76,11 +84,11 @@ opscope_status opscope_info(const char* const* inputs, opscope_result** result) 
   });
 }
 
-opscope_status opscope_summary(const char* const* inputs, const char* by, const char* sort, size_t top,
-                               opscope_result** result) {
+opscope_status opscope_summary(const char* const* inputs, const char* const* part, const char* by, const char* sort,
+                               size_t top, opscope_result** result) {
   return produce(result, [&](OwnedResult& owned) {
     const analysis::SummaryQuery defaults;
-    Trace trace(list_of(inputs));
+    Trace trace(list_of(inputs), selection_of(part));
     auto summary = analysis::summarize(trace, {text_or(by, defaults.by), text_or(sort, defaults.sort), top});
     owned.describe(trace, summary.reports);
     owned.own_text = exporters::summary_text(summary);
@@ -89,12 +97,12 @@ opscope_status opscope_summary(const char* const* inputs, const char* by, const 
   });
 }
 
-opscope_status opscope_export(const char* const* inputs, const char* output, const char* format,
-                              opscope_result** result) {
+opscope_status opscope_export(const char* const* inputs, const char* const* part, const char* output,
+                              const char* format, opscope_result** result) {
   return produce(result, [&](OwnedResult& owned) {
     const std::string path = text_or(output, "");
     const exporters::Format& chosen = exporters::choose_format(path, text_or(format, ""));
-    Trace trace(list_of(inputs));
+    Trace trace(list_of(inputs), selection_of(part));
     owned.describe(trace, exporters::export_trace(trace, path, chosen));
   });
 }

@@ -14,6 +14,8 @@ namespace {
 struct Latest {
   std::string error;
   Run run;
+  std::string snapshot;
+  std::string child_variable;
 };
 
 Latest& latest() {
@@ -58,12 +60,8 @@ opscope_status opscope_start(const char* output, const char* const* options) {
   return guarded([&] {
     plugin::Options parsed;
     parsed.output = plugin::text_or(output, "");
-    for (const std::string& setting : plugin::list_of(options)) {
-      const size_t equals = setting.find('=');
-      if (equals == std::string::npos)
-        throw opscope::BadUsage("the option '{0}' has no value; write {0}=VALUE", setting);
-      plugin::set_option(parsed, setting.substr(0, equals), setting.substr(equals + 1));
-    }
+    plugin::for_each_setting(options,
+                             [&](const auto& name, const auto& value) { plugin::set_option(parsed, name, value); });
     plugin::latest().run = plugin::start(parsed);
   });
 }
@@ -80,7 +78,22 @@ opscope_status opscope_stop_run(uint64_t index) {
   return guarded([&] { plugin::latest().run = index != 0 ? plugin::stop(index) : plugin::Run{}; });
 }
 
-int opscope_is_enabled() { return gate::is_open() ? 1 : 0; }
+int opscope_is_enabled() {
+  bool enabled = false;
+  guarded([&] { enabled = plugin::is_enabled(); });
+  return enabled ? 1 : 0;
+}
+
+opscope_status opscope_step() {
+  return guarded([] { plugin::step(plugin::StepSource::kUser); });
+}
+
+opscope_status opscope_snapshot(const char* path, const char** written) {
+  return guarded([&] {
+    plugin::latest().snapshot = plugin::snapshot(plugin::text_or(path, ""));
+    if (written != nullptr) *written = plugin::latest().snapshot.c_str();
+  });
+}
 
 int opscope_is_running() {
   bool running = false;
@@ -111,3 +124,22 @@ opscope_status opscope_name_thread(uint32_t tid, const char* name) {
 }
 
 void opscope_start_from_environment() { plugin::start_from_environment(); }
+
+const char* opscope_child_variable() {
+  const char* value = "";
+  guarded([&] { value = (plugin::latest().child_variable = plugin::child_variable()).c_str(); });
+  return value;
+}
+
+void opscope_after_fork() { guarded(plugin::start_if_paused_child); }
+
+void opscope_optimizer_step() {
+  opscope::hooks::after_innermost_scope(
+      []() noexcept { guarded([] { plugin::step(plugin::StepSource::kOptimizer); }); });
+}
+
+void opscope_note_exception(const char* name) {
+  guarded([&] { plugin::note_exception(plugin::text_or(name, "exception")); });
+}
+
+void opscope_stop_at_exit() { plugin::stop_at_exit(); }

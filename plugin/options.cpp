@@ -19,14 +19,35 @@ constexpr uint64_t kSmallestSize = 64'000;
 constexpr uint64_t kLargestBuffer = uint64_t{64} << 30;
 
 // Variables that are no options.
-constexpr std::array<std::string_view, 5> kOtherVariables{"OPSCOPE_CACHE", "OPSCOPE_CLOCK", "OPSCOPE_PYTHON",
-                                                          "OPSCOPE_TORCH_INCLUDE", kRunListVariable};
+constexpr std::array<std::string_view, 7> kOtherVariables{"OPSCOPE_CACHE",  "OPSCOPE_CLOCK",         "OPSCOPE_LIVE_DIR",
+                                                          "OPSCOPE_PYTHON", "OPSCOPE_TORCH_INCLUDE", kRunListVariable,
+                                                          kParentVariable};
+
+void set_steps(Options& options, std::string_view value) {
+  const size_t slash = value.find('/');
+  const auto [first, last] = parse_range(value.substr(0, slash));
+  const uint64_t period = slash == std::string_view::npos ? 0 : parse_count(value.substr(slash + 1));
+  if (slash != std::string_view::npos && last >= period)
+    throw BadUsage("keep the steps below the period, as in 10-12/100");
+  options.steps = {first, last, period};
+}
+
+void set_slow_step(Options& options, std::string_view value) {
+  const auto factor = parse_factor(value);
+  try {
+    options.slow_step = factor ? SlowStep{0, *factor} : SlowStep{parse_wait_ns(value), 0};
+  } catch (const BadUsage& problem) {
+    throw BadUsage("{}, or a multiple of the median such as 3x", problem.what());
+  }
+}
 
 constexpr std::array kOptions{
     Option{"output", "PATH", "The recording, or a folder for it. {pid}, {rank} and {host} expand",
            [](Options& options, std::string_view value) { options.output = value; }},
-    Option{"mode", "MODE", "trace: everything, to disk",
-           [](Options& /*options*/, std::string_view value) { parse_choice(value, {"trace"}); }},
+    Option{"mode", "MODE", "trace: everything, to disk (the default). flight: the latest part. stats: the table only",
+           [](Options& options, std::string_view value) {
+             options.mode = static_cast<recording::Mode>(parse_choice(value, {"trace", "flight", "stats"}));
+           }},
     Option{"buffer", "SIZE", "Size of the chunk pool. The default is 32MiB",
            [](Options& options, std::string_view value) {
              options.buffer = parse_size(value, kSmallestSize, kLargestBuffer);
@@ -39,6 +60,13 @@ constexpr std::array kOptions{
            }},
     Option{"paused", "", "Start disabled",
            [](Options& options, std::string_view value) { options.paused = parse_switch(value); }},
+    Option{"steps", "A-B", "Record only these steps, as in 10-12, or 10-12/100 for those in every hundred", set_steps},
+    Option{"slow_step", "LIMIT", "Snapshot when a step exceeds a time (500ms) or a multiple of the median (3x)",
+           set_slow_step},
+    Option{"hang", "TIME", "Snapshot when no operator has begun or ended for this long",
+           [](Options& options, std::string_view value) { options.hang_ns = parse_wait_ns(value); }},
+    Option{"max_snapshots", "N", "Cap on automatic snapshots of each kind. The default is 10",
+           [](Options& options, std::string_view value) { options.max_snapshots = parse_count(value); }},
 };
 
 template <typename Spell>
@@ -52,6 +80,7 @@ std::string list_options(Spell spell) {
 void set(Options& options, const Option& option, std::string_view spelling, std::string_view value) {
   try {
     option.set(options, value);
+    options.given[std::string(option.name)] = value;
   } catch (const BadUsage& problem) {
     throw BadUsage("{} cannot be '{}'; {}", spelling, value, problem.what());
   }

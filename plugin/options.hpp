@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,11 +13,32 @@
 
 namespace opscope::plugin {
 
+struct StepWindow {
+  uint64_t first;
+  uint64_t last;
+  uint64_t period;  // 0 for once.
+};
+
+// At most one is set.
+struct SlowStep {
+  int64_t ns = 0;
+  double times_median = 0;
+
+  bool is_set() const { return ns != 0 || times_median != 0; }
+};
+
 struct Options {
   std::string output;
+  recording::Mode mode = recording::Mode::kTrace;
   uint64_t buffer = recording::kDefaultBufferSize;
   uint64_t max_size = 0;
   bool paused = false;
+  std::optional<StepWindow> steps;
+  SlowStep slow_step;
+  int64_t hang_ns = 0;
+  uint64_t max_snapshots = 10;
+
+  std::map<std::string, std::string> given;  // The text that the rest was read from, to pass on to children.
 };
 
 struct Option {
@@ -38,5 +61,7 @@ Options options_from_environment();
 
 // Names a file to which each process under `opscope run` adds the path of its recording, ended by a zero byte.
 inline constexpr const char* kRunListVariable = "OPSCOPE_RUN_LIST";
+// Describes the recording of the process that spawned this one.
+inline constexpr const char* kParentVariable = "OPSCOPE_PARENT";
 
 }  // namespace opscope::plugin

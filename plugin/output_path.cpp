@@ -11,8 +11,10 @@
 #include <sstream>
 
 #include "plugin/options.hpp"
+#include "recording/absorb.hpp"
 #include "recording/failure.hpp"
-#include "recording/reader.hpp"
+#include "recording/file_state.hpp"
+#include "recording/live_file.hpp"
 
 namespace opscope::plugin {
 namespace {
@@ -41,7 +43,6 @@ struct Wanted {
 };
 
 Wanted expand(std::string output) {
-  if (output.empty()) output = kDefaultOutput;
   std::error_code error;
   const bool folder = output.ends_with('/') || fs::is_directory(output, error);
   if (folder) output = fs::path(output) / "{host}-{pid}.opscope";
@@ -83,16 +84,14 @@ bool was_made_by_this_run(const File& file) {
   return std::any_of(paths.begin(), paths.end(), [&](const std::string& path) { return file.is_at(path); });
 }
 
-void keep_crashed(const fs::path& path) {
-  std::error_code ignored;
-  fs::path kept;
-  int attempt = 1;
-  do {
-    kept = nearby(path, "crashed", attempt++);
-  } while (fs::exists(kept, ignored) || fs::exists(live_path_of(kept.string()), ignored));
-  fs::rename(live_path_of(path.string()), live_path_of(kept.string()));
+void keep_crashed(const File& file, const fs::path& path) {
+  recording::absorb_side_file(file, path);
+  const std::string kept = free_path_beside(path, "crashed");
+  std::error_code none_left;
+  fs::rename(live_path_of(path.string()), live_path_of(kept), none_left);
   fs::rename(path, kept);
-  warn(fmt::format("{}: was left by a job that died, and is kept as {}", path.string(), kept.filename().string()));
+  warn(fmt::format("{}: was left by a job that died, and is kept as {}", path.string(),
+                   fs::path(kept).filename().string()));
 }
 
 // False if the file is another's.
@@ -104,8 +103,8 @@ File claim_exact(const fs::path& path) {
     if (!file.is_at(path)) continue;  // Another process moved it aside before we had the lock.
     check_replaceable(file, path);
     if (was_made_by_this_run(file)) break;
-    if (const fs::path real = fs::canonical(path); file.size() > 0 && fs::exists(live_path_of(real.string()))) {
-      keep_crashed(real);
+    if (file.size() > 0 && !recording::read_stop(file)) {
+      keep_crashed(file, fs::canonical(path));
       continue;
     }
     if (ftruncate(file.descriptor(), 0) != 0) fail_to_write(path, errno);
@@ -125,16 +124,44 @@ void remove_orphan_side_file(const std::string& path) {
   recording::Magic magic{};
   if (File(live_path_of(path), O_RDONLY | O_NONBLOCK).read_at(0, &magic, sizeof magic) &&
       (magic == recording::kLiveMagic || magic == recording::Magic{})) {
-    unlink(live_path_of(path).c_str());
+    recording::remove_side_file(live_path_of(path));
   }
 }
 
 }  // namespace
 
-ClaimedOutput claim_output(const std::string& output) {
-  const Wanted wanted = expand(output);
+std::string absolute_output(const std::string& output) {
+  return fs::absolute(output.empty() ? "opscope-{pid}.opscope" : output);
+}
+
+std::string free_path_beside(const std::string& path, std::string_view label) {
+  const fs::path beside = path;
+  const auto is_taken = [](const std::string& name) { return access(name.c_str(), F_OK) == 0; };
+  for (int number = 1;; ++number) {
+    std::string name = beside.parent_path() /
+                       fmt::format("{}.{}-{}{}", beside.stem().string(), label, number, beside.extension().string());
+    if (!is_taken(name) && !is_taken(live_path_of(name))) return name;
+  }
+}
+
+std::string snapshot_path(const std::string& asked) {
+  const Wanted wanted = expand(asked);
+  const File existing(wanted.path, O_RDONLY | O_NONBLOCK);
+  if (!existing) return wanted.path;
+  if (!wanted.exact) return free_path_beside(wanted.path, "snapshot");
+  check_replaceable(existing, wanted.path);
+  if (existing.size() > 0 && !recording::read_stop(existing)) {
+    throw Failure("{}: is being written, or is all that a dead job left; choose another path", wanted.path.string());
+  }
+  return wanted.path;
+}
+
+ClaimedOutput claim_output(const std::string& output, bool may_replace) {
+  Wanted wanted = expand(output);
+  const bool is_parents = wanted.exact && !may_replace;
+  wanted.exact = wanted.exact && may_replace;
   fs::path path = wanted.path;
-  File file = wanted.exact ? claim_exact(path) : claim_new(path);
+  File file = is_parents ? File() : (wanted.exact ? claim_exact(path) : claim_new(path));
   for (int attempt = 1; !file; ++attempt) {
     if (attempt > kMaxAttempts) fail_to_write(wanted.path, EEXIST);
     path = nearby(wanted.path, wanted.has_pid ? "" : std::to_string(getpid()), attempt);

@@ -8,7 +8,8 @@
 
 namespace opscope::plugin {
 
-inline constexpr const char* kDefaultOutput = "opscope-{pid}.opscope";
+// The default if `output` is empty, and with its placeholders still in it.
+std::string absolute_output(const std::string& output);
 
 struct ClaimedOutput {
   File file;  // Empty, and locked for as long as it is open.
@@ -17,10 +18,15 @@ struct ClaimedOutput {
 
 // Replaces an older recording only if `output` is its exact path, no process is writing it, and this same `opscope
 // run` did not make it. One that a crash left is moved aside first. In the other cases it picks a name nearby.
-ClaimedOutput claim_output(const std::string& output);
+ClaimedOutput claim_output(const std::string& output, bool may_replace);
 
 // Throws if claim_output() would, and changes no file.
 void check_output(const std::string& output);
+
+// For run.opscope, the first of run.LABEL-1.opscope, run.LABEL-2.opscope and so on that does not exist.
+std::string free_path_beside(const std::string& path, std::string_view label);
+// Expands the path that a snapshot was asked for. Throws unless it is free, or holds a finished recording.
+std::string snapshot_path(const std::string& asked);
 
 // The recordings that the processes of an `opscope run` have put on its list.
 std::vector<std::string> read_run_list(const std::string& list_path);

@@ -1,20 +1,21 @@
 #include "plugin/profiler.hpp"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
 
+#include "exporters/summary_text.hpp"
 #include "hooks/hook_loader.hpp"
 #include "hooks/libtorch.hpp"
 #include "plugin/output_path.hpp"
+#include "plugin/session.hpp"
+#include "recording/background.hpp"
 #include "recording/failure.hpp"
 #include "recording/gate.hpp"
-#include "recording/recorder.hpp"
 
 namespace opscope::plugin {
 namespace {
@@ -22,50 +23,140 @@ namespace {
 namespace gate = recording::gate;
 
 struct Profiler {
-  std::mutex mutex;
-  std::unique_ptr<recording::Recorder> recorder;
-  const hooks::TorchHook* hook = nullptr;
+  // Held through a start or a stop, which can wait for the disk. Taken before `brief`.
+  std::mutex life_cycle;
+  // Guards the members below. Never held across I/O, so a step or a switch cannot be held up by one.
+  std::mutex brief;
+  std::unique_ptr<Session> session;
+  std::optional<Plan> pending;  // A child's run, which starts at its first use.
   uint64_t starts = 0;
 };
 
 Profiler& profiler();
 
-// Set while this thread holds the profiler's lock.
-thread_local bool is_switching = false;
+thread_local int locks_held = 0;
 
 class Lock {
  public:
-  Lock() : lock_(profiler().mutex) { is_switching = true; }
+  explicit Lock(std::mutex Profiler::*which) : mutex_(profiler().*which) {
+    ++locks_held;
+    mutex_.lock();
+  }
   Lock(const Lock&) = delete;
   Lock& operator=(const Lock&) = delete;
-  ~Lock() { is_switching = false; }
+  ~Lock() {
+    mutex_.unlock();
+    --locks_held;
+  }
 
  private:
-  std::lock_guard<std::mutex> lock_;
+  std::mutex& mutex_;
 };
 
-void stop_at_exit() {
-  // A signal handler that calls exit() may have interrupted opscope itself. The side file then tells the story.
-  if (is_switching || (gate::this_thread != nullptr && gate::this_thread->busy.load(std::memory_order_relaxed))) return;
-  const Lock lock;
-  // The callback stays. Removing it would make daemon threads read a list that LibTorch is about to destroy.
-  profiler().recorder.reset();
+void start_pending() noexcept;
+
+void set_pending(std::optional<Plan> plan) {
+  gate::on_first_use.store(plan ? start_pending : nullptr, std::memory_order_relaxed);
+  profiler().pending = std::move(plan);
+}
+
+// Calls use(Session&) under the lock, or throws if `purpose` is given and there is no session.
+template <typename Use>
+void with_session(const char* purpose, Use use) {
+  const Lock lock(&Profiler::brief);
+  if (profiler().session) {
+    use(*profiler().session);
+  } else if (purpose != nullptr) {
+    throw Failure("no profiler is running, so there is none to {}; start one first", purpose);
+  }
+}
+
+std::string take_snapshot(const std::string& path) {
+  std::shared_ptr<Snapshots> snapshots;
+  with_session("take a snapshot of", [&](Session& session) { snapshots = session.snapshots(); });
+  return snapshots->take(path);
+}
+
+// Runs on the control thread, which a stop waits for, so it must not take the life cycle's lock.
+std::string answer(const std::string& verb, const std::string& argument) {
+  if (verb == "snapshot") return take_snapshot(argument);
+  if (verb != "status" && verb != "enable" && verb != "disable")
+    throw Failure("unknown request; upgrade opscope in the job");
+  std::string status;
+  with_session("control", [&](Session& session) {
+    if (verb != "status") session.set_wanted(verb == "enable");
+    status = session.status();
+  });
+  return status;
+}
+
+// The callers of these two hold the life cycle's lock.
+Run start_session(const Plan& plan, const hooks::TorchHook& hook) {
+  // On a thread of its own, because the stop waits for the watchdog that calls this.
+  const auto follow = [index = plan.index] {
+    start_background_thread("opscope-stop", [index] { stop(index); }).detach();
+  };
+  auto session = std::make_unique<Session>(plan, hook, answer, follow);
+  const Lock lock(&Profiler::brief);
+  session->set_wanted(plan.wanted);
+  profiler().session = std::move(session);
+  return {plan.index, profiler().session->path()};
+}
+
+std::unique_ptr<Session> take_session(uint64_t index, bool exiting) {
+  const Lock lock(&Profiler::brief);
+  Profiler& live = profiler();
+  if (live.pending && (index == 0 || index == live.pending->index)) {
+    set_pending(std::nullopt);
+    if (!exiting) hooks::load_hook().hook.set_enabled(false);
+  }
+  if (!live.session || (index != 0 && index != live.session->plan().index)) return nullptr;
+  live.session->halt(exiting);
+  return std::move(live.session);
+}
+
+void start_pending() noexcept {
+  if (gate::on_first_use.load(std::memory_order_relaxed) == nullptr) return;
+  const Lock life_cycle(&Profiler::life_cycle);
+  try {
+    // Only holders of this lock change it.
+    const std::optional<Plan>& plan = profiler().pending;
+    if (plan && !(plan->follows_parent && plan->parent->has_parent_stopped()))
+      start_session(*plan, hooks::load_hook().hook);
+  } catch (const std::exception& failure) {
+    warn(failure.what());
+  }
+  const Lock lock(&Profiler::brief);
+  if (profiler().pending && !profiler().session) hooks::load_hook().hook.set_enabled(false);
+  set_pending(std::nullopt);
 }
 
 void before_fork() {
-  profiler().mutex.lock();
+  Profiler& live = profiler();
+  live.life_cycle.lock();
+  live.brief.lock();
+  if (live.session) {
+    // Made here, because the child has no side file to read it from.
+    live.pending = live.session->plan();
+    live.pending->parent = live.session->heritage();
+    live.pending->follows_parent = true;
+  }
   gate::before_fork();
 }
 
 void after_fork_in_parent() {
   gate::after_fork_in_parent();
-  profiler().mutex.unlock();
+  if (profiler().session) profiler().pending.reset();
+  profiler().brief.unlock();
+  profiler().life_cycle.unlock();
 }
 
 void after_fork_in_child() {
   gate::after_fork_in_child();
-  if (recording::Recorder* parents = profiler().recorder.release()) parents->close_in_child();
-  profiler().mutex.unlock();
+  if (Session* parents = profiler().session.release()) parents->close_in_child();
+  set_pending(std::move(profiler().pending));
+  profiler().brief.unlock();
+  profiler().life_cycle.unlock();
 }
 
 Profiler& profiler() {
@@ -78,82 +169,125 @@ Profiler& profiler() {
   return *profiler;
 }
 
-void enable_locked(Profiler& live) {
-  if (!live.hook->set_enabled(true)) {
-    throw Failure("LibTorch would not take the operator callback; free some memory and try again");
-  }
-  live.recorder->enable();
+Run start_plan(Plan plan) {
+  const hooks::TorchHook& hook = hooks::load_hook().hook;  // May compile, so it is done outside the locks.
+  const Lock life_cycle(&Profiler::life_cycle);
+  with_session(nullptr, [](Session& session) {
+    if (session.plan().follows_parent) return;
+    throw Failure("a profiler is already running in this process, recording to {}; stop it first", session.path());
+  });
+  take_session(0, false);
+  plan.index = ++profiler().starts;
+  if (!plan.follows_parent || !plan.wanted) return start_session(plan, hook);
+
+  const Lock lock(&Profiler::brief);
+  hook.set_enabled(plan.steps.is_in_window());
+  set_pending(plan);
+  return {};
+}
+
+std::optional<Plan> plan_from_environment() {
+  const auto parent = Heritage::from_environment();
+  const char* output = std::getenv("OPSCOPE_OUTPUT");
+  const bool asked = output != nullptr && *output != '\0';
+  if (!asked && !parent) return std::nullopt;
+  Plan plan(asked ? options_from_environment() : parent->options);
+  plan.follows_parent = !asked;
+  if (parent && (!asked || absolute_output(output) == parent->options.output)) plan.parent = parent;
+  return plan;
 }
 
 }  // namespace
 
-Run start(const Options& options) {
-  const hooks::TorchHook& hook = hooks::load_hook().hook;  // May compile, so it is done outside the lock.
-  const Lock lock;
-  Profiler& live = profiler();
-  if (live.recorder) {
-    throw Failure("a profiler is already running in this process, recording to {}; stop it first",
-                  live.recorder->path());
-  }
-  const recording::RecorderSettings settings{.buffer_size = std::max(options.buffer, recording::kMinBufferSize),
-                                             .max_size = options.max_size,
-                                             .metadata = {{"host", host_name()},
-                                                          {"opscope", OPSCOPE_VERSION},
-                                                          {"program", program_invocation_short_name},
-                                                          {"torch", hook.torch_version}}};
-  auto [file, path] = claim_output(options.output);
-  try {
-    live.hook = &hook;
-    live.recorder = std::make_unique<recording::Recorder>(std::move(file), path, settings);
-    if (!options.paused) enable_locked(live);
-  } catch (...) {
-    live.recorder.reset();
-    unlink(path.c_str());
-    throw;
-  }
-  return {++live.starts, path};
-}
+Run start(const Options& options) { return start_plan(Plan(options)); }
 
 void enable() {
-  const Lock lock;
-  if (!profiler().recorder) throw Failure("no profiler is running, so there is none to enable; start one first");
-  enable_locked(profiler());
+  start_pending();
+  with_session("enable", [](Session& session) { session.set_wanted(true); });
 }
 
 void disable() {
-  const Lock lock;
-  if (!profiler().recorder) return;
-  // The gate closes first, so that the recording never claims a time in which operators went unseen.
-  profiler().recorder->disable();
-  profiler().hook->set_enabled(false);
+  start_pending();
+  with_session(nullptr, [](Session& session) { session.set_wanted(false); });
 }
 
 bool is_running() {
-  const Lock lock;
-  return profiler().recorder != nullptr;
+  const Lock lock(&Profiler::brief);
+  return profiler().session || profiler().pending;
+}
+
+bool is_enabled() {
+  if (gate::on_first_use.load(std::memory_order_relaxed) == nullptr) return gate::is_open();
+  const Lock lock(&Profiler::brief);
+  const auto& plan = profiler().pending;
+  return plan ? plan->wanted && plan->steps.is_in_window() : gate::is_open();
+}
+
+void step(StepSource source) {
+  start_pending();
+  with_session(nullptr, [&](Session& session) { session.step(source); });
+}
+
+std::string snapshot(const std::string& path) {
+  start_pending();
+  return take_snapshot(path);
+}
+
+void note_exception(const std::string& name) {
+  std::shared_ptr<Snapshots> snapshots;
+  with_session(nullptr, [&](Session& session) {
+    if (session.plan().options.mode == recording::Mode::kFlight) snapshots = session.snapshots();
+  });
+  if (snapshots) snapshots->take_for(Trigger::kException, "uncaught " + name);
 }
 
 Run stop(uint64_t index) {
-  const Lock lock;
-  Profiler& live = profiler();
-  if (!live.recorder || (index != 0 && index != live.starts)) return {};
-  Run run{live.starts, live.recorder->path()};
-  live.recorder.reset();
-  live.hook->set_enabled(false);
-  return run;
+  const Lock life_cycle(&Profiler::life_cycle);
+  const auto session = take_session(index, false);
+  return session ? Run{session->plan().index, session->path()} : Run{};
 }
 
-void start_from_environment() noexcept {
-  static std::atomic<bool> tried{false};  // Only picks one caller, so relaxed order is enough.
-  const char* output = std::getenv("OPSCOPE_OUTPUT");
-  if (output == nullptr || *output == '\0') return;
-  try {
-    if (hooks::find_loaded_libtorch() && !tried.exchange(true, std::memory_order_relaxed)) {
-      start(options_from_environment());
-    }
-  } catch (const std::exception& failure) {
-    warn(std::string("not profiling: ") + failure.what());
+void stop_at_exit() noexcept try {
+  // A signal handler that calls exit() may have interrupted opscope itself. The side file then tells the story.
+  if (locks_held > 0 || (gate::this_thread != nullptr && gate::this_thread->busy.load(std::memory_order_relaxed)))
+    return;
+  const Lock life_cycle(&Profiler::life_cycle);
+  auto session = take_session(0, true);
+  // `opscope run` prints a table of its own, and a crowd of workers should not each print one.
+  if (!session || session->plan().options.mode != recording::Mode::kStats || session->plan().parent ||
+      std::getenv(kRunListVariable) != nullptr) {
+    return;
   }
+  const std::string path = session->path();
+  session.reset();
+  trace::Trace trace({path});
+  warn(fmt::format("{}\n{}", path, exporters::summary_text(analysis::summarize(trace, {}))));
+} catch (const std::exception& failure) {
+  warn(failure.what());
+}
+
+std::string child_variable() {
+  std::string value;
+  with_session(nullptr, [&](Session& session) { value = session.heritage().encode(); });
+  return value;
+}
+
+void start_if_paused_child() {
+  bool paused = false;
+  {
+    const Lock lock(&Profiler::brief);
+    paused = profiler().pending && !profiler().pending->wanted;
+  }
+  if (paused) start_pending();
+}
+
+void start_from_environment() noexcept try {
+  static std::atomic<bool> tried{false};  // Only picks one caller, so relaxed order is enough.
+  if (std::getenv("OPSCOPE_OUTPUT") == nullptr && std::getenv(kParentVariable) == nullptr) return;
+  if (!hooks::find_loaded_libtorch() || tried.exchange(true, std::memory_order_relaxed)) return;
+  if (const auto plan = plan_from_environment()) start_plan(*plan);
+} catch (const std::exception& failure) {
+  warn(std::string("not profiling: ") + failure.what());
 }
 
 }  // namespace opscope::plugin

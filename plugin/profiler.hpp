@@ -5,22 +5,35 @@
 #include <string>
 
 #include "plugin/options.hpp"
+#include "plugin/snapshots.hpp"
+#include "plugin/steps.hpp"
 
 namespace opscope::plugin {
 
 struct Run {
-  uint64_t index = 0;  // Counts this process's starts from 1.
+  uint64_t index = 0;  // Counts this process's starts from 1. A forked child's run has its parent's index.
   std::string path;
 };
 
 Run start(const Options& options);
 void enable();
 void disable();
+// In a child that will record when it first has something to, these tell what it would do.
 bool is_running();
+bool is_enabled();
+void step(StepSource source);
+std::string snapshot(const std::string& path);
+// In flight mode, takes a snapshot.
+void note_exception(const std::string& name);
 // Stops the run with this index, or with 0, whichever is live. Returns the run that it stopped, or one with index 0.
 Run stop(uint64_t index = 0);
+void stop_at_exit() noexcept;
 
-// Starts once per process, if OPSCOPE_OUTPUT is set and LibTorch is loaded. A failure is a warning: the job goes on.
+// The value of kParentVariable that makes spawned children record beside this run, or "".
+std::string child_variable();
+// A paused child sees no operator that could start its recording, yet `opscope ctl` must be able to reach it.
+void start_if_paused_child();
+// Starts once per process, if the variables ask for it and LibTorch is loaded. A failure is a warning: the job goes on.
 void start_from_environment() noexcept;
 
 }  // namespace opscope::plugin

@@ -76,4 +76,41 @@ uint64_t parse_size(std::string_view text, uint64_t smallest, uint64_t largest) 
   return static_cast<uint64_t>(*bytes);
 }
 
+int64_t parse_time_ns(std::string_view text) {
+  if (trimmed(text) == "0") return 0;
+  const auto ns = parse_quantity(
+      text, {{"ns", 1}, {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}});
+  if (!ns || std::abs(*ns) > 0x1p60) throw BadUsage("give a time such as 500ms, in ns, us, ms, s, min or h");
+  return std::llround(*ns);
+}
+
+int64_t parse_wait_ns(std::string_view text) {
+  const int64_t ns = parse_time_ns(text);
+  if (ns < 1'000'000) throw BadUsage("give at least 1ms");
+  return ns;
+}
+
+std::optional<double> parse_factor(std::string_view text) {
+  const auto factor = parse_quantity(text, {{"x", 1}});
+  if (factor && *factor <= 1) throw BadUsage("give more than 1x");
+  return factor;
+}
+
+uint64_t parse_count(std::string_view text) {
+  text = trimmed(text);
+  uint64_t count = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || rest != text.data() + text.size())
+    throw BadUsage("give whole numbers, as in 10 or 10-12");
+  return count;
+}
+
+std::pair<uint64_t, uint64_t> parse_range(std::string_view text) {
+  const size_t dash = text.find('-');
+  const uint64_t first = parse_count(text.substr(0, dash));
+  const uint64_t last = dash == std::string_view::npos ? first : parse_count(text.substr(dash + 1));
+  if (last < first) throw BadUsage("put the lower number first, as in 10-12");
+  return {first, last};
+}
+
 }  // namespace opscope::plugin

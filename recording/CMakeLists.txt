@@ -1,4 +1,5 @@
 opscope_library(recording
-  block.cpp chunk_codec.cpp chunk_pool.cpp chunk_writer.cpp clock.cpp drain.cpp failure.cpp file.cpp file_writer.cpp
-  gate.cpp live_file.cpp name_table.cpp reader.cpp recorder.cpp span_writer.cpp thread_names.cpp
+  absorb.cpp block.cpp chunk_codec.cpp chunk_pool.cpp chunk_writer.cpp clock.cpp drain.cpp failure.cpp file.cpp
+  file_state.cpp file_writer.cpp gate.cpp live_file.cpp name_table.cpp reader.cpp recorder.cpp side_file.cpp
+  span_writer.cpp stats_folder.cpp stats_table.cpp store.cpp thread_names.cpp
   USES opscope_dep_fmt opscope_dep_zstd opscope_dep_zlib Threads::Threads)

@@ -5,13 +5,14 @@
 #include <algorithm>
 
 namespace opscope::recording {
-namespace {
 
-uint32_t crc_of(std::string_view bytes, uint32_t so_far = 0) {
+uint32_t crc_of(std::string_view bytes, uint32_t so_far) {
   if (bytes.empty()) return so_far;  // zlib reads a null pointer as a request to start again.
   return static_cast<uint32_t>(
       crc32(so_far, reinterpret_cast<const Bytef*>(bytes.data()), static_cast<uInt>(bytes.size())));
 }
+
+namespace {
 
 uint32_t header_crc_of(const BlockHeader& header, std::string_view summary) {
   return crc_of(summary, crc_of(bytes_of(header).substr(offsetof(BlockHeader, kind))));

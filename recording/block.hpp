@@ -10,6 +10,8 @@
 
 namespace opscope::recording {
 
+uint32_t crc_of(std::string_view bytes, uint32_t so_far = 0);
+
 void append_block(std::string& out, BlockKind kind, std::string_view summary, std::string_view payload);
 
 // A block whose header and summary are intact, and whose payload lies inside the file.

@@ -5,6 +5,7 @@
 #include <array>
 #include <new>
 
+#include "recording/block.hpp"
 #include "recording/failure.hpp"
 
 namespace opscope::recording {
@@ -38,12 +39,13 @@ ChunkEncoder::ChunkEncoder()
   for (const auto& [setting, value] : kSettings) ZSTD_CCtx_setParameter(context_.get(), setting, value);
 }
 
-std::string_view ChunkEncoder::encode(std::span<const Word> records) {
+void ChunkEncoder::append_block(std::string& out, const Chunk& chunk) {
+  const std::span<const Word> records(chunk.records.data(), chunk.header.words);
   split_planes(reinterpret_cast<const uint8_t*>(records.data()), records.size(), planes_.data());
   const size_t size =
       ZSTD_compress2(context_.get(), compressed_.data(), compressed_.size(), planes_.data(), records.size_bytes());
   if (ZSTD_isError(size) != 0) throw Failure("cannot compress a chunk: {}", ZSTD_getErrorName(size));
-  return {compressed_.data(), size};
+  recording::append_block(out, BlockKind::kChunk, bytes_of(chunk.header), {compressed_.data(), size});
 }
 
 ChunkDecoder::ChunkDecoder() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx), planes_(kChunkSize) {

@@ -20,8 +20,7 @@ namespace opscope::recording {
 class ChunkEncoder {
  public:
   ChunkEncoder();
-  // The result lasts until the next call.
-  std::string_view encode(std::span<const Word> records);
+  void append_block(std::string& out, const Chunk& chunk);
 
  private:
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> context_;

@@ -1,49 +1,98 @@
 #include "recording/chunk_pool.hpp"
 
 #include <algorithm>
-
-#include "recording/live_file.hpp"
+#include <cstring>
 
 namespace opscope::recording {
+namespace {
 
-ChunkPool::ChunkPool(std::span<Chunk> chunks)
-    : size_(chunks.size()), batch_size_(std::clamp<size_t>(chunks.size() / 8, 1, 8)) {
-  free_.reserve(size_);
-  sealed_.reserve(size_);
-  for (size_t index = size_; index-- > 0;) free_.push_back(&chunks[index]);
+// The thread that holds the chunk may be changing `words` and `flags`. The rest is fixed once `writer` is set.
+ChunkHeader header_now(ChunkHeader& live) {
+  return {.writer = live.writer,
+          .words = read_published(live.words),
+          .sequence = live.sequence,
+          .first = live.first,
+          .last = live.last,
+          .spans_before = live.spans_before,
+          .dropped_before = live.dropped_before,
+          .spans = live.spans,
+          .depth = live.depth,
+          .flags = read_published(live.flags),
+          .tid = live.tid,
+          .thread_name = live.thread_name};
+}
+
+}  // namespace
+
+ChunkPool::ChunkPool(const LiveFile& live, bool ring)
+    : live_(live),
+      chunks_(live.chunks()),
+      ring_(ring),
+      batch_size_(std::clamp<size_t>(size() / 8, 1, 8)),
+      slots_(size()),
+      sealed_(size()) {
+  free_.reserve(size());
+  for (size_t index = size(); index-- > 0;) free_.push_back(&chunks_[index]);
+}
+
+Chunk* ChunkPool::pop_sealed() noexcept {
+  return sealed_out_ == sealed_in_ ? nullptr : sealed_[sealed_out_++ % size()];
 }
 
 Chunk* ChunkPool::take() noexcept {
   if (empty_.load(std::memory_order_relaxed)) return nullptr;
   const std::lock_guard lock(mutex_);
-  if (free_.empty()) return nullptr;
-  Chunk* chunk = free_.back();
-  free_.pop_back();
-  empty_.store(free_.empty(), std::memory_order_relaxed);
+  Chunk* chunk = nullptr;
+  if (!free_.empty()) {
+    chunk = free_.back();
+    free_.pop_back();
+  } else if (ring_ && (chunk = pop_sealed()) != nullptr) {
+    publish(chunk->header.writer, 0U);
+    live_.count_loss(&Losses::overwritten, chunk->header.spans);
+  } else {
+    empty_.store(true, std::memory_order_relaxed);
+    return nullptr;
+  }
+  slot_of(chunk) = {++tickets_, false};
   return chunk;
 }
 
-void ChunkPool::seal(Chunk* chunk) noexcept {
+void ChunkPool::seal(Chunk* chunk, const ChunkHeader& header) noexcept {
   std::unique_lock lock(mutex_);
-  sealed_.push_back(chunk);
+  chunk->header.last = header.last;
+  chunk->header.spans = header.spans;
+  chunk->header.thread_name = header.thread_name;
+  publish(chunk->header.flags, header.flags);
+  slot_of(chunk).sealed = true;
+  sealed_[sealed_in_++ % size()] = chunk;
+  if (ring_) {
+    empty_.store(false, std::memory_order_relaxed);
+    return;
+  }
   // Waking the drain is a system call, so it waits for a batch unless the pool is running out.
-  if (sealed_.size() < batch_size_ && free_.size() > batch_size_) return;
+  if (sealed_in_ - sealed_out_ < batch_size_ && free_.size() > batch_size_) return;
   woken_ = true;
   lock.unlock();
   wakeup_.notify_one();
 }
 
-void ChunkPool::collect(std::vector<Chunk*>& batch, std::chrono::nanoseconds timeout) {
-  batch.clear();
-  batch.reserve(size_);
+void ChunkPool::wait(std::chrono::nanoseconds timeout) {
   std::unique_lock lock(mutex_);
   wakeup_.wait_for(lock, timeout, [this] { return woken_; });
   woken_ = false;
-  batch.swap(sealed_);
+}
+
+Chunk* ChunkPool::collect() noexcept {
+  const std::lock_guard lock(mutex_);
+  return pop_sealed();
 }
 
 void ChunkPool::recycle(Chunk* chunk) noexcept {
-  publish(chunk->header.writer, 0U);
+  {
+    const std::lock_guard lock(mutex_);
+    slot_of(chunk) = {};
+  }
+  publish(chunk->header.writer, 0U);  // Outside the lock: a store to the side file can wait for the disk.
   const std::lock_guard lock(mutex_);
   free_.push_back(chunk);
   empty_.store(false, std::memory_order_relaxed);
@@ -55,6 +104,47 @@ void ChunkPool::wake() noexcept {
     woken_ = true;
   }
   wakeup_.notify_one();
+}
+
+std::vector<ChunkPool::Held> ChunkPool::list() {
+  std::vector<Held> held;
+  held.reserve(size());
+  {
+    const std::lock_guard lock(mutex_);
+    for (size_t index = 0; index < size(); ++index) {
+      if (slots_[index].ticket != 0 && read_published(chunks_[index].header.writer) != 0) {
+        held.push_back({index, slots_[index].ticket, header_now(chunks_[index].header)});
+      }
+    }
+  }
+  const auto order = [](const Held& chunk) { return std::pair((chunk.header.flags & kSealed) == 0, chunk.ticket); };
+  std::sort(held.begin(), held.end(), [&](const Held& a, const Held& b) { return order(a) > order(b); });
+  return held;
+}
+
+bool ChunkPool::copy(const Held& held, Chunk& out) {
+  out.header = held.header;
+  const std::lock_guard lock(mutex_);
+  if (slots_[held.index].ticket != held.ticket) return false;
+  std::memcpy(out.records.data(), chunks_[held.index].records.data(), held.header.words * sizeof(Word));
+  return true;
+}
+
+bool ChunkPool::is_running_out() {
+  const std::lock_guard lock(mutex_);
+  return free_.size() <= size() / 4;
+}
+
+uint64_t ChunkPool::activity() noexcept {
+  const std::lock_guard lock(mutex_);
+  uint64_t activity = (tickets_ << 32) + live_.losses().pool_empty;
+  for (size_t index = 0; index < size(); ++index) {
+    ChunkHeader& header = chunks_[index].header;
+    if (slots_[index].ticket != 0 && !slots_[index].sealed && read_published(header.writer) != 0) {
+      activity += read_published(header.words);
+    }
+  }
+  return activity;
 }
 
 }  // namespace opscope::recording

@@ -10,34 +10,67 @@
 #include <vector>
 
 #include "recording/format.hpp"
+#include "recording/live_file.hpp"
 
 namespace opscope::recording {
 
 class ChunkPool {
  public:
-  explicit ChunkPool(std::span<Chunk> chunks);
+  // A ring keeps its sealed chunks, and reuses the oldest. A chunk that a thread still holds is never taken from it.
+  ChunkPool(const LiveFile& live, bool ring);
 
   // Never waits for the drain: null when every chunk is in use.
   Chunk* take() noexcept;
-  void seal(Chunk* chunk) noexcept;
+  // `header` is the chunk's, with the fields that sealing sets.
+  void seal(Chunk* chunk, const ChunkHeader& header) noexcept;
 
-  // Waits for a batch of sealed chunks, the timeout or wake(), then replaces `batch` with all of them, oldest first.
-  void collect(std::vector<Chunk*>& batch, std::chrono::nanoseconds timeout);
+  // Waits for a batch of sealed chunks, the timeout or wake().
+  void wait(std::chrono::nanoseconds timeout);
+  // The oldest sealed chunk, or null.
+  Chunk* collect() noexcept;
   void recycle(Chunk* chunk) noexcept;
   void wake() noexcept;
 
-  size_t size() const { return size_; }
+  // A chunk as it was at one moment.
+  struct Held {
+    size_t index;
+    uint64_t ticket;
+    ChunkHeader header;
+  };
+  // Every chunk in use: first those that threads are writing, then the sealed ones, newest first.
+  std::vector<Held> list();
+  // Returns false if the chunk has been reused since it was listed.
+  bool copy(const Held& held, Chunk& out);
+  // Changes whenever any thread appends a record.
+  uint64_t activity() noexcept;
+
+  bool is_running_out();
+  size_t size() const { return chunks_.size(); }
 
  private:
-  const size_t size_;
+  struct Slot {
+    uint64_t ticket = 0;  // Counts the takes. 0 while free.
+    bool sealed = false;
+  };
+
+  Slot& slot_of(const Chunk* chunk) { return slots_[static_cast<size_t>(chunk - chunks_.data())]; }
+  Chunk* pop_sealed() noexcept;
+
+  const LiveFile& live_;
+  const std::span<Chunk> chunks_;
+  const bool ring_;
   const size_t batch_size_;
   // Only spares a thread that is dropping records the lock, so relaxed order is enough.
   std::atomic<bool> empty_{false};
 
   std::mutex mutex_;
   std::condition_variable wakeup_;
-  std::vector<Chunk*> free_;  // A stack, so that a drain that keeps up touches only a few chunks.
-  std::vector<Chunk*> sealed_;
+  std::vector<Slot> slots_;
+  std::vector<Chunk*> free_;    // A stack, so that a drain that keeps up touches only a few chunks.
+  std::vector<Chunk*> sealed_;  // A circular queue.
+  uint64_t sealed_in_ = 0;
+  uint64_t sealed_out_ = 0;
+  uint64_t tickets_ = 0;
   bool woken_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "recording/chunk_writer.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "recording/thread_names.hpp"
 
@@ -57,23 +58,26 @@ void ChunkWriter::count_dropped_span() noexcept {
 
 void ChunkWriter::change_chunk(Ticks now, std::span<const OpenSpan> open) noexcept {
   Chunk* const full = std::exchange(chunk_, destination_->pool.take());
-  const Ticks full_until = std::exchange(last_, now);
+  last_ = now;
   used_ = 0;
   capacity_ = chunk_ != nullptr ? kChunkWords : 0;
   if (chunk_ != nullptr) {
     if (number_ == 0) number_ = destination_->writers.fetch_add(1, std::memory_order_relaxed) + 1;
-    chunk_->header = {.writer = 0,
-                      .words = 0,
-                      .sequence = sequence_++,
-                      .first = now,
-                      .last = 0,
-                      .spans_before = spans_,
-                      .dropped_before = dropped_,
-                      .spans = 0,
-                      .depth = static_cast<uint32_t>(open.size()),
-                      .flags = in_gap_ ? kAfterGap : 0U,
-                      .tid = tid_,
-                      .thread_name = ThreadNames::instance().name_of(tid_)};
+    const ChunkHeader header{.writer = 0,
+                             .words = 0,
+                             .sequence = sequence_++,
+                             .first = now,
+                             .last = 0,
+                             .spans_before = spans_,
+                             .dropped_before = dropped_,
+                             .spans = 0,
+                             .depth = static_cast<uint32_t>(open.size()),
+                             .flags = in_gap_ ? kAfterGap : 0U,
+                             .tid = tid_,
+                             .thread_name = ThreadNames::instance().name_of(tid_)};
+    // All but `writer`, which a snapshot may be reading, and which is set last.
+    constexpr size_t kRest = offsetof(ChunkHeader, words);
+    std::memcpy(reinterpret_cast<char*>(chunk_) + kRest, bytes_of(header).data() + kRest, sizeof header - kRest);
     if (!open.empty()) {
       const auto restated = open.first(std::min<size_t>(open.size(), kMaxRestatedSpans));
       put_bytes(RecordKind::kOpenSpans, {reinterpret_cast<const char*>(restated.data()), restated.size_bytes()});
@@ -82,23 +86,23 @@ void ChunkWriter::change_chunk(Ticks now, std::span<const OpenSpan> open) noexce
   }
   in_gap_ = chunk_ == nullptr;
   // Sealed last, so that whenever the process dies, an unsealed chunk names the spans in flight.
-  if (full != nullptr) seal(full, full_until, 0);
+  if (full != nullptr) seal(full, 0);
 }
 
-void ChunkWriter::seal(Chunk* chunk, Ticks last, uint32_t flags) const noexcept {
-  ChunkHeader& header = chunk->header;
-  header.last = last;
+void ChunkWriter::seal(Chunk* chunk, uint32_t flags) const noexcept {
+  ChunkHeader header = chunk->header;
+  header.last = last_;
   header.spans = static_cast<uint32_t>(spans_ - header.spans_before);
-  publish(header.flags, header.flags | flags | kSealed);
-  destination_->pool.seal(chunk);
+  header.flags |= flags | kSealed;
+  if ((flags & kFinal) != 0) {
+    const ThreadName name = ThreadNames::instance().name_of(tid_);
+    if (name[0] != '\0') header.thread_name = name;
+  }
+  destination_->pool.seal(chunk, header);
 }
 
 void ChunkWriter::switch_to(Destination* destination) noexcept {
-  if (chunk_ != nullptr) {
-    const ThreadName name = ThreadNames::instance().name_of(tid_);
-    if (name[0] != '\0') chunk_->header.thread_name = name;
-    seal(chunk_, last_, kFinal);
-  }
+  if (chunk_ != nullptr) seal(chunk_, kFinal);
   *this = ChunkWriter(tid_);
   destination_ = destination;
 }

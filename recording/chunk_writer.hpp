@@ -56,7 +56,7 @@ class ChunkWriter {
 
  private:
   void change_chunk(Ticks now, std::span<const OpenSpan> open) noexcept;
-  void seal(Chunk* chunk, Ticks last, uint32_t flags) const noexcept;
+  void seal(Chunk* chunk, uint32_t flags) const noexcept;
 
   Chunk* chunk_ = nullptr;
   uint32_t used_ = 0;

@@ -1,11 +1,8 @@
 #include "recording/drain.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <csignal>
 
-#include "recording/failure.hpp"
+#include "recording/background.hpp"
 #include "recording/gate.hpp"
 #include "recording/journal.hpp"
 
@@ -15,84 +12,73 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// Snapshots start close together, so that a run that dies young still knows its tick rate well.
-constexpr Clock::duration kFirstSnapshotPeriod = 5ms;
-constexpr Clock::duration kSnapshotPeriod = 1s;
+// Turns start close together, so that a run that dies young still knows its tick rate well.
+constexpr Clock::duration kFirstPeriod = 5ms;
+constexpr Clock::duration kPeriod = 1s;
 
-// A thread inherits its signal mask. With every signal blocked, ours never runs the job's handlers.
-class BlockedSignals {
- public:
-  BlockedSignals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  BlockedSignals(const BlockedSignals&) = delete;
-  BlockedSignals& operator=(const BlockedSignals&) = delete;
-  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
+constexpr size_t kPostsWorthWaking = 64 << 10;
+constexpr size_t kMaxPosts = 1 << 20;  // Reached only if the disk stalls, when spans are dropped too.
 
 }  // namespace
 
-Drain::Drain(ChunkPool& pool, FileWriter& writer) : pool_(pool), writer_(writer) {
-  const BlockedSignals blocked;
-  thread_ = std::thread([this] { run(); });
-}
+Drain::Drain(Mode mode, LiveFile& live, ChunkPool& pool, FileWriter& writer)
+    : live_(live),
+      pool_(pool),
+      writer_(writer),
+      store_(make_store(mode, live, pool, writer)),
+      thread_(start_background_thread("opscope-drain", [this] { run(); })) {}
 
 void Drain::post(std::string_view entries) {
-  {
-    const std::lock_guard lock(mutex_);
-    posted_.append(entries);
-  }
-  pool_.wake();
+  live_.add_marks(entries, false);
+  const std::lock_guard lock(mutex_);
+  if (posted_.size() < kMaxPosts) posted_.append(entries);
+  if (posted_.size() > kPostsWorthWaking) pool_.wake();
 }
 
-void Drain::finish(Ticks stopped) noexcept {
+void Drain::finish(const StopEntry& stop) noexcept {
   if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
-    stopped_ = stopped;
+    stop_ = stop;
   }
   pool_.wake();
   thread_.join();
 }
 
-std::optional<Ticks> Drain::take_posts() {
-  const std::lock_guard lock(mutex_);
-  writer_.add_entries(posted_);
-  posted_.clear();
-  return stopped_;
+std::optional<StopEntry> Drain::take_turn(bool periodic) {
+  std::unique_lock lock(mutex_);
+  std::string entries = std::exchange(posted_, {});
+  const std::optional<StopEntry> stop = stop_;
+  lock.unlock();
+
+  if (periodic && gate::is_open()) {
+    const std::string clock = make_clock_entry();
+    live_.add_marks(clock, true);
+    entries += clock;
+  }
+  if (periodic) writer_.check_health();
+  store_->update(entries, periodic);
+  if (stop) store_->finish();
+  return stop;
 }
 
 void Drain::run() noexcept {
-  pthread_setname_np(pthread_self(), "opscope-drain");
-  std::vector<Chunk*> batch;
-  Clock::duration period = kFirstSnapshotPeriod;
-  Clock::time_point next_snapshot = Clock::now() + period;
-  for (std::optional<Ticks> stopped; !stopped;) {
+  Clock::duration period = kFirstPeriod;
+  Clock::time_point next_periodic = Clock::now() + period;
+  std::optional<StopEntry> stop;
+  while (!stop) {
+    pool_.wait(next_periodic - Clock::now());
+    const bool periodic = Clock::now() >= next_periodic;
+    if (periodic) {
+      period = std::min(period * 4, kPeriod);
+      next_periodic = Clock::now() + period;
+    }
     try {
-      // Every chunk is sealed before `stopped_` is set, so the collection after seeing it is the last.
-      stopped = take_posts();
-      writer_.write_journal();
-      pool_.collect(batch, stopped ? 0s : next_snapshot - Clock::now());
-      if (Clock::now() >= next_snapshot) {
-        if (gate::is_open()) writer_.add_entries(make_entry(EntryKind::kClock, bytes_of(take_clock_snapshot())));
-        period = std::min(period * 4, kSnapshotPeriod);
-        next_snapshot = Clock::now() + period;
-      }
-    } catch (const std::bad_alloc&) {
-      std::this_thread::sleep_for(kFirstSnapshotPeriod);
+      stop = take_turn(periodic);
+    } catch (const std::bad_alloc&) {  // The next turn tries again.
     }
-    for (Chunk* chunk : batch) {
-      writer_.write_chunk(*chunk);
-      pool_.recycle(chunk);
-    }
-    batch.clear();
-    if (stopped) writer_.finish(*stopped);
   }
+  writer_.finish(*stop);
 }
 
 }  // namespace opscope::recording

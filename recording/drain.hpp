@@ -1,36 +1,40 @@
-// The background thread that moves sealed chunks to the file and takes clock snapshots. Any thread may call it.
+// The background thread that feeds the store and takes clock snapshots. Any thread may call it.
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
-#include "recording/chunk_pool.hpp"
-#include "recording/file_writer.hpp"
+#include "recording/store.hpp"
 
 namespace opscope::recording {
 
 class Drain {
  public:
-  Drain(ChunkPool& pool, FileWriter& writer);
+  Drain(Mode mode, LiveFile& live, ChunkPool& pool, FileWriter& writer);
   Drain(const Drain&) = delete;
   Drain& operator=(const Drain&) = delete;
-  ~Drain() { finish(read_ticks()); }
+  ~Drain() { finish({}); }
 
+  // Marks the entries in the side file at once, and hands them to the store at the drain's next turn.
   void post(std::string_view entries);
-  // Returns when every sealed chunk is written and the recording is closed.
-  void finish(Ticks stopped) noexcept;
+  // Returns when every sealed chunk is stored and the recording is closed.
+  void finish(const StopEntry& stop) noexcept;
 
  private:
   void run() noexcept;
-  std::optional<Ticks> take_posts();
+  std::optional<StopEntry> take_turn(bool periodic);
 
+  LiveFile& live_;
   ChunkPool& pool_;
   FileWriter& writer_;
+  std::unique_ptr<Store> store_;
+
   std::mutex mutex_;
   std::string posted_;
-  std::optional<Ticks> stopped_;
+  std::optional<StopEntry> stop_;
   std::thread thread_;
 };
 

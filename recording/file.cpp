@@ -28,9 +28,14 @@ bool move_all(size_t size, Move move) {
 
 }  // namespace
 
-File::File(const std::string& path, int flags) : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+File::File(const std::string& path, int flags, unsigned mode)
+    : File(adopt(::open(path.c_str(), flags | O_CLOEXEC, mode))) {}
+
+File File::adopt(int descriptor) {
+  File file;
+  file.descriptor_ = descriptor;
   // A job that closed its stdout would otherwise print into our file.
-  if (descriptor_ >= 0 && descriptor_ <= STDERR_FILENO) *this = duplicate(descriptor_);
+  return file && descriptor <= STDERR_FILENO ? duplicate(descriptor) : std::move(file);
 }
 
 File File::duplicate(int descriptor) {
@@ -47,6 +52,11 @@ uint64_t File::size() const {
 bool File::is_regular() const {
   struct stat status {};
   return fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool File::is_deleted() const {
+  struct stat status {};
+  return fstat(descriptor_, &status) == 0 && status.st_nlink == 0;
 }
 
 bool File::is_at(const std::string& path) const {

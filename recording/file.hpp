@@ -13,8 +13,10 @@ class File {
  public:
   File() = default;
   // Opens with O_CLOEXEC. On failure the file is false and errno says why.
-  File(const std::string& path, int flags);
+  File(const std::string& path, int flags, unsigned mode = 0666);
   static File duplicate(int descriptor);
+  // Takes over what a call such as socket() returned.
+  static File adopt(int descriptor);
   File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
   File& operator=(File&& other) noexcept {
     std::swap(descriptor_, other.descriptor_);
@@ -26,6 +28,7 @@ class File {
   int descriptor() const { return descriptor_; }
   uint64_t size() const;
   bool is_regular() const;
+  bool is_deleted() const;
   // Whether `path` names this very file now.
   bool is_at(const std::string& path) const;
 

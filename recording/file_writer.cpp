@@ -13,13 +13,24 @@ namespace {
 
 constexpr int kOverMaxSize = -1;
 constexpr int kPoolWasEmpty = -2;
+constexpr int kDeleted = -3;
 constexpr uint64_t kRoomForClosing = 256;
-constexpr size_t kMaxQueuedEntries = 1 << 20;
+constexpr size_t kMaxQueuedEntries = 2 << 20;
+
+void truncate_to(const File& file, uint64_t size) {
+  // If it fails, the next write covers what is left, or the reader skips it.
+  [[maybe_unused]] const int ignored = ftruncate(file.descriptor(), static_cast<off_t>(size));
+}
 
 }  // namespace
 
-FileWriter::FileWriter(const File& file, std::string path, uint64_t size, uint64_t max_size, LiveFile& live)
-    : file_(file), path_(std::move(path)), size_(size), max_size_(max_size), live_(live) {}
+FileWriter::FileWriter(const File& file, std::string path, uint64_t max_size, LiveFile& live)
+    : file_(file),
+      path_(std::move(path)),
+      opening_size_(file.size()),
+      max_size_(max_size),
+      live_(live),
+      size_(opening_size_) {}
 
 void FileWriter::add_entries(std::string_view entries) {
   // The queue fills only while nothing can be written, and then there are no records for the entries to describe.
@@ -27,37 +38,34 @@ void FileWriter::add_entries(std::string_view entries) {
 }
 
 int FileWriter::write_blocks() {
-  if (file_.write_at(size_, blocks_)) {
-    size_ += blocks_.size();
+  const uint64_t size = size_.load(std::memory_order_relaxed);
+  if (file_.write_at(size, blocks_)) {
+    size_.store(size + blocks_.size(), std::memory_order_release);
     return 0;
   }
   const int error = errno;
-  // If this fails too, the next write covers the torn block, or the reader skips it.
-  [[maybe_unused]] const int ignored = ftruncate(file_.descriptor(), static_cast<off_t>(size_));
+  truncate_to(file_, size);
   return error;
 }
 
 int FileWriter::append(const Chunk* chunk) {
-  if (reached_max_size_) return kOverMaxSize;
-  const uint64_t names_used = read_published(live_.header().names_used);
+  if (given_up_ != 0) return given_up_;
+  const std::string_view names = live_.name_entries();
   const Losses losses = live_.losses();
   std::string journal = entries_;
-  journal.append(live_.names() + names_written_, names_used - names_written_);
+  journal += names.substr(names_written_);
   if (losses != losses_written_) journal += make_entry(EntryKind::kLosses, bytes_of(losses));
 
   blocks_.clear();
   if (!journal.empty()) append_block(blocks_, BlockKind::kJournal, {}, journal);
-  if (chunk != nullptr) {
-    append_block(blocks_, BlockKind::kChunk, bytes_of(chunk->header),
-                 encoder_.encode({chunk->records.data(), chunk->header.words}));
+  if (chunk != nullptr) encoder_.append_block(blocks_, *chunk);
+  if (max_size_ != 0 && size_.load(std::memory_order_relaxed) + blocks_.size() + kRoomForClosing > max_size_) {
+    return given_up_ = kOverMaxSize;
   }
-  reached_max_size_ = max_size_ != 0 && size_ + blocks_.size() + kRoomForClosing > max_size_;
-  if (const int error = reached_max_size_ ? kOverMaxSize : write_blocks(); error != 0) return error;
-
+  if (const int error = write_blocks(); error != 0) return error;
   entries_.clear();
-  names_written_ = names_used;
+  names_written_ = names.size();
   losses_written_ = losses;
-  if (losses.pool_empty != 0) warn_of_loss(kPoolWasEmpty);
   return 0;
 }
 
@@ -76,37 +84,97 @@ void FileWriter::write_chunk(const Chunk& chunk) noexcept {
   } catch (const std::exception&) {  // Out of memory, which is counted below.
   }
   if (error == 0) {
-    ++totals_.chunks;
-    totals_.spans += chunk.header.spans;
+    ++chunks_written_;
+    spans_written_ += chunk.header.spans;
   } else {
     live_.count_loss(error == kOverMaxSize ? &Losses::max_size : &Losses::write_failed, chunk.header.spans);
   }
 }
 
+bool FileWriter::write_stats(std::string_view table) noexcept {
+  try {
+    blocks_.clear();
+    append_block(blocks_, BlockKind::kJournal, {}, live_.journal());
+    append_block(blocks_, BlockKind::kStats, bytes_of(++stats_serial_), table);
+    const std::lock_guard lock(rewrite_mutex_);
+    // The table before stays whole until this one is: it goes in front of that one if it fits, else behind.
+    const bool fits_in_front = opening_size_ + blocks_.size() <= stats_offset_;
+    const uint64_t size = size_.load(std::memory_order_relaxed);
+    const uint64_t offset = fits_in_front ? opening_size_ : size;
+    int error = given_up_;
+    if (max_size_ != 0 && offset + blocks_.size() + kRoomForClosing > max_size_) error = kOverMaxSize;
+    if (error == 0 && !file_.write_at(offset, blocks_)) error = errno;
+    if (error != 0) {
+      truncate_to(file_, size);
+      warn_of_loss(error);
+      stats_loss_ = error == kOverMaxSize ? &Losses::max_size : &Losses::write_failed;
+      return false;
+    }
+    stats_offset_ = offset;
+    size_.store(offset + blocks_.size(), std::memory_order_release);
+    truncate_to(file_, offset + blocks_.size());
+    return true;
+  } catch (const std::exception&) {  // Out of memory.
+    return false;
+  }
+}
+
+void FileWriter::check_health() noexcept {
+  try {
+    // Nobody could read what is written to a deleted file, and it would fill the disk unseen.
+    if (file_.is_deleted()) warn_of_loss(given_up_ = kDeleted);
+    if (live_.losses().pool_empty != 0) warn_of_loss(kPoolWasEmpty);
+  } catch (const std::exception&) {  // Out of memory.
+  }
+}
+
 void FileWriter::warn_of_loss(int error) {
   if (std::exchange(warned_, true)) return;
+  if (error == kDeleted) {
+    warn(fmt::format("{}: was deleted, so the recording is lost; the job goes on", path_));
+    return;
+  }
   const std::string cause = error == kOverMaxSize    ? "max_size is reached"
                             : error == kPoolWasEmpty ? "the buffer ran out (a larger buffer would help)"
                                                      : describe_errno(error);
   warn(fmt::format("{}: {}; the job goes on, and `opscope info` counts the dropped spans", path_, cause));
 }
 
-void FileWriter::finish(Ticks stopped) noexcept {
-  write_journal();
+void FileWriter::finish(StopEntry stop) noexcept {
+  check_health();
   try {
-    totals_.ticks = stopped;
+    stop.chunks = chunks_written_;
+    stop.spans = spans_written_;
     blocks_.clear();
     append_block(blocks_, BlockKind::kJournal, {},
-                 make_entry(EntryKind::kClock, bytes_of(take_clock_snapshot())) +
-                     make_entry(EntryKind::kLosses, bytes_of(live_.losses())) +
-                     make_entry(EntryKind::kStop, bytes_of(totals_)));
+                 make_clock_entry() + make_entry(EntryKind::kLosses, bytes_of(live_.losses())) +
+                     make_entry(EntryKind::kStop, bytes_of(stop)));
     int error = write_blocks();
     live_.remove();
     if (error != 0) error = write_blocks();  // On a full disk, the side file's space is now free.
     if (error != 0) warn_of_loss(error);
-    if (!file_.is_at(path_)) warn(fmt::format("{}: moved or deleted while it was being written", path_));
   } catch (const std::exception&) {  // Out of memory. The recording reads as incomplete.
   }
+}
+
+bool FileWriter::copy(uint64_t tail, const std::function<void(std::string_view)>& write) const {
+  const std::lock_guard lock(rewrite_mutex_);
+  const uint64_t size = size_.load(std::memory_order_acquire);
+  uint64_t from = opening_size_;
+  if (size - from > tail) {
+    const auto block = find_block(file_, size - tail, size);
+    from = block ? block->offset : size;
+  }
+  std::string piece;
+  for (auto [at, end] : {std::pair<uint64_t, uint64_t>{0, opening_size_}, {from, size}}) {
+    for (; at < end; at += piece.size()) {
+      piece.resize(std::min<uint64_t>(end - at, 256 << 10));
+      if (!file_.read_at(at, piece.data(), piece.size()))
+        throw Failure("{}: cannot read it: {}", path_, describe_errno(errno));
+      write(piece);
+    }
+  }
+  return from == opening_size_;
 }
 
 }  // namespace opscope::recording

@@ -1,6 +1,10 @@
-// Appends blocks to a recording, and counts what it cannot append. Use it from one thread at a time.
+// Appends blocks to a recording, and counts what it cannot append. The drain thread uses it, and any thread may copy
+// from it.
 #pragma once
 
+#include <atomic>
+#include <functional>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -12,15 +16,26 @@ namespace opscope::recording {
 
 class FileWriter {
  public:
-  // The file already holds `size` bytes. A `max_size` of 0 means no cap.
-  FileWriter(const File& file, std::string path, uint64_t size, uint64_t max_size, LiveFile& live);
+  // The file holds its opening already. A `max_size` of 0 means no cap.
+  FileWriter(const File& file, std::string path, uint64_t max_size, LiveFile& live);
 
   // Queues journal entries. They go out with the next write that succeeds.
   void add_entries(std::string_view entries);
   void write_journal() noexcept;
   void write_chunk(const Chunk& chunk) noexcept;
+  // Stores the table of stats mode in place of the earlier ones, so that the file does not grow.
+  bool write_stats(std::string_view table) noexcept;
+  // For the spans that no stored table includes, under the cause of the latest failure.
+  void count_unstored_stats(uint64_t spans) const noexcept { live_.count_loss(stats_loss_, spans); }
+  // Warns, once per recording, if spans were dropped or the file was deleted.
+  void check_health() noexcept;
   // Writes the closing entries and removes the side file.
-  void finish(Ticks stopped) noexcept;
+  void finish(StopEntry stop) noexcept;
+
+  uint64_t size() const { return size_.load(std::memory_order_acquire); }
+  // Calls write(bytes) for the file's header, its opening, and the whole blocks among its last `tail` bytes.
+  // Returns false if that left some out.
+  bool copy(uint64_t tail, const std::function<void(std::string_view)>& write) const;
 
  private:
   // Returns 0, an errno, or kOverMaxSize.
@@ -29,18 +44,27 @@ class FileWriter {
   void warn_of_loss(int error);
 
   const File& file_;
-  std::string path_;
-  uint64_t size_;
-  uint64_t max_size_;
+  const std::string path_;
+  const uint64_t opening_size_;
+  const uint64_t max_size_;
   LiveFile& live_;
+
+  // Its release store publishes the blocks below it to copy().
+  std::atomic<uint64_t> size_;
+  // Held while the table is replaced, and by a copy, which must not see that half done.
+  mutable std::mutex rewrite_mutex_;
 
   ChunkEncoder encoder_;
   std::string entries_;
   std::string blocks_;
   uint64_t names_written_ = 0;
   Losses losses_written_{};
-  StopEntry totals_{};
-  bool reached_max_size_ = false;
+  uint64_t chunks_written_ = 0;
+  uint64_t spans_written_ = 0;
+  uint64_t stats_serial_ = 0;
+  uint64_t stats_offset_ = 0;
+  uint64_t Losses::*stats_loss_ = &Losses::write_failed;
+  int given_up_ = 0;  // Why nothing more is written.
   bool warned_ = false;
 };
 

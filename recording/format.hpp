@@ -32,7 +32,7 @@ struct FileHeader {
 inline constexpr uint32_t kBlockMagic = 0x4b4c42b7;
 inline constexpr uint32_t kMaxPayloadSize = 16U << 20;
 
-enum class BlockKind : uint16_t { kJournal = 1, kChunk = 2 };
+enum class BlockKind : uint16_t { kJournal = 1, kChunk = 2, kStats = 3 };
 
 // Followed by a plain summary, which is all that an index needs, and then by the payload.
 struct BlockHeader {
@@ -54,6 +54,9 @@ enum class EntryKind : uint32_t {
   kDisable = 5,
   kLosses = 6,
   kStop = 7,
+  kStep = 8,
+  kLastRecords = 9,  // The file holds the chunks that threads were still writing.
+  kLatestPart = 10,  // The start of the run is left out on purpose.
 };
 
 struct EntryHeader {
@@ -79,6 +82,7 @@ struct Losses {
   uint64_t write_failed;
   uint64_t max_size;
   uint64_t too_deep;
+  uint64_t overwritten;  // By the ring of flight mode, as asked. It is no part of the total.
 
   uint64_t total() const { return pool_empty + write_failed + max_size + too_deep; }
   bool operator==(const Losses&) const = default;
@@ -86,8 +90,14 @@ struct Losses {
 
 struct StopEntry {
   Ticks ticks;
-  uint64_t chunks;  // Chunk blocks written, so that a reader can tell that one is missing.
-  uint64_t spans;   // Begins in those chunks.
+  uint64_t chunks;   // Chunk blocks written, so that a reader can tell that one is missing.
+  uint64_t spans;    // Begins in those chunks.
+  uint64_t at_exit;  // 1 if the process ended, 0 if it asked to stop.
+};
+
+struct StepEntry {
+  Ticks ticks;
+  uint64_t number;  // Of the step that starts.
 };
 
 // ---- Records: what a thread appends ----
@@ -175,11 +185,24 @@ struct Chunk {
 inline constexpr size_t kLiveHeaderSize = 4096;
 inline constexpr size_t kLiveNamesSize = 1 << 20;
 
-// Followed, at kLiveHeaderSize, by name entries, and after those by the chunks.
+// A small journal entry in one of the side file's two rings.
+struct Mark {
+  EntryKind kind;  // 0 in an unused slot.
+  uint32_t crc;    // Of the body, which a reader may catch half written.
+  std::array<char, 24> body;
+};
+
+// Clock snapshots have a ring of their own, so that a rush of steps cannot push them out.
+inline constexpr size_t kClockMarks = 512;
+inline constexpr size_t kMarks = 16384;
+
+// Followed, at kLiveHeaderSize, by name entries, then by the marks, and then by the chunks.
 struct LiveHeader {
   FileHeader file;
+  uint64_t family;  // The id of the first recording among this process's ancestors, or its own.
   uint64_t names_size;
   uint64_t names_used;
+  uint64_t mark_count;
   uint64_t chunk_count;
   Losses losses;
 };
@@ -187,6 +210,7 @@ struct LiveHeader {
 inline std::string live_path_of(std::string_view recording_path) { return std::string(recording_path) + ".live"; }
 
 static_assert(sizeof(FileHeader) == 24 && sizeof(BlockHeader) == 20 && sizeof(OpenSpan) == 32);
-static_assert(sizeof(ChunkHeader) == 128 && sizeof(Chunk) == kChunkSize && sizeof(LiveHeader) == 80);
+static_assert(sizeof(ChunkHeader) == 128 && sizeof(Chunk) == kChunkSize && sizeof(LiveHeader) == 104 &&
+              sizeof(Mark) == 32);
 
 }  // namespace opscope::recording

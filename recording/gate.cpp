@@ -71,10 +71,11 @@ void fence_every_core() {
 }  // namespace
 
 Thread* register_this_thread() noexcept {
+  if (const auto start = on_first_use.load(std::memory_order_relaxed)) start();
   if (!is_open()) return nullptr;
   try {
     const std::lock_guard lock(registry().mutex);
-    return register_locked(registry());
+    return this_thread != nullptr ? this_thread : register_locked(registry());
   } catch (const std::exception&) {
     return nullptr;
   }

@@ -27,6 +27,10 @@ struct alignas(64) Thread {
 inline std::atomic<uint32_t> epoch{0};
 inline thread_local Thread* this_thread = nullptr;
 
+// If set, a thread calls it before its first record. A forked child starts its recording this way, so that
+// one that only runs another program leaves no file. It takes its own lock, so relaxed order is enough.
+inline std::atomic<void (*)() noexcept> on_first_use{nullptr};
+
 // Null if the gate is closed or memory is short.
 Thread* register_this_thread() noexcept;
 

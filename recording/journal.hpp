@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "recording/block.hpp"
 #include "recording/file.hpp"
 #include "recording/format.hpp"
 
@@ -19,6 +21,8 @@ inline std::string make_entry(EntryKind kind, std::string_view body, std::string
 inline std::string make_metadata_entry(std::string key, std::string_view value) {
   return make_entry(EntryKind::kMetadata, key.append(1, '\0'), value);
 }
+
+inline std::string make_clock_entry() { return make_entry(EntryKind::kClock, bytes_of(take_clock_snapshot())); }
 
 // A struct may grow at its end within a format version: what is missing reads as zero, and the rest is skipped.
 template <typename T>
@@ -38,6 +42,17 @@ void for_each_entry(std::string_view journal, Visit visit) {
     visit(header.kind, journal.substr(0, header.size));
     journal.remove_prefix(header.size);
   }
+}
+
+// The marks that are whole, as journal entries.
+inline std::string entries_of(std::span<const Mark> marks) {
+  std::string entries;
+  for (const Mark& mark : marks) {
+    if (mark.kind != EntryKind{} && mark.crc == crc_of(bytes_of(mark.body), static_cast<uint32_t>(mark.kind))) {
+      entries += make_entry(mark.kind, bytes_of(mark.body));
+    }
+  }
+  return entries;
 }
 
 }  // namespace opscope::recording

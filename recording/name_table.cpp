@@ -43,6 +43,11 @@ const Name* NameTable::intern(Category category, std::string_view text) noexcept
   return &names_.back();
 }
 
+bool NameTable::is_scope(NameId id) {
+  const std::lock_guard lock(mutex_);
+  return id != kInlineName && names_[id - 1].category == Category::kScope;
+}
+
 void NameTable::mirror_to(const LiveFile* live) {
   const std::lock_guard lock(mutex_);
   live_ = live;

@@ -27,6 +27,8 @@ class NameTable {
   // Null once the category has used up its room. Each has its own, so that scopes cannot crowd out operators.
   const Name* intern(Category category, std::string_view text) noexcept;
 
+  bool is_scope(NameId id);
+
   // Keeps a copy of every name in this side file, until the next call. Null stops the copying.
   void mirror_to(const LiveFile* live);
 

@@ -9,63 +9,24 @@
 
 #include "recording/block.hpp"
 #include "recording/failure.hpp"
+#include "recording/file_state.hpp"
 #include "recording/journal.hpp"
+#include "recording/side_file.hpp"
 
 namespace opscope::recording {
 namespace {
 
-// Locks on the open file, not the process: a reader can test for one without taking it, and closing another
-// descriptor does not drop it.
-struct flock whole_file(short type) {
-  struct flock lock {};
-  lock.l_type = type;
-  lock.l_whence = SEEK_SET;
-  return lock;
-}
-
 // Loss counters only grow, so the larger of two readings is the later.
 Losses latest(const Losses& a, const Losses& b) {
   return {std::max(a.pool_empty, b.pool_empty), std::max(a.write_failed, b.write_failed),
-          std::max(a.max_size, b.max_size), std::max(a.too_deep, b.too_deep)};
+          std::max(a.max_size, b.max_size), std::max(a.too_deep, b.too_deep), std::max(a.overwritten, b.overwritten)};
 }
 
 bool is_plausible(const ChunkHeader& header) { return header.writer != 0 && header.words <= kChunkWords; }
 
-// A running writer may recycle the chunk at any moment, so the copy counts only if its header outlasts the read.
-std::unique_ptr<Chunk> copy_live_chunk(const File& side, uint64_t offset) {
-  ChunkHeader header{};
-  if (!side.read_at(offset, &header, sizeof header) || !is_plausible(header)) return nullptr;
-  auto chunk = std::make_unique<Chunk>();
-  chunk->header = header;
-  ChunkHeader after{};
-  if (!side.read_at(offset + sizeof header, chunk->records.data(), header.words * sizeof(Word)) ||
-      !side.read_at(offset, &after, sizeof after) || after.writer != header.writer ||
-      after.sequence != header.sequence) {
-    return nullptr;
-  }
-  chunk->header.flags |= after.flags & kHasDetached;
-  return chunk;
-}
-
 }  // namespace
 
-bool is_recording(const File& file) {
-  Magic magic{};
-  return file.read_at(0, &magic, sizeof magic) && magic == kFileMagic;
-}
-
-bool is_being_written(const File& file) {
-  struct flock lock = whole_file(F_RDLCK);
-  return fcntl(file.descriptor(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
-bool lock_for_writing(const File& file) {
-  struct flock lock = whole_file(F_WRLCK);
-  // Any other error means a file system without locks, where there is nothing better to do than go on.
-  return fcntl(file.descriptor(), F_OFD_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
-}
-
-Reader::Reader(const std::string& path) : path_(path) {
+Reader::Reader(const std::string& path, uint64_t skip_to) : path_(path) {
   open();
   FileHeader& header = contents_.header;
   const bool whole_header = file_.read_at(0, &header, sizeof header);
@@ -85,8 +46,13 @@ Reader::Reader(const std::string& path) : path_(path) {
   }
   contents_.being_written = is_being_written(file_);
   // The side file comes first: a chunk leaves it only after it has reached the main file.
-  read_side_file();
-  read_blocks();
+  if (auto side = read_side_file(path_, header.id)) {
+    contents_.has_side_file = true;
+    read_journal(side->journal);
+    live_chunks_ = std::move(side->chunks);
+  }
+  read_blocks(contents_.has_side_file ? skip_to : 0);
+  order_steps();
   if (contents_.stop) contents_.being_written = false;
   for (auto& [number, thread] : contents_.threads) order_chunks(thread);
   std::sort(contents_.disables.begin(), contents_.disables.end());
@@ -99,52 +65,51 @@ void Reader::open() {
   if (!file_.is_regular()) throw Failure("{}: is not a regular file; save the recording to one", path_);
 }
 
-void Reader::read_side_file() {
-  std::error_code ignored;
-  const File side(live_path_of(std::filesystem::canonical(path_, ignored).string()), O_RDONLY | O_NONBLOCK);
-  LiveHeader header{};
-  if (!side.read_at(0, &header, sizeof header) || header.file.magic != kLiveMagic ||
-      header.file.id != contents_.header.id || header.names_size > kMaxPayloadSize) {
-    return;
-  }
-  contents_.has_side_file = true;
-  const uint64_t size = side.size();
-  uint64_t offset = kLiveHeaderSize + header.names_size;
-  for (uint64_t index = 0; index < header.chunk_count && offset < size; ++index, offset += kChunkSize) {
-    if (auto chunk = copy_live_chunk(side, offset)) live_chunks_.push_back(std::move(chunk));
-  }
-  // Read again, so that the names cover every chunk above.
-  if (!side.read_at(0, &header, sizeof header)) return;
-  contents_.losses = header.losses;
-  std::string names(std::min<uint64_t>(header.names_used, kMaxPayloadSize), '\0');
-  if (side.read_at(kLiveHeaderSize, names.data(), names.size())) {
-    for_each_entry(names, [this](EntryKind kind, std::string_view body) { read_entry(kind, body); });
-  }
-}
-
-void Reader::read_blocks() {
+void Reader::read_blocks(uint64_t skip_to) {
   const uint64_t size = contents_.file_size = file_.size();
   uint64_t offset = sizeof(FileHeader);
+  uint64_t stats_serial = 0;
   std::string payload;
   while (const auto block = find_block(file_, offset, size)) {
     contents_.damaged_bytes += block->offset - offset;
-    offset = block->end();
-    if (block->header.kind == BlockKind::kChunk) {
+    contents_.is_latest_part = contents_.is_latest_part || skip_to > block->end();
+    offset = std::max(block->end(), skip_to);
+    const BlockKind kind = block->header.kind;
+    if (kind == BlockKind::kChunk) {
       const auto header = read_struct<ChunkHeader>(block->summary);
       ++contents_.stored_chunks;
       contents_.stored_spans += header.spans;
       add_chunk(header, block->offset, false);
-    } else if (block->header.kind == BlockKind::kJournal) {
-      if (read_payload(file_, *block, payload)) {
-        for_each_entry(payload, [this](EntryKind kind, std::string_view body) { read_entry(kind, body); });
-      } else {
-        contents_.damaged_bytes += block->end() - block->offset;
-      }
+    } else if (kind != BlockKind::kJournal && kind != BlockKind::kStats) {
+      continue;
+    } else if (!read_payload(file_, *block, payload)) {
+      contents_.damaged_bytes += block->end() - block->offset;
+    } else if (kind == BlockKind::kJournal) {
+      read_journal(payload);
+    } else if (const auto serial = read_struct<uint64_t>(block->summary); serial > stats_serial) {
+      stats_serial = serial;
+      contents_.stats = payload;
     }
   }
-  // A block that the writer had not finished is no loss: its chunk is still in the side file.
+  // What the writer had not finished is no loss: the side file still has it.
   if (!contents_.has_side_file && size > offset) contents_.damaged_bytes += size - offset;
+  if (contents_.has_side_file && stats_serial > 0) contents_.damaged_bytes = 0;
   for (size_t index = 0; index < live_chunks_.size(); ++index) add_chunk(live_chunks_[index]->header, index, true);
+}
+
+void Reader::read_journal(std::string_view journal) {
+  for_each_entry(journal, [this](EntryKind kind, std::string_view body) { read_entry(kind, body); });
+}
+
+void Reader::order_steps() {
+  // A number comes again if the file and the side file both have it, or if step() took over from the optimizer and
+  // began to count anew. The later mark holds.
+  std::vector<StepEntry> marks = std::exchange(contents_.steps, {});
+  std::sort(marks.begin(), marks.end(), [](const auto& a, const auto& b) { return a.ticks < b.ticks; });
+  for (const StepEntry& mark : marks) {
+    while (!contents_.steps.empty() && contents_.steps.back().number >= mark.number) contents_.steps.pop_back();
+    contents_.steps.push_back(mark);
+  }
 }
 
 void Reader::read_entry(EntryKind kind, std::string_view body) {
@@ -172,6 +137,15 @@ void Reader::read_entry(EntryKind kind, std::string_view body) {
     case EntryKind::kStop:
       contents_.stop = read_struct<StopEntry>(body);
       break;
+    case EntryKind::kStep:
+      contents_.steps.push_back(read_struct<StepEntry>(body));
+      break;
+    case EntryKind::kLastRecords:
+      contents_.has_last_records = true;
+      break;
+    case EntryKind::kLatestPart:
+      contents_.is_latest_part = true;
+      break;
     default:
       break;
   }
@@ -183,32 +157,48 @@ void Reader::add_chunk(const ChunkHeader& header, uint64_t offset, bool live) {
     thread.tid = header.tid;
     thread.name.assign(header.thread_name.data(), strnlen(header.thread_name.data(), header.thread_name.size()));
   }
-  thread.chunks.push_back({header.sequence, offset, header.flags, live});
+  thread.chunks.push_back({header.sequence, offset, header.first, header.spans, static_cast<uint16_t>(header.flags),
+                           header.depth <= kMaxRestatedSpans, live});
 }
 
 void Reader::order_chunks(ThreadChunks& thread) const {
   auto& chunks = thread.chunks;
-  // Of two copies of a chunk, the main file's was added first, and is the one to keep.
+  // Of two copies of a chunk, the first is the fuller, and is kept. A snapshot wants the last, from its own moment.
+  const bool is_snapshot = contents_.stop && contents_.metadata.contains("snapshot");
+  if (is_snapshot) std::reverse(chunks.begin(), chunks.end());
   std::stable_sort(chunks.begin(), chunks.end(), [](const auto& a, const auto& b) { return a.sequence < b.sequence; });
   const auto same = [](const auto& a, const auto& b) { return a.sequence == b.sequence; };
   chunks.erase(std::unique(chunks.begin(), chunks.end(), same), chunks.end());
+  if (is_snapshot &&
+      std::erase_if(chunks, [&](const auto& chunk) { return chunk.first > contents_.stop->ticks; }) > 0 &&
+      !chunks.empty()) {
+    chunks.back().flags &= static_cast<uint16_t>(~kSealed);
+  }
   if (!contents_.being_written) return;
 
-  // The side file was copied while it changed. A hole there is no loss, so the thread ends before it.
-  for (size_t index = 0; index < chunks.size(); ++index) {
-    const bool follows = index == 0 ? chunks[0].sequence == 0
-                                    : chunks[index].sequence == chunks[index - 1].sequence + 1 &&
-                                          (chunks[index - 1].flags & kSealed) != 0;
-    if (chunks[index].live && !follows) chunks.resize(index);
+  // The side file was copied while it changed, so a hole in it is no loss. One unbroken run of chunks is kept: that
+  // which goes on from the main file, or of a ring, the longest.
+  const auto follows = [&](size_t at) {
+    return !chunks[at].live ||
+           (chunks[at].sequence == chunks[at - 1].sequence + 1 && (chunks[at - 1].flags & kSealed) != 0);
+  };
+  const bool may_start_late = contents_.is_latest_part || !contents_.stats.empty();
+  size_t best_begin = 0;
+  size_t best_end = 0;
+  for (size_t begin = 0, end = 0; begin < chunks.size(); begin = end) {
+    if (chunks[begin].live && chunks[begin].sequence != 0 && !may_start_late) break;
+    for (end = begin + 1; end < chunks.size() && follows(end);) ++end;
+    if (end - begin >= best_end - best_begin) std::tie(best_begin, best_end) = std::pair(begin, end);
   }
+  chunks.resize(best_end);
+  chunks.erase(chunks.begin(), chunks.begin() + static_cast<ptrdiff_t>(best_begin));
 }
 
 const Chunk* Reader::read_chunk(const ChunkPlace& place) {
   if (place.live) return live_chunks_[place.offset].get();
   if (!file_) {
     open();
-    FileHeader header{};
-    if (!file_.read_at(0, &header, sizeof header) || header.id != contents_.header.id) {
+    if (id_of(file_) != contents_.header.id) {
       file_.close();
       throw Failure("{}: replaced by another recording since it was opened; open it again", path_);
     }

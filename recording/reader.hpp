@@ -14,13 +14,17 @@
 #include "recording/file.hpp"
 #include "recording/format.hpp"
 #include "recording/name_table.hpp"
+#include "recording/records.hpp"
 
 namespace opscope::recording {
 
 struct ChunkPlace {
   uint64_t sequence;
   uint64_t offset;  // Of its block, or with `live`, its index among the side file's chunks.
-  uint32_t flags;
+  Ticks first;
+  uint32_t spans;
+  uint16_t flags;
+  bool restates_all;  // So reading can start here.
   bool live;
 };
 
@@ -37,6 +41,8 @@ struct Contents {
   std::unordered_map<NameId, Name> names;
   std::vector<ClockSnapshot> clock;
   std::vector<Ticks> disables;
+  std::vector<StepEntry> steps;              // In order of both time and number.
+  std::string stats;                         // The latest table, in stats mode.
   std::map<uint32_t, ThreadChunks> threads;  // By writer number.
   Losses losses{};
   std::optional<StopEntry> stop;
@@ -46,18 +52,14 @@ struct Contents {
   uint64_t file_size = 0;
   bool being_written = false;
   bool has_side_file = false;
+  bool has_last_records = false;
+  bool is_latest_part = false;
 };
-
-// Whether the file starts as a recording does, whatever its version.
-bool is_recording(const File& file);
-// Whether a process holds the writer's lock on the file.
-bool is_being_written(const File& file);
-// Takes the writer's lock, which lasts until the file is closed. False if another open file has it.
-bool lock_for_writing(const File& file);
 
 class Reader {
  public:
-  explicit Reader(const std::string& path);
+  // With `skip_to`, the offset of a block in a recording that is being written, it leaves out those before.
+  explicit Reader(const std::string& path, uint64_t skip_to = 0);
 
   const Contents& contents() const { return contents_; }
   // Null if the chunk is damaged. The result lasts until the next call.
@@ -70,8 +72,9 @@ class Reader {
 
  private:
   void open();
-  void read_side_file();
-  void read_blocks();
+  void read_blocks(uint64_t skip_to);
+  void read_journal(std::string_view journal);
+  void order_steps();
   void read_entry(EntryKind kind, std::string_view body);
   void add_chunk(const ChunkHeader& header, uint64_t offset, bool live);
   void order_chunks(ThreadChunks& thread) const;
@@ -88,30 +91,5 @@ class Reader {
   };
   std::unique_ptr<Scratch> scratch_;
 };
-
-struct Record {
-  RecordKind kind;
-  uint32_t argument;
-  Ticks ticks;
-  std::span<const Word> payload;
-
-  // For the kinds whose argument is a size.
-  std::string_view bytes() const { return {reinterpret_cast<const char*>(payload.data()), argument}; }
-};
-
-// Calls visit(const Record&) for each whole record, of known kind or not.
-template <typename Visit>
-void for_each_record(const Chunk& chunk, Visit visit) {
-  const std::span<const Word> words(chunk.records.data(), chunk.header.words);
-  Ticks ticks = chunk.header.first;
-  for (size_t at = 0; at < words.size();) {
-    const Word word = words[at++];
-    const size_t size = payload_words_of(word);
-    if (size > words.size() - at) return;
-    ticks = kind_of(word) == RecordKind::kTime ? words[at] : ticks + delta_of(word);
-    visit(Record{kind_of(word), argument_of(word), ticks, words.subspan(at, size)});
-    at += size;
-  }
-}
 
 }  // namespace opscope::recording

@@ -3,13 +3,17 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <deque>
+#include <limits>
 #include <random>
 
 #include "recording/block.hpp"
 #include "recording/failure.hpp"
+#include "recording/file_state.hpp"
 #include "recording/gate.hpp"
 #include "recording/journal.hpp"
 #include "recording/name_table.hpp"
+#include "recording/records.hpp"
 
 namespace opscope::recording {
 namespace {
@@ -17,10 +21,12 @@ namespace {
 // Writes what a reader needs even if the job dies at once: the header, the metadata, and two clock snapshots.
 FileHeader write_opening(const File& file, const std::string& path, const RecorderSettings& settings) {
   std::string journal = make_metadata_entry("clock", choose_clock());
-  journal += make_entry(EntryKind::kClock, bytes_of(take_clock_snapshot()));
+  journal += make_clock_entry();
+  journal += make_metadata_entry("mode", name_of(settings.mode));
+  if (settings.mode == Mode::kFlight) journal += make_entry(EntryKind::kLatestPart, {});
   for (const auto& [key, value] : settings.metadata) journal += make_metadata_entry(key, value);
   std::this_thread::sleep_for(std::chrono::microseconds(200));
-  journal += make_entry(EntryKind::kClock, bytes_of(take_clock_snapshot()));
+  journal += make_clock_entry();
 
   std::random_device random;
   const FileHeader header{kFileMagic, kFormatVersion, static_cast<uint32_t>(getpid()),
@@ -34,17 +40,25 @@ FileHeader write_opening(const File& file, const std::string& path, const Record
   return header;
 }
 
+size_t chunk_count(const RecorderSettings& settings) {
+  // A ring is written at the stop, oldest first, so one that outgrew the cap would lose its most useful part.
+  const bool capped = settings.mode == Mode::kFlight && settings.max_size != 0;
+  return std::max(capped ? std::min(settings.buffer_size, settings.max_size) : settings.buffer_size, kMinBufferSize) /
+         kChunkSize;
+}
+
 }  // namespace
 
 Recorder::Recorder(File file, std::string path, const RecorderSettings& settings)
-    : file_(std::move(file)),
+    : mode_(settings.mode),
+      file_(std::move(file)),
       path_(std::move(path)),
       header_(write_opening(file_, path_, settings)),
-      live_(live_path_of(path_), header_, settings.buffer_size / kChunkSize),
-      pool_(live_.chunks()),
+      live_(live_path_of(path_), header_, settings.family != 0 ? settings.family : header_.id, chunk_count(settings)),
+      pool_(live_, mode_ == Mode::kFlight),
       destination_{live_, pool_},
-      writer_(file_, path_, file_.size(), settings.max_size, live_),
-      drain_(pool_, writer_) {
+      writer_(file_, path_, settings.max_size, live_),
+      drain_(mode_, live_, pool_, writer_) {
   gate::attach(destination_);
   NameTable::instance().mirror_to(&live_);
 }
@@ -53,7 +67,8 @@ Recorder::~Recorder() {
   const Ticks stopped = gate::is_open() ? gate::close() : read_ticks();
   gate::detach();
   NameTable::instance().mirror_to(nullptr);
-  drain_.finish(stopped);
+  drain_.finish({.ticks = stopped, .chunks = 0, .spans = 0, .at_exit = exiting_ ? 1U : 0U});
+  unlock(file_);
 }
 
 void Recorder::enable() {
@@ -69,7 +84,38 @@ void Recorder::disable() {
 void Recorder::post_switch(EntryKind kind, Ticks ticks) {
   std::string entries = make_entry(kind, bytes_of(ticks));
   // The drain takes no snapshots while disabled, so each switch brings its own.
-  drain_.post(entries + make_entry(EntryKind::kClock, bytes_of(take_clock_snapshot())));
+  drain_.post(entries + make_clock_entry());
+}
+
+void Recorder::mark_step(uint64_t number) {
+  if (mode_ != Mode::kStats) drain_.post(make_entry(EntryKind::kStep, bytes_of(StepEntry{read_ticks(), number})));
+}
+
+void Recorder::snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write) const {
+  // The pool is compressed into memory first, newest chunk first, so that a slow disk cannot lose the race with the
+  // ring. A chunk that the drain frees meanwhile is in the file, which is copied afterwards.
+  const StopEntry moment{.ticks = read_ticks(), .chunks = 0, .spans = 0, .at_exit = 0};
+  const auto held = pool_.list();
+  std::deque<std::string> blocks;
+  ChunkEncoder encoder;
+  const auto chunk = std::make_unique<Chunk>();
+  for (const ChunkPool::Held& one : held) {
+    if (!pool_.copy(one, *chunk)) continue;
+    if ((chunk->header.flags & kSealed) == 0) chunk->header.spans = count_begins(*chunk);
+    encoder.append_block(blocks.emplace_back(), *chunk);
+  }
+  const uint64_t tail =
+      whole || mode_ != Mode::kTrace ? std::numeric_limits<uint64_t>::max() : pool_.size() * kChunkSize;
+  const bool has_start = writer_.copy(tail, write);
+  std::string journal = live_.journal() + make_metadata_entry("snapshot", reason);
+  if (!has_start) journal += make_entry(EntryKind::kLatestPart, {});
+  for (; !blocks.empty(); blocks.pop_back()) write(blocks.back());
+  std::string closing;
+  append_block(closing, BlockKind::kJournal, {}, journal);
+  append_block(
+      closing, BlockKind::kJournal, {},
+      make_clock_entry() + make_entry(EntryKind::kLastRecords, {}) + make_entry(EntryKind::kStop, bytes_of(moment)));
+  write(closing);
 }
 
 void Recorder::close_in_child() noexcept {

@@ -1,7 +1,8 @@
 // A recording that is being written: its files, its pool and its drain. A process has at most one at a time.
-// Any thread may call it, one call at a time.
+// Any thread may call it. The calls that change it come one at a time, and the const ones may run beside them.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -18,14 +19,16 @@ inline constexpr uint64_t kDefaultBufferSize = 32 << 20;
 inline constexpr uint64_t kMinBufferSize = 2 * kChunkSize;
 
 struct RecorderSettings {
+  Mode mode = Mode::kTrace;
   uint64_t buffer_size = kDefaultBufferSize;
   uint64_t max_size = 0;  // No cap.
+  uint64_t family = 0;    // Its own.
   std::map<std::string, std::string> metadata;
 };
 
 class Recorder {
  public:
-  // Starts disabled. `file` is empty and open for writing at `path`.
+  // Starts disabled. `file` is empty and open for reading and writing at `path`.
   Recorder(File file, std::string path, const RecorderSettings& settings);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
@@ -34,7 +37,20 @@ class Recorder {
 
   void enable();
   void disable();
+  void mark_step(uint64_t number);
+  // Notes in the recording that its stop was the end of the process.
+  void set_exiting() { exiting_ = true; }
+
+  // Calls write(bytes) with a recording of this moment, while the threads run on. In trace mode it holds all of the
+  // file so far, or without `whole`, as much as the buffer would.
+  void snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write) const;
+
   const std::string& path() const { return path_; }
+  uint64_t id() const { return header_.id; }
+  uint64_t family() const { return live_.header().family; }
+  uint64_t stored_size() const { return writer_.size(); }
+  Losses losses() const { return live_.losses(); }
+  uint64_t activity() const { return pool_.activity(); }
 
   // In a forked child: lets go of the parent's files. The object must then be leaked, because its thread is gone.
   void close_in_child() noexcept;
@@ -42,14 +58,16 @@ class Recorder {
  private:
   void post_switch(EntryKind kind, Ticks ticks);
 
+  const Mode mode_;
   File file_;
   std::string path_;
   FileHeader header_;
   LiveFile live_;
-  ChunkPool pool_;
+  mutable ChunkPool pool_;
   Destination destination_;
   FileWriter writer_;
   Drain drain_;
+  bool exiting_ = false;
 };
 
 }  // namespace opscope::recording

@@ -39,6 +39,9 @@ class SpanWriter {
   // Ends every open span, marked as cut.
   void cut(Ticks now) noexcept;
 
+  // The key of the innermost open span, or 0.
+  Key innermost() const { return depth() > 0 ? top_[-1].key : 0; }
+
   ChunkWriter& chunks() { return out_; }
 
  private:

@@ -1,12 +1,12 @@
 #include "recording/thread_names.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "recording/name_table.hpp"
 
@@ -20,7 +20,7 @@ ThreadName kernel_name_of(uint32_t tid) noexcept {
     return name;
   }
   std::array<char, 64> path{};
-  fmt::format_to(path.data(), "/proc/self/task/{}/comm", tid);
+  std::snprintf(path.data(), path.size(), "/proc/self/task/%u/comm", tid);
   if (const int file = open(path.data(), O_RDONLY | O_CLOEXEC); file >= 0) {
     const ssize_t size = read(file, name.data(), name.size());
     if (size > 0) name[static_cast<size_t>(size - 1)] = '\0';  // The kernel's newline.

@@ -1,3 +1,4 @@
 opscope_library(trace
-  detached_spans.cpp recording_source.cpp thread_replay.cpp timebase.cpp trace.cpp
+  clip.cpp detached_spans.cpp recording_source.cpp stats_replay.cpp thread_replay.cpp timebase.cpp timeline_replay.cpp
+  trace.cpp
   USES opscope_recording)

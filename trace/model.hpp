@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,6 +56,19 @@ struct Gap {
   int64_t end_ns;
 };
 
+// All that is left of the spans of one name, in a recording that keeps only totals.
+struct Totals {
+  const Name& name;
+  uint64_t count;
+  uint64_t cut;
+  uint64_t total_ns;
+  uint64_t sum_ns;
+  uint64_t self_ns;
+  uint64_t min_ns;
+  uint64_t max_ns;
+  std::vector<std::pair<uint64_t, uint64_t>> durations;  // Nanoseconds, and how many spans took about that long.
+};
+
 // Processes arrive one after another. A track is announced before its first use, and every begin gets its end.
 class Sink {
  public:
@@ -64,6 +78,8 @@ class Sink {
   virtual void begin(const Track& /*track*/, const Name& /*name*/, int64_t /*begin_ns*/) {}
   virtual void end(const Track& /*track*/, const Span& /*span*/) {}
   virtual void gap(const Track& /*track*/, const Gap& /*gap*/) {}
+  virtual void step(uint64_t /*number*/, int64_t /*begin_ns*/) {}
+  virtual void totals(const Totals& /*totals*/) {}
 };
 
 // Spans that ran and are not in the stream, by cause.
@@ -73,8 +89,9 @@ struct Dropped {
   uint64_t max_size = 0;
   uint64_t too_deep = 0;
   uint64_t damaged = 0;
+  uint64_t unpaired = 0;
 
-  uint64_t total() const { return pool_empty + write_failed + max_size + too_deep + damaged; }
+  uint64_t total() const { return pool_empty + write_failed + max_size + too_deep + damaged + unpaired; }
 };
 
 struct DropCause {
@@ -83,19 +100,42 @@ struct DropCause {
   uint64_t Dropped::*count;
 };
 
-inline constexpr std::array<DropCause, 5> kDropCauses{{
+inline constexpr std::array<DropCause, 6> kDropCauses{{
     {"pool_empty", "the buffer ran out", &Dropped::pool_empty},
     {"write_failed", "the file could not be written", &Dropped::write_failed},
     {"max_size", "max_size was reached", &Dropped::max_size},
     {"too_deep", "too many spans were open on one thread", &Dropped::too_deep},
     {"damaged", "the file is damaged", &Dropped::damaged},
+    {"unpaired", "stats mode could not keep that many open", &Dropped::unpaired},
 }};
 
 struct InFlight {
   uint32_t tid;
   std::string thread_name;
   std::string name;
-  int64_t begin_ns;
+  uint64_t open_ns;  // How long it had been open at the last moment that the file knows of.
+};
+
+struct StepRange {
+  uint64_t first;
+  uint64_t last;
+};
+
+// The part of a trace to read. A negative time counts back from the end. Spans are cut at its edges.
+struct Selection {
+  std::optional<int64_t> from_ns;
+  std::optional<int64_t> to_ns;
+  std::optional<StepRange> steps;
+};
+
+// A stretch of time, up to but without its end.
+struct Window {
+  static constexpr int64_t kNoEnd = std::numeric_limits<int64_t>::max();
+
+  int64_t from_ns = 0;
+  int64_t to_ns = kNoEnd;
+
+  bool is_everything() const { return from_ns <= 0 && to_ns == kNoEnd; }
 };
 
 // What one file turned out to hold, and to lack.
@@ -112,11 +152,14 @@ struct Report {
   uint64_t cut = 0;
   uint64_t threads = 0;
   Dropped dropped;
+  uint64_t overwritten = 0;  // Older than the part that a ring or a snapshot keeps.
+  std::optional<StepRange> steps;
   uint64_t damaged_bytes = 0;
   uint64_t damaged_chunks = 0;
   bool complete = false;
   bool being_written = false;
   bool has_side_file = false;
+  bool has_last_records = false;
   std::vector<InFlight> in_flight;  // Outermost first on each thread.
 };
 

@@ -36,8 +36,11 @@ class RecordedNames {
     if (is_new) {
       const auto found = contents_.names.find(id);
       const bool known = found != contents_.names.end();
-      name = {known ? category_of(found->second.category) : Category::kOperator,
-              known ? found->second.text : fmt::format("(lost name {})", id), static_cast<uint32_t>(by_id_.size() - 1)};
+      name = {known ? category_of(found->second.category)
+                    : (id == recording::kInlineName ? Category::kScope : Category::kOperator),
+              known ? found->second.text
+                    : (id == recording::kInlineName ? "(other names)" : fmt::format("(lost name {})", id)),
+              static_cast<uint32_t>(by_id_.size() - 1)};
     }
     if (id < kSmallIds) {
       if (id >= by_small_id_.size()) by_small_id_.resize(id + 1);

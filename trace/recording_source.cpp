@@ -4,115 +4,117 @@
 
 #include "recording/failure.hpp"
 #include "recording/reader.hpp"
-#include "trace/thread_replay.hpp"
+#include "trace/stats_replay.hpp"
+#include "trace/timeline_replay.hpp"
 
 namespace opscope::trace {
 namespace {
 
-// Takes up to `amount` off `count`, and leaves in `amount` what it could not take.
-void deduct(uint64_t& count, uint64_t& amount) {
-  const uint64_t taken = std::min(count, amount);
-  count -= taken;
-  amount -= taken;
-}
-
-// The writer's totals give the causes. What is missing beyond them was stored, and then damaged.
-Dropped count_dropped(const Replay& replay, uint64_t spans_in_intact_chunks) {
-  const recording::Contents& contents = replay.contents;
-  const recording::Losses& losses = contents.losses;
-  Dropped dropped{std::max(losses.pool_empty, replay.dropped_by_thread.spans), losses.write_failed, losses.max_size,
-                  losses.too_deep, replay.lost_with_chunks.spans};
-  uint64_t unwritten = losses.write_failed + losses.max_size;
-  deduct(dropped.damaged, unwritten);
-  uint64_t unread = contents.stop ? contents.stop->spans : contents.stored_spans;
-  deduct(unread, spans_in_intact_chunks);
-  dropped.damaged = std::max(dropped.damaged, unread);
-
-  uint64_t recovered = replay.dropped_by_thread.recovered;
-  deduct(dropped.pool_empty, recovered);
-  recovered = replay.lost_with_chunks.recovered;
-  for (uint64_t* count : {&dropped.write_failed, &dropped.max_size, &dropped.damaged}) deduct(*count, recovered);
-  return dropped;
-}
-
 class RecordingSource : public Source {
  public:
-  explicit RecordingSource(const std::string& path) : path_(path), reader_(path), timebase_(reader_.contents().clock) {
+  RecordingSource(const std::string& path, uint64_t skip_to)
+      : path_(path), reader_(path, skip_to), contents_(reader_.contents()), timebase_(contents_.clock) {
     if (!timebase_) {
       throw Failure("{}: cut short or damaged so that its clock is unknown; copy the file again", path);
     }
+    end_ = last_moment();
     reader_.rest();
   }
 
-  Process process() const override {
-    const auto& metadata = reader_.contents().metadata;
-    const auto program = metadata.find("program");
-    return {reader_.contents().header.pid, program != metadata.end() ? program->second : "process"};
+  const std::string& path() const override { return path_; }
+  Process process() const override { return {contents_.header.pid, metadata("program", "process")}; }
+  int64_t start_wall_ns() const override { return timebase_.start_wall_ns(); }
+  int64_t duration_ns() override { return timebase_.to_ns(end_); }
+  uint64_t run_id() const override { return contents_.header.id; }
+  bool is_snapshot() const override { return contents_.metadata.contains("snapshot"); }
+  bool has_timeline() const override { return contents_.stats.empty() && metadata("mode", "") != "stats"; }
+
+  std::optional<StepRange> steps() const override {
+    const auto first = first_whole_step();
+    if (first == contents_.steps.end()) return std::nullopt;
+    return StepRange{starts_with_step_0(first) ? 0 : first->number, contents_.steps.back().number};
   }
 
-  int64_t start_wall_ns() const override { return timebase_.start_wall_ns(); }
+  std::optional<Window> window_of(StepRange range) override {
+    const auto oldest = first_whole_step();
+    const auto end = contents_.steps.end();
+    const auto first = std::find_if(oldest, end, [&](const auto& step) { return step.number >= range.first; });
+    const auto after = std::find_if(first, end, [&](const auto& step) { return step.number > range.last; });
+    const bool from_start = range.first == 0 && first != end && starts_with_step_0(first);
+    if (first == after && !from_start) return std::nullopt;
+    return Window{from_start ? 0 : timebase_.to_ns(first->ticks),
+                  after != end ? timebase_.to_ns(after->ticks) : Window::kNoEnd};
+  }
 
-  Report read(Sink& sink, int64_t offset_ns, const Progress& progress) override {
-    const recording::Contents& contents = reader_.contents();
+  Report read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) override {
     Report report = describe();
     const DetachedSpans detached(reader_);
-    RecordedNames names(contents);
-    Replay replay{contents, detached, names, timebase_, sink, report, offset_ns, last_moment()};
-
-    size_t chunks = 0;
-    for (const auto& [number, thread] : contents.threads) chunks += thread.chunks.size();
-    size_t done = 0;
-    uint64_t spans_in_intact_chunks = 0;
-    for (const auto& [number, thread] : contents.threads) {
-      if (thread.chunks.empty()) continue;
-      const uint64_t spans_before = report.spans;
-      ThreadReplay thread_replay(replay, thread);
-      const recording::Chunk* chunk = nullptr;
-      for (const recording::ChunkPlace& place : thread.chunks) {
-        chunk = reader_.read_chunk(place);
-        if (chunk != nullptr) {
-          thread_replay.add(*chunk);
-          if (!place.live) spans_in_intact_chunks += chunk->header.spans;
-        } else {
-          ++report.damaged_chunks;
-        }
-        if (progress) progress(static_cast<double>(++done) / static_cast<double>(chunks));
+    RecordedNames names(contents_);
+    Replay replay{contents_, detached, names, timebase_, sink, report, offset_ns, end_};
+    if (has_timeline()) {
+      replay_timeline(reader_, replay, window, progress);
+      for (auto step = first_whole_step(); step != contents_.steps.end(); ++step) {
+        sink.step(step->number, timebase_.to_ns(step->ticks) + offset_ns);
       }
-      thread_replay.finish(chunk == nullptr);
-      if (report.spans > spans_before) ++report.threads;
+    } else {
+      replay_stats(reader_, replay);
     }
     reader_.rest();
-
-    if (contents.stop && contents.stop->chunks > contents.stored_chunks) {
-      report.damaged_chunks += contents.stop->chunks - contents.stored_chunks;
-    }
-    report.dropped = count_dropped(replay, spans_in_intact_chunks);
-    report.duration_ns = timebase_.to_ns(replay.end);
     return report;
   }
 
  private:
-  Report describe() const {
-    const recording::Contents& contents = reader_.contents();
+  using StepIterator = std::vector<recording::StepEntry>::const_iterator;
+
+  std::string metadata(const std::string& key, const std::string& otherwise) const {
+    const auto found = contents_.metadata.find(key);
+    return found != contents_.metadata.end() ? found->second : otherwise;
+  }
+
+  // Until this moment, some thread's records have been overwritten.
+  recording::Ticks kept_from() const {
+    recording::Ticks ticks = 0;
+    for (const auto& [number, thread] : contents_.threads) {
+      if (contents_.is_latest_part && !thread.chunks.empty() && thread.chunks.front().sequence > 0) {
+        ticks = std::max(ticks, thread.chunks.front().first);
+      }
+    }
+    return ticks;
+  }
+
+  // A step's mark outlasts its spans in a ring. Only a step that every thread still has in full counts.
+  StepIterator first_whole_step() const {
+    const recording::Ticks from = kept_from();
+    return std::find_if(contents_.steps.begin(), contents_.steps.end(),
+                        [&](const auto& step) { return step.ticks >= from; });
+  }
+
+  bool starts_with_step_0(StepIterator first) const { return first->number == 1 && kept_from() == 0; }
+
+  Report describe() {
+    const recording::Losses& losses = contents_.losses;
     Report report;
     report.path = path_;
     report.format = "opscope";
-    report.version = contents.header.version;
-    report.pid = contents.header.pid;
-    report.size_bytes = contents.file_size;
-    report.metadata = contents.metadata;
-    report.damaged_bytes = contents.damaged_bytes;
-    report.complete = contents.stop.has_value();
-    report.being_written = contents.being_written;
-    report.has_side_file = contents.has_side_file;
+    report.version = contents_.header.version;
+    report.pid = contents_.header.pid;
+    report.size_bytes = contents_.file_size;
+    report.duration_ns = duration_ns();
+    report.metadata = contents_.metadata;
+    report.dropped = {losses.pool_empty, losses.write_failed, losses.max_size, losses.too_deep};
+    report.steps = steps();
+    report.damaged_bytes = contents_.damaged_bytes;
+    report.complete = contents_.stop.has_value();
+    report.being_written = contents_.being_written;
+    report.has_side_file = contents_.has_side_file;
+    report.has_last_records = contents_.has_last_records;
     return report;
   }
 
   recording::Ticks last_moment() {
-    const recording::Contents& contents = reader_.contents();
-    if (contents.stop) return contents.stop->ticks;
+    if (contents_.stop) return contents_.stop->ticks;
     recording::Ticks last = timebase_.last_ticks();
-    for (const auto& [number, thread] : contents.threads) {
+    for (const auto& [number, thread] : contents_.threads) {
       if (const auto* chunk = thread.chunks.empty() ? nullptr : reader_.read_chunk(thread.chunks.back())) {
         for_each_record(*chunk, [&](const recording::Record& record) { last = std::max(last, record.ticks); });
       }
@@ -122,11 +124,15 @@ class RecordingSource : public Source {
 
   std::string path_;
   recording::Reader reader_;
+  const recording::Contents& contents_;
   Timebase timebase_;
+  recording::Ticks end_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> open_recording(const std::string& path) { return std::make_unique<RecordingSource>(path); }
+std::unique_ptr<Source> open_recording(const std::string& path, uint64_t skip_to) {
+  return std::make_unique<RecordingSource>(path, skip_to);
+}
 
 }  // namespace opscope::trace

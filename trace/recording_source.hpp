@@ -8,6 +8,7 @@
 
 namespace opscope::trace {
 
-std::unique_ptr<Source> open_recording(const std::string& path);
+// With `skip_to`, the size that a recording being written had at some moment, it leaves out what was stored by then.
+std::unique_ptr<Source> open_recording(const std::string& path, uint64_t skip_to = 0);
 
 }  // namespace opscope::trace

@@ -8,10 +8,22 @@ namespace opscope::trace {
 class Source {
  public:
   virtual ~Source() = default;
+  virtual const std::string& path() const = 0;
   virtual Process process() const = 0;
   virtual int64_t start_wall_ns() const = 0;
-  // Sends every track and span, with `offset_ns` added to the times. May be called again.
-  virtual Report read(Sink& sink, int64_t offset_ns, const Progress& progress) = 0;
+  virtual int64_t duration_ns() = 0;
+  // Equal for a recording and the snapshots of it, which hold the same spans.
+  virtual uint64_t run_id() const = 0;
+  virtual bool is_snapshot() const = 0;
+  virtual bool has_timeline() const = 0;
+
+  virtual std::optional<StepRange> steps() const = 0;
+  // When those of these steps ran that it has, from its own start.
+  virtual std::optional<Window> window_of(StepRange steps) = 0;
+
+  // Sends the tracks and spans that touch `window`, with `offset_ns` added to the times, and perhaps a few beside it.
+  // The window is in those shifted times. May be called again.
+  virtual Report read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) = 0;
 };
 
 }  // namespace opscope::trace

@@ -1,7 +1,6 @@
 #include "trace/thread_replay.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace opscope::trace {
 namespace {
@@ -13,16 +12,6 @@ constexpr uint64_t kUnknownOrdinal = std::numeric_limits<uint64_t>::max();
 
 uint64_t excess(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
-std::vector<OpenSpan> restated_spans(const recording::Chunk& chunk) {
-  std::vector<OpenSpan> spans;
-  for_each_record(chunk, [&](const recording::Record& record) {
-    if (record.kind != RecordKind::kOpenSpans || record.argument < sizeof(OpenSpan)) return;
-    spans.resize(record.argument / sizeof(OpenSpan));
-    std::memcpy(spans.data(), record.payload.data(), spans.size() * sizeof(OpenSpan));
-  });
-  return spans;
-}
-
 }  // namespace
 
 ThreadReplay::ThreadReplay(Replay& replay, const recording::ThreadChunks& thread)
@@ -30,13 +19,13 @@ ThreadReplay::ThreadReplay(Replay& replay, const recording::ThreadChunks& thread
   replay_.sink.track(track_);
 }
 
-void ThreadReplay::add(const recording::Chunk& chunk) {
+void ThreadReplay::add(const recording::Chunk& chunk, bool jump) {
   const recording::ChunkHeader& header = chunk.header;
-  if (header.sequence != next_sequence_ || (header.flags & recording::kAfterGap) != 0) resume_after_gap(chunk);
+  const bool skips = header.sequence != next_sequence_;
+  if (skips || (header.flags & recording::kAfterGap) != 0) resume(chunk, jump && skips);
   next_sequence_ = header.sequence + 1;
   next_ordinal_ = header.spans_before;
   dropped_before_ = header.dropped_before;
-  last_flags_ = header.flags;
   for_each_record(chunk, [this](const recording::Record& record) { apply(record); });
 }
 
@@ -74,12 +63,13 @@ void ThreadReplay::apply(const recording::Record& record) {
   }
 }
 
-void ThreadReplay::resume_after_gap(const recording::Chunk& chunk) {
+void ThreadReplay::resume(const recording::Chunk& chunk, bool jump) {
   const recording::ChunkHeader& header = chunk.header;
   const uint64_t missing = excess(header.spans_before, next_ordinal_);
   uint64_t dropped = std::min(missing, excess(header.dropped_before, dropped_before_));
+  Missing& others = jump ? replay_.before_first_chunk : replay_.lost_with_chunks;
   replay_.dropped_by_thread.spans += dropped;
-  replay_.lost_with_chunks.spans += missing - dropped;
+  others.spans += missing - dropped;
 
   // What the chunk restates is still open. The rest of our stack ended in the gap, and is cut where the gap starts.
   const std::vector<OpenSpan> restated = restated_spans(chunk);
@@ -98,19 +88,25 @@ void ThreadReplay::resume_after_gap(const recording::Chunk& chunk) {
   }
   cut_to(kept);
   stack_ = std::move(resumed);
-  replay_.sink.gap(track_, {now_ns_, std::max(now_ns_, to_ns(header.first))});
+  if (jump) {
+    advance(header.first);
+  } else {
+    replay_.sink.gap(track_, {now_ns_, std::max(now_ns_, to_ns(header.first))});
+  }
 
-  // Spans that began in the gap and outlasted it are not lost after all.
+  // Spans that began in the gap and outlasted it are not lost after all. After a jump they start, cut, where the chunk
+  // does: the time before that would otherwise pass for their own.
   next_inline_name_.reset();
   for (; next < restated.size(); ++next) {
     const OpenSpan& span = restated[next];
     advance(span.begin);
     begin(span.name, span.key, span.begin, span.ordinal);
-    if (dropped > 0) {
+    if (jump) stack_.back().true_begin_ns = std::min(now_ns_, to_ns(span.begin));
+    if (dropped > 0 && !jump) {
       --dropped;
       ++replay_.dropped_by_thread.recovered;
     } else {
-      ++replay_.lost_with_chunks.recovered;
+      ++others.recovered;
     }
   }
   while (stack_.size() < std::min(header.depth, recording::kMaxDepth)) {
@@ -128,17 +124,18 @@ void ThreadReplay::begin(recording::NameId id, recording::Key key, recording::Ti
   } else {
     replay_.sink.begin(track_, *name, now_ns_);
   }
-  stack_.push_back({name, now_ns_, ordinal, std::move(inline_name)});
+  stack_.push_back({name, now_ns_, ordinal, std::move(inline_name), now_ns_});
 }
 
 void ThreadReplay::put_on_lane(const Name& name, recording::Ticks begin, recording::Ticks end_ticks) {
+  const bool starts_late = to_ns(begin) < now_ns_;
   const bool cut = end_ticks == 0;
   if (cut) {
     const auto& disables = replay_.contents.disables;
     const auto disable = std::lower_bound(disables.begin(), disables.end(), begin);
     end_ticks = disable != disables.end() ? *disable : replay_.end;
-    if (disable == disables.end() && !replay_.contents.stop && replay_.contents.has_side_file) {
-      note_in_flight(name, now_ns_);
+    if (disable == disables.end() && replay_.contents.has_last_records) {
+      note_in_flight(name, to_ns(begin));
     }
   }
   const int64_t end_ns = std::max(now_ns_, to_ns(end_ticks));
@@ -147,11 +144,12 @@ void ThreadReplay::put_on_lane(const Name& name, recording::Ticks begin, recordi
     replay_.sink.track(lane_tracks_.emplace_back(Track{replay_.tracks++, track_.tid, lane + 1, track_.name}));
   }
   replay_.sink.begin(lane_tracks_[lane], name, now_ns_);
-  end(lane_tracks_[lane], {name, now_ns_, end_ns, cut});
+  end(lane_tracks_[lane], {name, now_ns_, end_ns, cut || starts_late});
 }
 
 void ThreadReplay::pop(bool cut) {
-  if (const Open& top = stack_.back(); top.name != nullptr) end(track_, {*top.name, top.begin_ns, now_ns_, cut});
+  if (const Open& top = stack_.back(); top.name != nullptr)
+    end(track_, {*top.name, top.begin_ns, now_ns_, cut || top.true_begin_ns < top.begin_ns});
   stack_.pop_back();
 }
 
@@ -166,21 +164,19 @@ void ThreadReplay::end(const Track& track, const Span& span) {
 }
 
 void ThreadReplay::note_in_flight(const Name& name, int64_t begin_ns) {
-  replay_.report.in_flight.push_back({track_.tid, track_.name, name.text, begin_ns});
+  replay_.report.in_flight.push_back(
+      {track_.tid, track_.name, name.text, static_cast<uint64_t>(std::max<int64_t>(0, to_ns(replay_.end) - begin_ns))});
 }
 
-void ThreadReplay::finish(bool lost_tail) {
-  const bool was_writing = !lost_tail && (last_flags_ & recording::kSealed) == 0;
-  if (was_writing) {
+void ThreadReplay::finish(Tail tail) {
+  if (tail == Tail::kWriting) {
     for (const Open& open : stack_) {
-      if (open.name != nullptr) note_in_flight(*open.name, open.begin_ns);
+      if (open.name != nullptr) note_in_flight(*open.name, open.true_begin_ns);
     }
-    advance(replay_.end);
   }
+  if (tail == Tail::kWriting || tail == Tail::kUnread) advance(replay_.end);
   cut_to(0);
-  if (!was_writing && (lost_tail || (last_flags_ & recording::kFinal) == 0)) {
-    replay_.sink.gap(track_, {now_ns_, std::max(now_ns_, to_ns(replay_.end))});
-  }
+  if (tail == Tail::kLost) replay_.sink.gap(track_, {now_ns_, std::max(now_ns_, to_ns(replay_.end))});
 }
 
 }  // namespace opscope::trace

@@ -34,16 +34,23 @@ struct Replay {
   uint32_t tracks = 0;
   Missing dropped_by_thread{};
   Missing lost_with_chunks{};
+  Missing before_first_chunk{};
 };
 
 class ThreadReplay {
  public:
   ThreadReplay(Replay& replay, const recording::ThreadChunks& thread);
 
-  // Takes the thread's intact chunks in order.
-  void add(const recording::Chunk& chunk);
-  // `lost_tail` says that a later chunk exists and could not be read.
-  void finish(bool lost_tail);
+  // Takes the thread's intact chunks in order. `jump` says that those before were left out on purpose.
+  void add(const recording::Chunk& chunk, bool jump);
+
+  enum class Tail {
+    kNone,     // The thread or the recording ended.
+    kWriting,  // The thread was still in its last chunk.
+    kLost,
+    kUnread,  // Later chunks lie outside the window.
+  };
+  void finish(Tail tail);
 
  private:
   // Mirrors an entry of the writer's stack.
@@ -52,12 +59,13 @@ class ThreadReplay {
     int64_t begin_ns;
     uint64_t ordinal;
     std::unique_ptr<Name> inline_name;
+    int64_t true_begin_ns = 0;  // Earlier than `begin_ns` if it began before the first chunk that was read.
   };
 
   int64_t to_ns(recording::Ticks ticks) { return replay_.timebase.to_ns(ticks) + replay_.offset_ns; }
   void advance(recording::Ticks ticks) { now_ns_ = std::max(now_ns_, to_ns(ticks)); }
   void apply(const recording::Record& record);
-  void resume_after_gap(const recording::Chunk& chunk);
+  void resume(const recording::Chunk& chunk, bool jump);
   void begin(recording::NameId id, recording::Key key, recording::Ticks ticks, uint64_t ordinal);
   void put_on_lane(const Name& name, recording::Ticks begin, recording::Ticks end);
   void pop(bool cut);
@@ -76,7 +84,6 @@ class ThreadReplay {
   uint64_t next_sequence_ = 0;
   uint64_t next_ordinal_ = 0;
   uint64_t dropped_before_ = 0;
-  uint32_t last_flags_ = 0;
 };
 
 }  // namespace opscope::trace

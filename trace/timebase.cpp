@@ -27,6 +27,12 @@ Timebase::Timebase(std::vector<ClockSnapshot> snapshots) {
   }
 }
 
+uint64_t Timebase::length_ns(recording::Ticks ticks) const {
+  const ClockSnapshot& first = snapshots_.front();
+  const double rate = ns_between(first, snapshots_.back()) / static_cast<double>(snapshots_.back().ticks - first.ticks);
+  return static_cast<uint64_t>(std::min(static_cast<double>(ticks) * rate, kMaxNs));
+}
+
 void Timebase::seek(recording::Ticks ticks) {
   const auto next =
       std::upper_bound(snapshots_.begin(), snapshots_.end(), ticks,

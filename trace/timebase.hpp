@@ -18,6 +18,9 @@ class Timebase {
   int64_t start_wall_ns() const { return snapshots_.front().wall_ns; }
   recording::Ticks last_ticks() const { return snapshots_.back().ticks; }
 
+  // For a length of time that has no place: at the rate of the whole recording.
+  uint64_t length_ns(recording::Ticks ticks) const;
+
   // From the first snapshot, and never negative.
   int64_t to_ns(recording::Ticks ticks) {
     if (ticks - from_ticks_ >= length_ticks_) [[unlikely]] {

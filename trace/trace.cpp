@@ -6,7 +6,8 @@
 #include <filesystem>
 
 #include "recording/failure.hpp"
-#include "recording/reader.hpp"
+#include "recording/file_state.hpp"
+#include "trace/clip.hpp"
 #include "trace/recording_source.hpp"
 
 namespace opscope::trace {
@@ -20,7 +21,7 @@ constexpr uint64_t kMaxOffsetNs = uint64_t{1} << 61;
 
 }  // namespace
 
-Trace::Trace(const std::vector<std::string>& inputs) {
+Trace::Trace(const std::vector<std::string>& inputs, const Selection& selection) {
   if (inputs.empty()) throw BadUsage("no input; name a recording or a folder of them");
   for (const std::string& input : inputs) {
     std::error_code ignored;
@@ -32,6 +33,88 @@ Trace::Trace(const std::vector<std::string>& inputs) {
   }
   std::stable_sort(sources_.begin(), sources_.end(),
                    [](const auto& a, const auto& b) { return a->start_wall_ns() < b->start_wall_ns(); });
+  leave_out_repeats();
+  select(selection);
+}
+
+Trace::Trace(std::unique_ptr<Source> source, const Selection& selection) {
+  sources_.push_back(std::move(source));
+  select(selection);
+}
+
+// A snapshot repeats spans of its recording, and so does a copy. Of one run, the recording is read, or else the
+// latest snapshot.
+void Trace::leave_out_repeats() {
+  std::map<uint64_t, Source*> best;
+  const auto rank = [](Source& source) { return std::pair(!source.is_snapshot(), source.duration_ns()); };
+  for (const auto& source : sources_) {
+    const auto [entry, is_new] = best.try_emplace(source->run_id(), source.get());
+    if (!is_new && rank(*source) > rank(*entry->second)) entry->second = source.get();
+  }
+  std::erase_if(sources_, [&](const auto& source) {
+    const Source* kept = best[source->run_id()];
+    if (kept == source.get()) return false;
+    skipped_.push_back(
+        fmt::format("{}: it is of the same run as {}; read it on its own", source->path(), kept->path()));
+    return true;
+  });
+}
+
+int64_t Trace::offset_of(const Source& source) const {
+  const uint64_t offset_ns = static_cast<uint64_t>(source.start_wall_ns()) - static_cast<uint64_t>(start_wall_ns());
+  return static_cast<int64_t>(std::min(offset_ns, kMaxOffsetNs));
+}
+
+void Trace::require_timeline() const {
+  for (const auto& source : sources_) {
+    if (source->has_timeline()) continue;
+    throw Failure(
+        "{}: was recorded in stats mode, which keeps no timeline; use `opscope summary`, or record in trace "
+        "or flight mode",
+        source->path());
+  }
+}
+
+void Trace::select(const Selection& selection) {
+  windows_.assign(sources_.size(), Window{});
+  if (!selection.from_ns && !selection.to_ns && !selection.steps) return;
+  require_timeline();
+  if (selection.steps) select_steps(*selection.steps);
+
+  int64_t end_ns = 0;
+  for (const auto& source : sources_) end_ns = std::max(end_ns, offset_of(*source) + source->duration_ns());
+  const auto place = [&](int64_t ns) { return ns < 0 ? std::max<int64_t>(0, end_ns + ns) : ns; };
+  const Window asked{place(selection.from_ns.value_or(0)), place(selection.to_ns.value_or(Window::kNoEnd))};
+  if (asked.from_ns > end_ns || asked.from_ns >= asked.to_ns) {
+    throw BadUsage("that part is empty: the trace lasts {:.6f}s, and `from` must lie in it and before `to`",
+                   static_cast<double>(end_ns) / 1e9);
+  }
+  for (Window& window : windows_)
+    window = {std::max(window.from_ns, asked.from_ns), std::min(window.to_ns, asked.to_ns)};
+}
+
+// Each process has its own steps. One that has none, such as a data loader's worker, is cut to those of the others.
+void Trace::select_steps(StepRange steps) {
+  std::vector<std::optional<Window>> own;
+  Window all{Window::kNoEnd, 0};
+  std::optional<StepRange> present;
+  for (const auto& source : sources_) {
+    if (!present) present = source->steps();
+    auto& window = own.emplace_back(source->window_of(steps));
+    if (!window) continue;
+    if (const auto kept = source->steps(); kept && kept->first > steps.first) {
+      skipped_.push_back(fmt::format("the steps before {}: {} does not hold them whole", kept->first, source->path()));
+    }
+    window->from_ns += offset_of(*source);
+    if (window->to_ns != Window::kNoEnd) window->to_ns += offset_of(*source);
+    all = {std::min(all.from_ns, window->from_ns), std::max(all.to_ns, window->to_ns)};
+  }
+  if (all.from_ns == Window::kNoEnd) {
+    throw Failure("{}: has no step from {} to {}; {}", sources_.front()->path(), steps.first, steps.last,
+                  present ? fmt::format("its steps lie between {} and {}", present->first, present->last)
+                          : "it has none at all: call opscope.step() in the job, or choose a part by time");
+  }
+  for (size_t index = 0; index < own.size(); ++index) windows_[index] = own[index].value_or(all);
 }
 
 void Trace::add_file(const std::string& path) {
@@ -81,8 +164,14 @@ std::vector<Report> Trace::read(Sink& sink, const Progress& progress) {
     const Progress share = [&](double done) {
       if (progress) progress((static_cast<double>(reports.size()) + done) / static_cast<double>(sources_.size()));
     };
-    const uint64_t offset_ns = static_cast<uint64_t>(source->start_wall_ns()) - static_cast<uint64_t>(start_wall_ns());
-    reports.push_back(source->read(sink, static_cast<int64_t>(std::min(offset_ns, kMaxOffsetNs)), share));
+    const Window& window = windows_[reports.size()];
+    if (window.is_everything()) {
+      reports.push_back(source->read(sink, offset_of(*source), window, share));
+    } else {
+      Clip clip(sink, window);
+      reports.push_back(source->read(clip, offset_of(*source), window, share));
+      clip.recount(reports.back());
+    }
   }
   return reports;
 }

@@ -14,20 +14,29 @@ namespace opscope::trace {
 class Trace {
  public:
   // Throws for a named file that cannot be read. In a folder such a file is left out, and skipped() says why.
-  explicit Trace(const std::vector<std::string>& inputs);
+  explicit Trace(const std::vector<std::string>& inputs, const Selection& selection = {});
+  Trace(std::unique_ptr<Source> source, const Selection& selection);
 
   // The wall time, since 1970, of the trace's time zero.
   int64_t start_wall_ns() const { return sources_.front()->start_wall_ns(); }
   const std::vector<std::string>& skipped() const { return skipped_; }
 
+  // Throws if a file keeps only totals.
+  void require_timeline() const;
+
   // Streams every file, oldest first, in bounded memory. May be called again.
   std::vector<Report> read(Sink& sink, const Progress& progress = {});
 
  private:
+  int64_t offset_of(const Source& source) const;
+  void select(const Selection& selection);
+  void select_steps(StepRange steps);
+  void leave_out_repeats();
   void add_folder(const std::string& folder);
   void add_file(const std::string& path);
 
   std::vector<std::unique_ptr<Source>> sources_;
+  std::vector<Window> windows_;  // One per source.
   std::set<std::string> real_paths_;
   std::vector<std::string> skipped_;
 };

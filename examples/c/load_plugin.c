@@ -44,7 +44,7 @@ int main(int count, char** words) {
 
   const char* const inputs[] = {"plugin.opscope", NULL};
   opscope_result* summary = NULL;
-  if (opscope_summary_(inputs, NULL, NULL, 0, &summary) != OPSCOPE_OK) {
+  if (opscope_summary_(inputs, NULL, NULL, NULL, 0, &summary) != OPSCOPE_OK) {
     fprintf(stderr, "%s\n", opscope_last_error_());
     return 1;
   }

@@ -5,8 +5,8 @@ import sys
 
 
 def autoload() -> None:
-    """Start profiling if OPSCOPE_OUTPUT is set. An exception here would break `import torch`, so none leaves."""
-    if not os.environ.get("OPSCOPE_OUTPUT"):
+    """Start if a variable or a profiled parent asks for it. An exception would break `import torch`, so none leaves."""
+    if not (os.environ.get("OPSCOPE_OUTPUT") or os.environ.get("OPSCOPE_PARENT")):
         return
     try:
         from opscope import _profiler

@@ -63,9 +63,9 @@ def test_a_rerun_keeps_what_a_killed_job_left():
     """
     python(script, status=-signal.SIGKILL)
     assert record("run.opscope") == "run.opscope"
-    crashed = info("run.crashed.opscope")
+    crashed = info("run.crashed-1.opscope")
     assert not crashed["complete"] and [span["name"] for span in crashed["in_flight"]] == ["fatal"]
-    assert counts("run.crashed.opscope")["aten::ones"] == 5000
+    assert counts("run.crashed-1.opscope")["aten::ones"] == 5000
 
 
 def test_an_awkward_path_works_and_survives_a_change_of_folder():

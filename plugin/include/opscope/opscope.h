@@ -36,6 +36,12 @@ opscope_status opscope_stop(void);
 int opscope_is_enabled(void);
 int opscope_is_running(void);
 
+/* Ends a step and starts the next. Does nothing if no profiler is running. */
+opscope_status opscope_step(void);
+/* Writes a recording of this moment while the other threads run on. With NULL it goes beside the live recording.
+ * `written`, unless it is NULL, receives its path, which lasts until this thread's next snapshot. */
+opscope_status opscope_snapshot(const char* path, const char** written);
+
 /* The recording's path and run index, from this thread's latest start or stop. "" and 0 if that stopped nothing. */
 const char* opscope_run_path(void);
 uint64_t opscope_run_index(void);
@@ -49,8 +55,21 @@ void opscope_scope_end(uint64_t key);
 /* Names the track of the thread with this kernel id, in the live recording. */
 opscope_status opscope_name_thread(uint32_t tid, const char* name);
 
+/* ---- For language bindings ---- */
+
 /* Starts as the OPSCOPE_* variables say, once per process. Loading this library after LibTorch does it too. */
 void opscope_start_from_environment(void);
+/* The value of OPSCOPE_PARENT with which spawned processes record beside this one, or "". It lasts as a path does. */
+const char* opscope_child_variable(void);
+/* In a forked child, makes a paused recording reachable for `opscope ctl`. Others start at their first operator. */
+void opscope_after_fork(void);
+/* A step that counts only until opscope_step() is called. Call it inside the optimizer's scope: it waits for its end.
+ */
+void opscope_optimizer_step(void);
+/* In flight mode, takes a snapshot for an uncaught exception of this type. */
+void opscope_note_exception(const char* name);
+/* Stops as the end of the process does, for one that will end without running exit handlers. */
+void opscope_stop_at_exit(void);
 
 /* ---- Reading, which needs no LibTorch ---- */
 
@@ -71,13 +90,14 @@ typedef struct opscope_result {
 } opscope_result;
 
 /* `inputs` holds paths of files or folders, followed by NULL. Free a result with opscope_free(). `result` may be NULL,
- * and so may `by`, `sort` and `format`, for their defaults. A `top` of 0 keeps every row. */
+ * and so may `by`, `sort` and `format`, for their defaults. A `top` of 0 keeps every row.
+ * `part` is NULL, or strings such as "from=1s", "to=2s" and "steps=10-12", followed by NULL. */
 opscope_status opscope_check(const char* const* inputs);
 opscope_status opscope_info(const char* const* inputs, opscope_result** result);
-opscope_status opscope_summary(const char* const* inputs, const char* by, const char* sort, size_t top,
-                               opscope_result** result);
-opscope_status opscope_export(const char* const* inputs, const char* output, const char* format,
-                              opscope_result** result);
+opscope_status opscope_summary(const char* const* inputs, const char* const* part, const char* by, const char* sort,
+                               size_t top, opscope_result** result);
+opscope_status opscope_export(const char* const* inputs, const char* const* part, const char* output,
+                              const char* format, opscope_result** result);
 /* Checks that this process could record, building the operator hook if need be. */
 opscope_status opscope_doctor(opscope_result** result);
 

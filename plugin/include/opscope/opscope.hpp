@@ -30,6 +30,10 @@ struct Options {
   std::string max_size{};
   std::string device{};
   bool paused = false;
+  std::string steps{};
+  std::string slow_step{};
+  std::string hang{};
+  std::string max_snapshots{};
 };
 
 struct Row {
@@ -47,10 +51,18 @@ struct Result {
   std::vector<Row> rows;  // Of a summary.
 };
 
+// A part of a trace, spelt as for `opscope export`. An empty string sets no bound.
+struct Part {
+  std::string from{};
+  std::string to{};
+  std::string steps{};
+};
+
 struct SummaryOptions {
   std::string by = "op";
   std::string sort = "self";
   size_t top = 0;  // 0 keeps every row.
+  Part part{};
 };
 
 namespace detail {
@@ -64,6 +76,18 @@ inline std::vector<const char*> c_list(const std::vector<std::string>& texts) {
   std::vector<const char*> list(texts.size() + 1);
   for (size_t index = 0; index < texts.size(); ++index) list[index] = texts[index].c_str();
   return list;
+}
+
+inline std::vector<std::string> settings_of(std::initializer_list<std::pair<const char*, std::string>> values) {
+  std::vector<std::string> settings;
+  for (const auto& value : values) {
+    if (!value.second.empty()) settings.push_back(value.first + ("=" + value.second));
+  }
+  return settings;
+}
+
+inline std::vector<std::string> settings_of(const Part& part) {
+  return settings_of({{"from", part.from}, {"to", part.to}, {"steps", part.steps}});
 }
 
 template <typename Call>
@@ -85,15 +109,15 @@ Result result_of(Call call) {
 
 // Returns the path of the recording.
 inline std::string start(const Options& options = {}) {
-  std::vector<std::string> settings;
-  const auto add = [&](const char* name, const std::string& value) {
-    if (!value.empty()) settings.push_back(name + ("=" + value));
-  };
-  add("mode", options.mode);
-  add("buffer", options.buffer);
-  add("max_size", options.max_size);
-  add("device", options.device);
-  add("paused", options.paused ? "true" : "");
+  const auto settings = detail::settings_of({{"mode", options.mode},
+                                             {"buffer", options.buffer},
+                                             {"max_size", options.max_size},
+                                             {"device", options.device},
+                                             {"paused", options.paused ? "true" : ""},
+                                             {"steps", options.steps},
+                                             {"slow_step", options.slow_step},
+                                             {"hang", options.hang},
+                                             {"max_snapshots", options.max_snapshots}});
   detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
   return opscope_run_path();
 }
@@ -107,6 +131,15 @@ std::string start(const Path& output) {
 inline void enable() { detail::check(opscope_enable()); }
 inline void disable() { detail::check(opscope_disable()); }
 inline bool is_enabled() { return opscope_is_enabled() != 0; }
+
+inline void step() { detail::check(opscope_step()); }
+
+// Writes a recording of this moment, by default beside the live one, and returns its path.
+inline std::string snapshot(const std::string& path = {}) {
+  const char* written = nullptr;
+  detail::check(opscope_snapshot(path.c_str(), &written));
+  return written;
+}
 
 // Returns the path of the recording, or "" if no profiler was running.
 inline std::string stop() {
@@ -130,15 +163,16 @@ class Trace {
 
   Result summary(const SummaryOptions& options = {}) const {
     return detail::result_of([&](auto result) {
-      return opscope_summary(detail::c_list(inputs_).data(), options.by.c_str(), options.sort.c_str(), options.top,
-                             result);
+      return opscope_summary(detail::c_list(inputs_).data(), detail::c_list(detail::settings_of(options.part)).data(),
+                             options.by.c_str(), options.sort.c_str(), options.top, result);
     });
   }
 
   // Without a format, the path's ending chooses one.
-  Result export_to(const std::string& path, const std::string& format = {}) const {
+  Result export_to(const std::string& path, const std::string& format = {}, const Part& part = {}) const {
     return detail::result_of([&](auto result) {
-      return opscope_export(detail::c_list(inputs_).data(), path.c_str(), format.c_str(), result);
+      return opscope_export(detail::c_list(inputs_).data(), detail::c_list(detail::settings_of(part)).data(),
+                            path.c_str(), format.c_str(), result);
     });
   }
 
@@ -161,8 +195,8 @@ class Profile {
   void stop() const { detail::check(opscope_stop_run(run_)); }
   const std::string& path() const { return path_; }
   Result summary(const SummaryOptions& options = {}) const { return load(path_).summary(options); }
-  Result export_to(const std::string& path, const std::string& format = {}) const {
-    return load(path_).export_to(path, format);
+  Result export_to(const std::string& path, const std::string& format = {}, const Part& part = {}) const {
+    return load(path_).export_to(path, format, part);
   }
 
  private:

@@ -9,7 +9,7 @@ profile.export("trace.json")
 
 from . import _native
 from ._native import Error
-from ._profiler import Profile, disable, doctor, enable, is_enabled, profile, start, stop
+from ._profiler import Profile, disable, doctor, enable, is_enabled, profile, snapshot, start, step, stop
 from ._scope import scope
 from ._trace import Summary, Trace, load
 
@@ -25,7 +25,9 @@ __all__ = [
     "load",
     "profile",
     "scope",
+    "snapshot",
     "start",
+    "step",
     "stop",
 ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64
 from typing import Any, NamedTuple
 
@@ -42,10 +42,15 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "opscope_stop_run": (c_int, c_uint64),
     "opscope_name_thread": (c_int, c_uint32, c_char_p),
     "opscope_start_from_environment": (None,),
+    "opscope_snapshot": (c_int, c_char_p, POINTER(c_char_p)),
+    "opscope_child_variable": (c_char_p,),
+    "opscope_after_fork": (None,),
+    "opscope_note_exception": (None, c_char_p),
+    "opscope_stop_at_exit": (None,),
     "opscope_check": (c_int, _LIST),
     "opscope_info": (c_int, _LIST, _OUT),
-    "opscope_summary": (c_int, _LIST, c_char_p, c_char_p, c_size_t, _OUT),
-    "opscope_export": (c_int, _LIST, c_char_p, c_char_p, _OUT),
+    "opscope_summary": (c_int, _LIST, _LIST, c_char_p, c_char_p, c_size_t, _OUT),
+    "opscope_export": (c_int, _LIST, _LIST, c_char_p, c_char_p, _OUT),
     "opscope_doctor": (c_int, _OUT),
     "opscope_free": (None, POINTER(_Result)),
 }
@@ -54,6 +59,8 @@ _QUICK_SIGNATURES: dict[str, tuple[Any, ...]] = {
     "opscope_scope_begin": (c_uint64, c_char_p, c_size_t),
     "opscope_scope_end": (None, c_uint64),
     "opscope_is_enabled": (c_int,),
+    "opscope_step": (c_int,),
+    "opscope_optimizer_step": (None,),
 }
 
 
@@ -98,6 +105,11 @@ def c_string(text: Path) -> bytes:
 
 def c_list(texts: Sequence[Path]) -> ctypes.Array[c_char_p]:
     return (c_char_p * (len(texts) + 1))(*map(c_string, texts), None)
+
+
+def c_settings(values: Mapping[str, object]) -> ctypes.Array[c_char_p]:
+    """None leaves the default."""
+    return c_list([f"{name}={value}" for name, value in values.items() if value is not None])
 
 
 def call(function: Any, *arguments: object) -> Result:

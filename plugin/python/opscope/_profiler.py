@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import atexit
+import ctypes
 import importlib
 import os
+import threading
 from typing import Any
 
-from . import _threads
-from ._native import Error, Path, c_list, c_string, call, check, library
+from . import _exceptions, _optimizers, _processes, _threads
+from ._native import Error, Path, c_settings, c_string, call, check, library
 from ._trace import Summary, Trace
 
 
@@ -19,35 +20,46 @@ def _import_torch() -> None:
         raise Error(f"recording needs torch 2.8 or later ({error}); run `pip install torch`") from error
 
 
-def _after_start() -> None:
-    _threads.watch()
-    # The library stops itself at exit too, but Python skips that after an uncaught KeyboardInterrupt.
-    atexit.unregister(stop)
-    atexit.register(stop)
+# What ties the profiler to Python while it runs. Each has a watch() and an unwatch().
+_WATCHERS = (_threads, _optimizers, _exceptions, _processes)
+_watching = threading.RLock()
+
+
+def _update_watchers() -> None:
+    with _watching:
+        running = library().opscope_is_running()
+        for watcher in _WATCHERS:
+            (watcher.watch if running else watcher.unwatch)()
+
+
+def _renew_lock() -> None:
+    global _watching
+    _watching = threading.RLock()  # In a forked child, the thread that held it is gone.
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _stop(index: int | None) -> str | None:
     _threads.name_living()
     check(library().opscope_stop() if index is None else library().opscope_stop_run(index))
     path = os.fsdecode(library().opscope_run_path())
-    if not library().opscope_is_running():
-        _threads.unwatch()
+    _update_watchers()
     return path or None
 
 
 def start(output: Path | None = None, **options: object) -> str:
     """Start recording, and return the recording's path. docs/reference.md lists the options."""
-    settings = c_list([f"{name}={value}" for name, value in options.items() if value is not None])
+    settings = c_settings(options)
     _import_torch()
     check(library().opscope_start(None if output is None else c_string(output), settings))
-    _after_start()
+    _update_watchers()
     return os.fsdecode(library().opscope_run_path())
 
 
 def start_from_environment() -> None:
     library().opscope_start_from_environment()
-    if library().opscope_is_running():
-        _after_start()
+    _update_watchers()
 
 
 def enable() -> None:
@@ -62,6 +74,19 @@ def disable() -> None:
 
 def is_enabled() -> bool:
     return bool(library().opscope_is_enabled())
+
+
+def step() -> None:
+    """End a step and start the next. Once this is called, optimizer steps no longer count."""
+    check(library().opscope_step())
+
+
+def snapshot(path: Path | None = None) -> str:
+    """Write a recording of this moment while the other threads run on, and return its path."""
+    _threads.name_living()
+    written = ctypes.c_char_p()
+    check(library().opscope_snapshot(None if path is None else c_string(path), ctypes.byref(written)))
+    return os.fsdecode(written.value or b"")
 
 
 def stop() -> str | None:
@@ -97,11 +122,13 @@ class Profile:
             raise Error("this profile has recorded nothing yet; enter it with a `with` statement first")
         return Trace(self.path)
 
-    def summary(self, *, by: str = "op", sort: str = "self", top: int | None = None) -> Summary:
-        return self._trace().summary(by=by, sort=sort, top=top)
+    def summary(self, **options: Any) -> Summary:
+        """See `Trace.summary`."""
+        return self._trace().summary(**options)
 
-    def export(self, output: Path, format: str | None = None) -> None:
-        self._trace().export(output, format)
+    def export(self, output: Path, format: str | None = None, **part: str | int | None) -> None:
+        """See `Trace.export`."""
+        self._trace().export(output, format, **part)
 
     def info(self) -> dict[str, Any]:
         return self._trace().info()

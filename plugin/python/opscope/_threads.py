@@ -22,7 +22,7 @@ class _NameAtStart:
     def __init__(self) -> None:
         self.displaced = threading.getprofile()
 
-    def __call__(self, frame: FrameType, event: str, argument: Any) -> None:
+    def __call__(self, frame: FrameType, event: Any, argument: Any) -> None:
         sys.setprofile(self.displaced)
         _name(threading.current_thread())
         if self.displaced is not None:

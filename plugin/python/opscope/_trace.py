@@ -7,7 +7,7 @@ import os
 import warnings
 from typing import Any
 
-from ._native import Path, Result, c_list, c_string, call, check, library
+from ._native import Path, Result, c_list, c_settings, c_string, call, check, library
 
 
 class Summary(str):
@@ -26,24 +26,27 @@ class Trace:
         self._inputs = [os.path.abspath(c_string(path)) for path in inputs]
         check(library().opscope_check(c_list(self._inputs)))
 
-    def _read(self, function: Any, *arguments: object) -> Result:
-        result = call(function, c_list(self._inputs), *arguments)
+    def _read(self, function: Any, part: dict[str, str | int | None], *arguments: object) -> Result:
+        settings = c_settings({name.rstrip("_"): value for name, value in part.items()})
+        result = call(function, c_list(self._inputs), settings, *arguments)
         for line in result.warnings.splitlines():
             warnings.warn(line, RuntimeWarning, stacklevel=3)
         return result
 
-    def summary(self, *, by: str = "op", sort: str = "self", top: int | None = None) -> Summary:
-        """Time per operator and scope, largest `sort` first."""
+    def summary(
+        self, *, by: str = "op", sort: str = "self", top: int | None = None, **part: str | int | None
+    ) -> Summary:
+        """Time per operator and scope, largest `sort` first. `steps`, `from_` and `to` choose a part."""
         if top is not None and top < 1:
             raise ValueError(f"top cannot be {top}; give 1 or more, or None for every row")
-        result = self._read(library().opscope_summary, c_string(by), c_string(sort), top or 0)
+        result = self._read(library().opscope_summary, part, c_string(by), c_string(sort), top or 0)
         summary = Summary(result.text.rstrip("\n"))
         summary.rows = json.loads(result.json)["rows"]
         return summary
 
-    def export(self, output: Path, format: str | None = None) -> None:
-        """Write the trace. Without `format`, the path's ending chooses one."""
-        self._read(library().opscope_export, c_string(output), c_string(format or ""))
+    def export(self, output: Path, format: str | None = None, **part: str | int | None) -> None:
+        """Write the trace. Without `format`, the path's ending chooses one. `steps`, `from_` and `to` choose a part."""
+        self._read(library().opscope_export, part, c_string(output), c_string(format or ""))
 
     def info(self) -> dict[str, Any]:
         """The same as `opscope info --json`."""

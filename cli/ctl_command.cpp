@@ -1,0 +1,88 @@
+#include "cli/ctl_command.hpp"
+
+#include <filesystem>
+
+#include "cli/jobs.hpp"
+#include "cli/read_commands.hpp"
+#include "exporters/json.hpp"
+#include "exporters/table.hpp"
+#include "exporters/text.hpp"
+#include "plugin/control.hpp"
+#include "recording/failure.hpp"
+
+namespace opscope::cli {
+namespace {
+
+using exporters::Align;
+using exporters::JsonObject;
+
+// The first process gets the path itself. The others get it with their pid, unless it differs by process already.
+std::string snapshot_path_for(pid_t pid, const std::string& asked, bool first) {
+  if (asked.empty()) return asked;
+  std::filesystem::path path = std::filesystem::absolute(asked);
+  if (first || asked.ends_with('/') || asked.find("{pid}") != std::string::npos || std::filesystem::is_directory(path))
+    return path;
+  return path.replace_extension(std::to_string(pid) + path.extension().string());
+}
+
+class Replies {
+ public:
+  Replies() { table_.add_row({"pid", "state", "mode", "step", "dropped", "snapshots", "size", "recording"}); }
+
+  void add_status(const JobStatus& job) {
+    table_.add_row({std::to_string(job.pid), job.state, job.mode, std::to_string(job.step),
+                    exporters::format_count(job.dropped), std::to_string(job.snapshots),
+                    exporters::format_size(job.size_bytes), job.path});
+    objects_.push_back(JsonObject()
+                           .add("pid", job.pid)
+                           .add("enabled", job.state == "enabled")
+                           .add("state", job.state)
+                           .add("mode", job.mode)
+                           .add("step", job.step)
+                           .add("dropped", job.dropped)
+                           .add("snapshots", job.snapshots)
+                           .add("size_bytes", job.size_bytes)
+                           .add("path", job.path));
+  }
+
+  void add_snapshot(pid_t pid, const std::string& path) {
+    snapshots_ += exporters::printable(path) + "\n";
+    objects_.push_back(JsonObject().add("pid", pid).add("snapshot", path));
+  }
+
+  bool empty() const { return objects_.empty(); }
+  std::string text() const { return snapshots_.empty() ? table_.text() : snapshots_; }
+  std::string json() const { return JsonObject().add("processes", objects_).text() + "\n"; }
+
+ private:
+  exporters::Table table_{{Align::kRight, Align::kLeft, Align::kLeft, Align::kRight, Align::kRight, Align::kRight,
+                           Align::kRight, Align::kLeft}};
+  std::string snapshots_;
+  std::vector<JsonObject> objects_;
+};
+
+}  // namespace
+
+int ctl_command(pid_t root, const std::string& action, const std::string& path, bool json) {
+  if (!path.empty() && action != "snapshot") throw BadUsage("only snapshot takes a path; leave out '{}'", path);
+  Replies replies;
+  bool failed = false;
+  for (const pid_t pid : process_tree(root)) {
+    try {
+      if (action != "snapshot") {
+        if (const auto job = ask_status(pid, action)) replies.add_status(*job);
+      } else if (const auto written =
+                     plugin::ask_profiler(pid, action, snapshot_path_for(pid, path, replies.empty()))) {
+        replies.add_snapshot(pid, *written);
+      }
+    } catch (const Failure& failure) {
+      warn(exporters::printable(failure.what()));
+      failed = true;
+    }
+  }
+  if (!replies.empty()) print_result(json ? replies.json() : replies.text());
+  if (replies.empty() && !failed) fail_for_no_profiler(root);
+  return failed ? 1 : 0;
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,31 @@
+// Finds the profiled processes behind a pid, and reads their status.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace opscope::cli {
+
+struct JobStatus {
+  pid_t pid = 0;
+  std::string state;
+  std::string mode;
+  uint64_t step = 0;
+  uint64_t dropped = 0;
+  uint64_t snapshots = 0;
+  uint64_t size_bytes = 0;
+  std::string path;
+};
+
+// The process and its descendants, parents first. Throws if there is no such process.
+std::vector<pid_t> process_tree(pid_t root);
+
+// For status, enable and disable. Nothing if that process runs no profiler.
+std::optional<JobStatus> ask_status(pid_t pid, std::string_view verb = "status");
+
+[[noreturn]] void fail_for_no_profiler(pid_t root);
+
+}  // namespace opscope::cli

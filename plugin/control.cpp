@@ -1,0 +1,57 @@
+#include "plugin/control.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "recording/failure.hpp"
+
+namespace opscope::plugin {
+
+ControlAddress::ControlAddress(pid_t pid) {
+  // Containers can share a network namespace, which holds the name, and still give out the same pids.
+  struct stat pids {};
+  stat("/proc/self/ns/pid", &pids);
+  address.sun_family = AF_UNIX;
+  const char* end = fmt::format_to(&address.sun_path[1], "opscope-{}-{}", pids.st_ino, pid);
+  size = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address));
+}
+
+std::optional<ucred> peer_of(const File& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
+std::optional<std::string> ask_profiler(pid_t pid, std::string_view verb, std::string_view argument) {
+  const File connection = File::adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const timeval patience{.tv_sec = verb == "snapshot" ? 600 : 10, .tv_usec = 0};
+  for (const int direction : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(connection.descriptor(), SOL_SOCKET, direction, &patience, sizeof patience);
+  }
+  const ControlAddress address(pid);
+  if (connect(connection.descriptor(), address.get(), address.size) != 0) {
+    if (errno == ECONNREFUSED) return std::nullopt;
+    throw Failure("process {}: cannot connect: {}; check that it is not stopped", pid, describe_errno(errno));
+  }
+  const auto peer = peer_of(connection);
+  if (!peer || peer->pid != pid) return std::nullopt;  // Some other process has taken the name.
+  if (peer->uid != geteuid()) throw Failure("process {} belongs to user {}; run this as that user", pid, peer->uid);
+
+  const std::string request = fmt::format("{} {}", verb, argument);
+  send(connection.descriptor(), request.c_str(), request.size() + 1, MSG_NOSIGNAL);
+  std::string reply;
+  std::array<char, 4096> piece{};
+  for (ssize_t size = 1; size > 0 || (size < 0 && errno == EINTR);) {
+    size = read(connection.descriptor(), piece.data(), piece.size());
+    if (size > 0) reply.append(piece.data(), static_cast<size_t>(size));
+  }
+  if (reply.empty()) throw Failure("process {} did not answer; check that it is running, and not stopped", pid);
+  if (reply[0] != '+') throw Failure("process {}: {}", pid, reply.substr(1));
+  return reply.substr(1);
+}
+
+}  // namespace opscope::plugin

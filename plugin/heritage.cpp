@@ -1,0 +1,38 @@
+#include "plugin/heritage.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <iomanip>
+#include <sstream>
+
+#include "recording/file_state.hpp"
+
+namespace opscope::plugin {
+
+std::string Heritage::encode() const {
+  std::ostringstream out;
+  out << family << ' ' << parent_id << ' ' << std::quoted(parent_path);
+  for (const auto& [name, value] : options.given) out << ' ' << name << ' ' << std::quoted(value);
+  return out.str();
+}
+
+std::optional<Heritage> Heritage::from_environment() {
+  const char* variable = std::getenv(kParentVariable);
+  std::istringstream in(variable != nullptr ? variable : "");
+  Heritage heritage;
+  if (!(in >> heritage.family >> heritage.parent_id >> std::quoted(heritage.parent_path))) return std::nullopt;
+  for (std::string name, value; in >> name >> std::quoted(value);) set_option(heritage.options, name, value);
+  return heritage;
+}
+
+bool Heritage::has_parent_stopped() const {
+  const File file(parent_path, O_RDONLY | O_NONBLOCK);
+  if (!file) return errno == ENOENT;
+  if (recording::id_of(file) != parent_id) return true;  // A later run has replaced it.
+  const auto stop = recording::read_stop(file);
+  return stop && stop->at_exit == 0;
+}
+
+}  // namespace opscope::plugin

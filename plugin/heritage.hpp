@@ -1,0 +1,26 @@
+// What a child process needs to record beside its parent: by memory after a fork, and by a variable after a spawn.
+// Plain data and functions: any thread may use them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "plugin/options.hpp"
+
+namespace opscope::plugin {
+
+struct Heritage {
+  uint64_t family = 0;
+  uint64_t parent_id = 0;
+  std::string parent_path;
+  Options options;
+
+  // The value for kParentVariable.
+  std::string encode() const;
+  static std::optional<Heritage> from_environment();
+
+  // Whether the parent stopped its profiler, as opposed to still recording, exiting or dying.
+  bool has_parent_stopped() const;
+};
+
+}  // namespace opscope::plugin

@@ -1,0 +1,35 @@
+"""Tells the profiler of uncaught exceptions, on any thread, after the hook that was there has shown them."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from ._native import encode_name, library
+
+
+class _Hook:
+    def __init__(self, displaced: Callable[..., object]) -> None:
+        self.displaced = displaced
+
+    def __call__(self, *arguments: Any) -> None:
+        kind = getattr(arguments[0], "exc_type", arguments[0])  # The two hooks take different arguments.
+        try:
+            self.displaced(*arguments)
+        finally:
+            if kind is not SystemExit:
+                library().opscope_note_exception(encode_name(kind.__name__))
+
+
+def watch() -> None:
+    for module in (sys, threading):
+        if not isinstance(module.excepthook, _Hook):
+            module.excepthook = _Hook(module.excepthook)  # type: ignore[attr-defined]
+
+
+def unwatch() -> None:
+    for module in (sys, threading):
+        if isinstance(module.excepthook, _Hook):
+            module.excepthook = module.excepthook.displaced  # type: ignore[attr-defined]

@@ -1,0 +1,49 @@
+"""Marks a step at the end of each optimizer step, for jobs that do not call `opscope.step`."""
+
+from __future__ import annotations
+
+import importlib
+import weakref
+from typing import Any
+
+from ._native import library
+
+
+class _Hook:
+    """Follows one optimizer, so that a job with several, such as a GAN, still gets one step per iteration."""
+
+    def __init__(self) -> None:
+        self.torch = importlib.import_module("torch")
+        self.followed: weakref.ref[Any] | None = None
+        self.missed = 0
+        self.active = True
+
+    def __call__(self, optimizer: Any, *_: object) -> None:
+        # A call into the library would break the graph of a compiled optimizer.
+        if self.torch.compiler.is_compiling() or not self.active:
+            return
+        followed = self.followed() if self.followed is not None else None
+        self.missed = 0 if optimizer is followed else self.missed + 1
+        if followed is None or self.missed > _PATIENCE:
+            self.followed, self.missed = weakref.ref(optimizer), 0
+        if self.missed == 0:
+            library().opscope_optimizer_step()
+
+
+# After this many steps of other optimizers in a row, the job has moved on from the one that was followed.
+_PATIENCE = 32
+_hook: _Hook | None = None
+
+
+def watch() -> None:
+    global _hook
+    # It is never removed: torch walks its hooks without a lock, and another thread may be in a step.
+    if _hook is None:
+        _hook = _Hook()
+        importlib.import_module("torch.optim.optimizer").register_optimizer_step_post_hook(_hook)
+    _hook.active = True
+
+
+def unwatch() -> None:
+    if _hook is not None:
+        _hook.active, _hook.followed = False, None

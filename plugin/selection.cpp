@@ -1,0 +1,23 @@
+#include "plugin/selection.hpp"
+
+#include "plugin/values.hpp"
+#include "recording/failure.hpp"
+
+namespace opscope::plugin {
+
+void set_part(trace::Selection& selection, std::string_view name, std::string_view value) {
+  if (name != "from" && name != "to" && name != "steps")
+    throw BadUsage("unknown part '{}'; choose from from, to, steps", name);
+  try {
+    if (name == "steps") {
+      const auto [first, last] = parse_range(value);
+      selection.steps = {first, last};
+    } else {
+      (name == "from" ? selection.from_ns : selection.to_ns) = parse_time_ns(value);
+    }
+  } catch (const BadUsage& problem) {
+    throw BadUsage("{} cannot be '{}'; {}", name, value, problem.what());
+  }
+}
+
+}  // namespace opscope::plugin

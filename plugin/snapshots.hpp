@@ -1,0 +1,51 @@
+// Takes the snapshots of one recording, and keeps the automatic ones few. Any thread may call it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <string>
+
+#include "recording/recorder.hpp"
+
+namespace opscope::plugin {
+
+enum class Trigger { kSlowStep, kHang, kException };
+
+// Allows a few at once, then one every half minute, up to a total.
+class SnapshotBudget {
+ public:
+  bool take(std::chrono::steady_clock::time_point now, uint64_t limit);
+  uint64_t taken() const { return taken_; }
+
+ private:
+  std::chrono::steady_clock::time_point paid_until_{};
+  uint64_t taken_ = 0;
+};
+
+class Snapshots {
+ public:
+  // Each trigger has a `limit` of its own, so that slow steps cannot use up the snapshot of a hang.
+  Snapshots(const recording::Recorder& recorder, uint64_t limit) : recorder_(&recorder), limit_(limit) {}
+
+  // Without a path, it takes a free name beside the recording. Returns the path.
+  std::string take(const std::string& path);
+  // Says on stderr what it did, unless the budget is spent. `event` is what happened, as in "step 7 was slow".
+  void take_for(Trigger trigger, const std::string& event) noexcept;
+  uint64_t count() const { return count_.load(std::memory_order_relaxed); }
+
+  // Waits for a snapshot under way. Later ones fail.
+  void close();
+
+ private:
+  std::string write(std::string path, std::string_view label, std::string_view reason, bool whole);
+
+  std::mutex mutex_;
+  const recording::Recorder* recorder_;
+  const uint64_t limit_;
+  std::array<SnapshotBudget, 3> budgets_;
+  std::atomic<uint64_t> count_{0};  // Only for display, so relaxed order is enough.
+};
+
+}  // namespace opscope::plugin

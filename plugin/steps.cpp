@@ -1,0 +1,37 @@
+#include "plugin/steps.hpp"
+
+#include <algorithm>
+
+namespace opscope::plugin {
+
+bool StepCounter::is_in_window() const {
+  if (!window_) return true;
+  const uint64_t place = window_->period != 0 ? number_ % window_->period : number_;
+  return place >= window_->first && place <= window_->last;
+}
+
+bool StepCounter::is_slow(int64_t duration_ns) const {
+  if (slow_.ns != 0) return duration_ns > slow_.ns;
+  if (slow_.times_median == 0 || timed_ < kFewestForMedian) return false;
+  auto sorted = recent_ns_;
+  const size_t count = std::min(timed_, kRecent);
+  std::nth_element(sorted.data(), sorted.data() + count / 2, sorted.data() + count);
+  return static_cast<double>(duration_ns) > slow_.times_median * static_cast<double>(sorted[count / 2]);
+}
+
+bool StepCounter::advance(StepSource source, int64_t now_ns) {
+  if (source == StepSource::kUser && !std::exchange(user_counts_, true)) {
+    // The optimizer's steps so far were parts of the job's own step 0.
+    number_ = 0;
+    timed_ = 0;
+    began_ns_.reset();
+  }
+  // Step 0 holds the job's start-up, so it is never judged.
+  const bool slow = began_ns_ && is_slow(now_ns - *began_ns_);
+  if (began_ns_) recent_ns_[timed_++ % kRecent] = now_ns - *began_ns_;
+  began_ns_ = now_ns;
+  ++number_;
+  return slow;
+}
+
+}  // namespace opscope::plugin

@@ -1,0 +1,72 @@
+#include "plugin/watchdog.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "exporters/text.hpp"
+#include "recording/background.hpp"
+#include "recording/gate.hpp"
+
+namespace opscope::plugin {
+
+Watchdog::Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns,
+                   std::function<void()> also)
+    : recorder_(recorder),
+      snapshots_(snapshots),
+      hang_ns_(hang_ns),
+      also_(std::move(also)),
+      thread_(start_background_thread("opscope-watch", [this] { run(); })) {}
+
+Watchdog::~Watchdog() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wakeup_.notify_one();
+  thread_.join();
+}
+
+void Watchdog::report_slow_step(uint64_t number) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!slow_step_) slow_step_ = number;
+  }
+  wakeup_.notify_one();
+}
+
+void Watchdog::run() {
+  constexpr int64_t kSecondNs = 1'000'000'000;
+  const std::chrono::nanoseconds period(hang_ns_ != 0 ? std::min(hang_ns_ / 8, kSecondNs) : kSecondNs);
+  for (bool stopping = false; !stopping;) {
+    std::unique_lock lock(mutex_);
+    wakeup_.wait_for(lock, period, [this] { return stopping_ || slow_step_; });
+    const auto slow_step = std::exchange(slow_step_, std::nullopt);
+    stopping = stopping_;
+    lock.unlock();
+    try {
+      if (slow_step) snapshots_.take_for(Trigger::kSlowStep, fmt::format("step {} was slow", *slow_step));
+      if (stopping) break;
+      if (hang_ns_ != 0) check_for_hang();
+      also_();
+    } catch (const std::exception&) {  // Out of memory or threads. The next turn tries again.
+    }
+  }
+}
+
+void Watchdog::check_for_hang() {
+  const uint64_t activity = recorder_.activity();
+  const int64_t now_ns = recording::monotonic_ns();
+  const bool enabled = recording::gate::is_open();
+  if (activity != activity_ || !enabled) {
+    armed_ = enabled;
+    activity_ = activity;
+    active_at_ns_ = now_ns;
+  } else if (armed_ && now_ns - active_at_ns_ >= hang_ns_) {
+    armed_ = false;
+    snapshots_.take_for(Trigger::kHang, "no operator has begun or ended for " +
+                                            exporters::format_duration(static_cast<uint64_t>(hang_ns_)));
+  }
+}
+
+}  // namespace opscope::plugin

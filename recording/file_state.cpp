@@ -1,0 +1,67 @@
+#include "recording/file_state.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "recording/block.hpp"
+#include "recording/journal.hpp"
+
+namespace opscope::recording {
+namespace {
+
+constexpr uint64_t kLongestClosingBlock = 1024;
+
+// Locks on the open file, not the process: a reader can test for one without taking it, and closing another
+// descriptor does not drop it.
+struct flock whole_file(short type) {
+  struct flock lock {};
+  lock.l_type = type;
+  lock.l_whence = SEEK_SET;
+  return lock;
+}
+
+}  // namespace
+
+bool is_recording(const File& file) {
+  Magic magic{};
+  return file.read_at(0, &magic, sizeof magic) && magic == kFileMagic;
+}
+
+uint64_t id_of(const File& file) {
+  FileHeader header{};
+  return file.read_at(0, &header, sizeof header) && header.magic == kFileMagic ? header.id : 0;
+}
+
+std::optional<StopEntry> read_stop(const File& file) {
+  const uint64_t size = file.size();
+  std::optional<StopEntry> stop;
+  std::string payload;
+  for (uint64_t offset = size - std::min(size, kLongestClosingBlock);
+       const auto block = find_block(file, offset, size);) {
+    offset = block->end();
+    if (block->header.kind != BlockKind::kJournal || !read_payload(file, *block, payload)) continue;
+    for_each_entry(payload, [&](EntryKind kind, std::string_view body) {
+      if (kind == EntryKind::kStop) stop = read_struct<StopEntry>(body);
+    });
+  }
+  return stop;
+}
+
+bool is_being_written(const File& file) {
+  struct flock lock = whole_file(F_RDLCK);
+  return fcntl(file.descriptor(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool lock_for_writing(const File& file) {
+  struct flock lock = whole_file(F_WRLCK);
+  // Any other error means a file system without locks, where there is nothing better to do than go on.
+  return fcntl(file.descriptor(), F_OFD_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
+}
+
+void unlock(const File& file) {
+  struct flock lock = whole_file(F_UNLCK);
+  fcntl(file.descriptor(), F_OFD_SETLK, &lock);
+}
+
+}  // namespace opscope::recording

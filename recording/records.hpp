@@ -1,0 +1,55 @@
+// Walks the records of a chunk. Plain functions: any thread may call them.
+#pragma once
+
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "recording/format.hpp"
+
+namespace opscope::recording {
+
+struct Record {
+  RecordKind kind;
+  uint32_t argument;
+  Ticks ticks;
+  std::span<const Word> payload;
+
+  // For the kinds whose argument is a size.
+  std::string_view bytes() const { return {reinterpret_cast<const char*>(payload.data()), argument}; }
+};
+
+// Calls visit(const Record&) for each whole record, of known kind or not.
+template <typename Visit>
+void for_each_record(const Chunk& chunk, Visit visit) {
+  const std::span<const Word> words(chunk.records.data(), chunk.header.words);
+  Ticks ticks = chunk.header.first;
+  for (size_t at = 0; at < words.size();) {
+    const Word word = words[at++];
+    const size_t size = payload_words_of(word);
+    if (size > words.size() - at) return;
+    ticks = kind_of(word) == RecordKind::kTime ? words[at] : ticks + delta_of(word);
+    visit(Record{kind_of(word), argument_of(word), ticks, words.subspan(at, size)});
+    at += size;
+  }
+}
+
+// The outermost spans that were open when the chunk started.
+inline std::vector<OpenSpan> restated_spans(const Chunk& chunk) {
+  const Word first = chunk.header.words > 0 ? chunk.records[0] : 0;
+  if (kind_of(first) != RecordKind::kOpenSpans || payload_words_of(first) >= chunk.header.words) return {};
+  std::vector<OpenSpan> spans(argument_of(first) / sizeof(OpenSpan));
+  if (!spans.empty()) std::memcpy(spans.data(), &chunk.records[1], spans.size() * sizeof(OpenSpan));
+  return spans;
+}
+
+inline uint32_t count_begins(const Chunk& chunk) {
+  uint32_t begins = 0;
+  for_each_record(chunk, [&](const Record& record) {
+    begins += record.kind == RecordKind::kBegin || record.kind == RecordKind::kBeginKeyed ? 1 : 0;
+  });
+  return begins;
+}
+
+}  // namespace opscope::recording

@@ -1,0 +1,83 @@
+#include "recording/side_file.hpp"
+
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include "recording/journal.hpp"
+#include "recording/records.hpp"
+
+namespace opscope::recording {
+namespace {
+
+std::optional<LiveHeader> header_of(const File& side) {
+  LiveHeader header{};
+  if (!side.read_at(0, &header, sizeof header) || header.file.magic != kLiveMagic ||
+      header.names_size > kMaxPayloadSize / 2 || header.mark_count > kMaxPayloadSize / 4 / sizeof(Mark)) {
+    return std::nullopt;
+  }
+  return header;
+}
+
+// A running writer may recycle the chunk at any moment, so the copy counts only if its header outlasts the read.
+std::unique_ptr<Chunk> copy_live_chunk(const File& side, uint64_t offset) {
+  ChunkHeader seen{};
+  ChunkHeader header{};
+  // The first read may catch the header as it is filled in. Once `writer` is set, the second cannot.
+  if (!side.read_at(offset, &seen, sizeof seen) || seen.writer == 0 || !side.read_at(offset, &header, sizeof header) ||
+      header.words > kChunkWords) {
+    return nullptr;
+  }
+  auto chunk = std::make_unique<Chunk>();
+  chunk->header = header;
+  ChunkHeader after{};
+  if (!side.read_at(offset + sizeof header, chunk->records.data(), header.words * sizeof(Word)) ||
+      !side.read_at(offset, &after, sizeof after) || after.writer != seen.writer || after.sequence != seen.sequence ||
+      header.writer != seen.writer || header.sequence != seen.sequence) {
+    return nullptr;
+  }
+  // A chunk that was sealed during the read may have gained records after its words were counted.
+  if (after.words != header.words) chunk->header.flags &= ~uint32_t{kSealed | kFinal};
+  chunk->header.flags |= after.flags & kHasDetached;
+  chunk->header.spans = count_begins(*chunk);
+  return chunk;
+}
+
+}  // namespace
+
+std::optional<LiveHeader> read_live_header(const std::string& path) {
+  return header_of(File(path, O_RDONLY | O_NONBLOCK));
+}
+
+std::optional<SideFile> read_side_file(const std::string& recording_path, uint64_t id) {
+  std::error_code ignored;
+  const File side(live_path_of(std::filesystem::canonical(recording_path, ignored).string()), O_RDONLY | O_NONBLOCK);
+  auto header = header_of(side);
+  if (!header || header->file.id != id) return std::nullopt;
+
+  SideFile copy;
+  const uint64_t size = side.size();
+  const uint64_t marks_offset = kLiveHeaderSize + header->names_size;
+  std::vector<Mark> marks(header->mark_count);
+  uint64_t offset = marks_offset + marks.size() * sizeof(Mark);
+  for (uint64_t index = 0; index < header->chunk_count; ++index, offset += kChunkSize) {
+    if (offset + kChunkSize > size) copy.cut_short = true;
+    if (offset >= size) break;
+    if (auto chunk = copy_live_chunk(side, offset)) copy.chunks.push_back(std::move(chunk));
+  }
+
+  // Read last, so that the names cover every chunk above.
+  if (const auto latest = header_of(side)) header = latest;
+  std::string names(std::min(header->names_used, header->names_size), '\0');
+  if (side.read_at(kLiveHeaderSize, names.data(), names.size())) {
+    for_each_entry(names, [&](EntryKind kind, std::string_view body) {
+      if (kind == EntryKind::kName) copy.journal += make_entry(kind, body);
+    });
+  }
+  if (side.read_at(marks_offset, marks.data(), marks.size() * sizeof(Mark))) copy.journal += entries_of(marks);
+  copy.journal += make_entry(EntryKind::kLosses, bytes_of(header->losses));
+  if (!copy.cut_short) copy.journal += make_entry(EntryKind::kLastRecords, {});
+  return copy;
+}
+
+}  // namespace opscope::recording

@@ -1,0 +1,166 @@
+#include "recording/stats_folder.hpp"
+
+#include <algorithm>
+
+namespace opscope::recording {
+namespace {
+
+constexpr size_t kMaxHalves = 16384;
+constexpr NameId kMaxCachedName = 1 << 17;  // Above every id that a writer gives.
+constexpr uint64_t kMaxUnseenWriters = 1 << 16;
+
+void count(StatsRow& row, Ticks duration, bool outermost, bool cut) {
+  StatsTotals& totals = row.totals;
+  totals.min = totals.count == 0 ? duration : std::min(totals.min, duration);
+  totals.max = std::max(totals.max, duration);
+  ++totals.count;
+  totals.cut += cut ? 1 : 0;
+  totals.sum += duration;
+  totals.total += outermost ? duration : 0;
+  row.durations.add(Histogram::step_of(duration), 1);
+}
+
+}  // namespace
+
+StatsFolder::StatsFolder(StatsTable table, std::function<bool(NameId)> is_scope)
+    : table_(std::move(table)), is_scope_(std::move(is_scope)) {}
+
+StatsRow& StatsFolder::row_for(NameId name) {
+  if (name < by_name_.size() && by_name_[name] != nullptr) [[likely]] {
+    return *by_name_[name];
+  }
+  const bool shares = !table_.rows.contains(name) && table_.rows.size() >= kMaxRows && is_scope_(name);
+  StatsRow& row = table_.rows[shares ? kInlineName : name];
+  row.totals.name = shares ? kInlineName : name;
+  if (name < kMaxCachedName) {
+    by_name_.resize(std::max<size_t>(by_name_.size(), name + 1));
+    by_name_[name] = &row;
+  }
+  return row;
+}
+
+bool StatsFolder::has(const ChunkHeader& header) const {
+  const auto next = table_.next_sequence.find(header.writer);
+  return next != table_.next_sequence.end() ? header.sequence < next->second : header.writer <= table_.writers;
+}
+
+void StatsFolder::note_sequence(const ChunkHeader& header) {
+  if (header.writer > table_.writers + kMaxUnseenWriters) table_.writers = header.writer - 1;  // Only if damaged.
+  while (table_.writers < header.writer) table_.next_sequence[static_cast<uint32_t>(++table_.writers)] = 0;
+  table_.next_sequence[header.writer] = header.sequence + 1;
+  if ((header.flags & kFinal) != 0) table_.next_sequence.erase(header.writer);
+}
+
+void StatsFolder::add(const Chunk& chunk) {
+  const ChunkHeader& header = chunk.header;
+  note_sequence(header);
+  stack_.clear();
+  for (const OpenSpan& span : restated_spans(chunk))
+    stack_.push_back({span.name, span.key, span.begin, &row_for(span.name), 0});
+  stack_.resize(std::min(header.depth, kMaxDepth), Open{});
+  now_ = header.first;
+  for_each_record(chunk, [this](const Record& record) { apply(record); });
+  advance(header.last);
+  for (Open& open : stack_) {
+    if (open.row != nullptr) open.row->totals.self += std::exchange(open.self, 0);
+  }
+}
+
+void StatsFolder::advance(Ticks now) {
+  if (now <= now_) return;
+  if (!stack_.empty()) stack_.back().self += now - now_;
+  now_ = now;
+}
+
+void StatsFolder::apply(const Record& record) {
+  advance(record.ticks);
+  switch (record.kind) {
+    case RecordKind::kBegin:
+    case RecordKind::kBeginKeyed: {
+      const Key key = record.kind == RecordKind::kBegin ? 0 : record.payload[0];
+      stack_.push_back({record.argument, key, now_, &row_for(record.argument), 0});
+      break;
+    }
+    case RecordKind::kEnd:
+      while (record.argument < stack_.size()) pop(record.argument + 1 < stack_.size());
+      break;
+    case RecordKind::kCut:
+      cut_open(now_);
+      break;
+    case RecordKind::kDetach:
+      if (record.argument < stack_.size()) {
+        // As in a trace, a span that does not nest has all its time to itself, and takes none from its parent.
+        const Open span = stack_[record.argument];
+        stack_.erase(stack_.begin() + record.argument);
+        if (record.argument > 0) stack_[record.argument - 1].self += span.self;
+        if (span.row != nullptr) {
+          join({span.key, span.begin, 0, span.name, HalfSpan::kDetached});
+        } else {
+          ++table_.unpaired;
+        }
+      }
+      break;
+    case RecordKind::kEndDetached:
+      join({record.payload[0], 0, now_, 0, HalfSpan::kDetached});
+      break;
+    default:
+      break;
+  }
+}
+
+void StatsFolder::pop(bool cut) {
+  const Open span = stack_.back();
+  stack_.pop_back();
+  if (span.row == nullptr) {
+    ++table_.unpaired;
+    return;
+  }
+  span.row->totals.self += span.self;
+  const bool outermost =
+      std::none_of(stack_.rbegin(), stack_.rend(), [&](const Open& open) { return open.row == span.row; });
+  if (cut && is_keyed(span.key)) {
+    // It may have ended on another thread, whose chunk can come earlier or later.
+    join({span.key, span.begin, now_, span.name, outermost ? HalfSpan::kCut : HalfSpan::kCutInsideItself});
+  } else {
+    count(*span.row, now_ - std::min(now_, span.begin), outermost, cut);
+  }
+}
+
+void StatsFolder::cut_open(Ticks now) {
+  advance(now);
+  while (!stack_.empty()) pop(true);
+}
+
+void StatsFolder::join(HalfSpan half) {
+  const auto [entry, is_new] = table_.halves.try_emplace(half.key, half);
+  if (!is_new) {
+    HalfSpan whole = half.begin != 0 ? half : entry->second;
+    whole.end = half.begin != 0 ? entry->second.end : half.end;
+    count_whole(whole, false);
+    table_.halves.erase(entry);
+  } else if (table_.halves.size() > kMaxHalves) {
+    // Keys rise with time, so this is the oldest. Most often it was cut, and has no other half.
+    const HalfSpan oldest = table_.halves.extract(table_.halves.begin()).mapped();
+    if (oldest.begin != 0 && oldest.end != 0) {
+      count_whole(oldest, true);
+    } else if (oldest.begin != 0) {
+      ++table_.unpaired;
+    }
+  }
+}
+
+void StatsFolder::count_whole(const HalfSpan& span, bool cut) {
+  StatsRow& row = row_for(span.name);
+  const Ticks duration = span.end - std::min(span.end, span.begin);
+  count(row, duration, span.state != HalfSpan::kCutInsideItself, cut);
+  if (span.state == HalfSpan::kDetached) row.totals.self += duration;
+}
+
+void StatsFolder::finish(Ticks now) {
+  for (auto [key, half] : std::exchange(table_.halves, {})) {
+    if (half.end == 0) half.end = now;
+    if (half.begin != 0) count_whole(half, true);
+  }
+}
+
+}  // namespace opscope::recording

@@ -1,0 +1,67 @@
+#include "trace/clip.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace opscope::trace {
+
+Clip::State& Clip::state_of(const Track& track) {
+  if (track.index >= states_.size()) states_.resize(track.index + 1);
+  return states_[track.index];
+}
+
+void Clip::enter_window(const Track& track, State& state) {
+  if (!std::exchange(state.announced, true)) {
+    next_.track(track);
+  }
+  for (const Name* name : state.early) next_.begin(track, *name, window_.from_ns);
+  state.early.clear();
+}
+
+void Clip::begin(const Track& track, const Name& name, int64_t begin_ns) {
+  State& state = state_of(track);
+  if (begin_ns >= window_.to_ns || window_.from_ns >= window_.to_ns) {
+    ++state.late;
+  } else if (begin_ns < window_.from_ns) {
+    state.early.push_back(&name);
+  } else {
+    enter_window(track, state);
+    next_.begin(track, name, begin_ns);
+  }
+}
+
+void Clip::end(const Track& track, const Span& span) {
+  State& state = state_of(track);
+  if (state.late > 0) {
+    --state.late;
+  } else if (!state.early.empty() && span.end_ns <= window_.from_ns) {
+    state.early.pop_back();
+  } else {
+    enter_window(track, state);
+    const bool cut = span.cut || span.begin_ns < window_.from_ns || span.end_ns > window_.to_ns;
+    ++spans_;
+    if (tids_.empty() || *tids_.rbegin() != track.tid) tids_.insert(track.tid);
+    cut_ += cut ? 1 : 0;
+    next_.end(track, {span.name, std::max(span.begin_ns, window_.from_ns), std::min(span.end_ns, window_.to_ns), cut});
+  }
+}
+
+void Clip::gap(const Track& track, const Gap& gap) {
+  const Gap inside{std::max(gap.begin_ns, window_.from_ns), std::min(gap.end_ns, window_.to_ns)};
+  if (inside.begin_ns > inside.end_ns) return;
+  // The early spans stay early: some may yet turn out to have ended before the window.
+  if (!std::exchange(state_of(track).announced, true)) next_.track(track);
+  next_.gap(track, inside);
+}
+
+void Clip::step(uint64_t number, int64_t begin_ns) {
+  if (begin_ns >= window_.from_ns && begin_ns < window_.to_ns) next_.step(number, begin_ns);
+}
+
+void Clip::recount(Report& report) const {
+  report.spans = spans_;
+  report.cut = cut_;
+  report.threads = tids_.size();
+}
+
+}  // namespace opscope::trace

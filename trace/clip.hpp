@@ -1,0 +1,42 @@
+// Passes on the part of one process's stream that lies in a window, with spans cut at its edges. Use it from one
+// thread.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "trace/model.hpp"
+
+namespace opscope::trace {
+
+class Clip : public Sink {
+ public:
+  Clip(Sink& next, const Window& window) : next_(next), window_(window) {}
+
+  void begin(const Track& track, const Name& name, int64_t begin_ns) override;
+  void end(const Track& track, const Span& span) override;
+  void gap(const Track& track, const Gap& gap) override;
+  void step(uint64_t number, int64_t begin_ns) override;
+
+  // Replaces the report's counts with those of the window.
+  void recount(Report& report) const;
+
+ private:
+  struct State {
+    bool announced = false;
+    std::vector<const Name*> early;  // Begun before the window. They are passed on if they reach it.
+    size_t late = 0;                 // Begun after it.
+  };
+
+  State& state_of(const Track& track);
+  void enter_window(const Track& track, State& state);
+
+  Sink& next_;
+  Window window_;
+  std::vector<State> states_;
+  uint64_t spans_ = 0;
+  uint64_t cut_ = 0;
+  std::set<uint32_t> tids_;
+};
+
+}  // namespace opscope::trace

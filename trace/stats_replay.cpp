@@ -1,0 +1,67 @@
+#include "trace/stats_replay.hpp"
+
+#include <algorithm>
+
+#include "recording/stats_folder.hpp"
+
+namespace opscope::trace {
+namespace {
+
+void fold_thread(recording::Reader& reader, Replay& replay, const recording::ThreadChunks& thread,
+                 recording::StatsFolder& folder) {
+  bool writing = false;
+  for (const recording::ChunkPlace& place : thread.chunks) {
+    const recording::Chunk* chunk = reader.read_chunk(place);
+    if (chunk == nullptr) {
+      ++replay.report.damaged_chunks;
+      replay.report.dropped.damaged += place.spans;
+    }
+    const bool is_new = chunk != nullptr && !folder.has(chunk->header);
+    if (is_new) folder.add(*chunk);
+    writing = is_new && (place.flags & recording::kSealed) == 0;
+  }
+  if (!writing) return;
+  for (const auto& open : folder.open()) {
+    if (open.row == nullptr) continue;
+    const uint64_t open_ns = replay.timebase.length_ns(replay.end - std::min(replay.end, open.begin));
+    replay.report.in_flight.push_back({thread.tid, thread.name, replay.names[open.name].text, open_ns});
+  }
+  folder.cut_open(replay.end);
+}
+
+void send_row(Replay& replay, const recording::StatsRow& row) {
+  const recording::StatsTotals& totals = row.totals;
+  const auto ns = [&](recording::Ticks ticks) { return replay.timebase.length_ns(ticks); };
+  // A detached span's own time can be counted in part twice, if it was open across a change of chunk.
+  Totals converted{replay.names[static_cast<recording::NameId>(totals.name)],
+                   totals.count,
+                   totals.cut,
+                   ns(totals.total),
+                   ns(totals.sum),
+                   ns(std::min(totals.self, totals.total)),
+                   ns(totals.min),
+                   ns(totals.max),
+                   {}};
+  row.durations.for_each([&](uint64_t step, uint64_t count) {
+    converted.durations.emplace_back(ns(recording::Histogram::middle_of(step)), count);
+  });
+  replay.report.spans += totals.count;
+  replay.report.cut += totals.cut;
+  replay.sink.totals(converted);
+}
+
+}  // namespace
+
+void replay_stats(recording::Reader& reader, Replay& replay) {
+  recording::StatsFolder folder(recording::StatsTable::decode(replay.contents.stats),
+                                [&](recording::NameId id) { return replay.names[id].category == Category::kScope; });
+  for (const auto& [number, thread] : replay.contents.threads) fold_thread(reader, replay, thread, folder);
+  folder.finish(replay.end);
+  for (const auto& [name, row] : folder.table().rows) {
+    if (row.totals.count > 0) send_row(replay, row);
+  }
+  replay.report.threads = folder.table().writers;
+  replay.report.dropped.unpaired = folder.table().unpaired;
+}
+
+}  // namespace opscope::trace

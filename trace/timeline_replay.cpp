@@ -1,0 +1,134 @@
+#include "trace/timeline_replay.hpp"
+
+#include <algorithm>
+
+namespace opscope::trace {
+namespace {
+
+using recording::ChunkPlace;
+using Tail = ThreadReplay::Tail;
+
+// Takes up to `amount` off `count`, and leaves in `amount` what it could not take.
+void deduct(uint64_t& count, uint64_t& amount) {
+  const uint64_t taken = std::min(count, amount);
+  count -= taken;
+  amount -= taken;
+}
+
+// The writer's totals give the causes. What is missing beyond them was stored, and then damaged.
+void account(Replay& replay, uint64_t spans_in_bad_chunks, bool whole) {
+  const recording::Contents& contents = replay.contents;
+  const recording::Losses& losses = contents.losses;
+  Report& report = replay.report;
+  Dropped& dropped = report.dropped;
+  dropped.pool_empty = std::max(losses.pool_empty, replay.dropped_by_thread.spans);
+  dropped.damaged = replay.lost_with_chunks.spans;
+  uint64_t unwritten = losses.write_failed + losses.max_size;
+  deduct(dropped.damaged, unwritten);
+  uint64_t unread = spans_in_bad_chunks;
+  if (contents.stop && contents.stop->chunks > contents.stored_chunks) {
+    report.damaged_chunks += contents.stop->chunks - contents.stored_chunks;
+    unread += contents.stop->spans - std::min(contents.stop->spans, contents.stored_spans);
+  }
+  dropped.damaged = std::max(dropped.damaged, unread);
+
+  uint64_t recovered = replay.dropped_by_thread.recovered;
+  deduct(dropped.pool_empty, recovered);
+  recovered = replay.lost_with_chunks.recovered;
+  for (uint64_t* count : {&dropped.write_failed, &dropped.max_size, &dropped.damaged}) deduct(*count, recovered);
+  if (!whole) return;
+  report.overwritten = std::max(losses.overwritten, replay.before_first_chunk.spans);
+  deduct(report.overwritten, replay.before_first_chunk.recovered);
+}
+
+class TimelineReplay {
+ public:
+  TimelineReplay(recording::Reader& reader, Replay& replay, const Window& window)
+      : reader_(reader), replay_(replay), window_(window) {}
+
+  // Calls done() for each chunk, read or not.
+  void add(const recording::ThreadChunks& thread, const std::function<void()>& done) {
+    const auto& chunks = thread.chunks;
+    const uint64_t spans_before = replay_.report.spans;
+    const size_t start = first_to_read(chunks);
+    ThreadReplay thread_replay(replay_, thread);
+    Tail tail = Tail::kUnread;
+    bool jump = replay_.contents.is_latest_part;
+    for (size_t at = 0; at < chunks.size(); ++at, done()) {
+      // The first chunk past the window is read too, because it tells whether a gap reaches into the window.
+      if (at > start && to_ns(chunks[at - 1].first) >= window_.to_ns) {
+        tail = Tail::kUnread;
+        continue;
+      }
+      if (at < start && !detaches_into_window(chunks[at])) {
+        jump = true;
+        continue;
+      }
+      const recording::Chunk* chunk = reader_.read_chunk(chunks[at]);
+      if (chunk != nullptr) {
+        thread_replay.add(*chunk, jump);
+        jump = false;
+      } else {
+        ++replay_.report.damaged_chunks;
+        spans_in_bad_chunks_ += chunks[at].spans;
+      }
+      tail = chunk == nullptr ? Tail::kLost : tail_after(chunks[at]);
+    }
+    thread_replay.finish(tail);
+    if (replay_.report.spans > spans_before) ++replay_.report.threads;
+  }
+
+  uint64_t spans_in_bad_chunks() const { return spans_in_bad_chunks_; }
+
+ private:
+  int64_t to_ns(recording::Ticks ticks) { return replay_.timebase.to_ns(ticks) + replay_.offset_ns; }
+
+  static Tail tail_after(const ChunkPlace& place) {
+    if ((place.flags & recording::kSealed) == 0) return Tail::kWriting;
+    return (place.flags & recording::kFinal) != 0 ? Tail::kNone : Tail::kLost;
+  }
+
+  size_t first_to_read(const std::vector<ChunkPlace>& chunks) {
+    size_t start = 0;
+    for (size_t at = 1; at < chunks.size() && to_ns(chunks[at].first) < window_.from_ns; ++at) {
+      if (chunks[at].restates_all) start = at;
+    }
+    return start;
+  }
+
+  // A detached span is restated no more, so one that reaches the window is known only from the chunk that detached it.
+  bool detaches_into_window(const ChunkPlace& place) {
+    const auto* chunk = (place.flags & recording::kHasDetached) != 0 ? reader_.read_chunk(place) : nullptr;
+    bool reaches = false;
+    if (chunk == nullptr) return reaches;
+    for_each_record(*chunk, [&](const recording::Record& record) {
+      const auto* span =
+          record.kind == recording::RecordKind::kDetach ? replay_.detached.find(record.payload[0]) : nullptr;
+      reaches = reaches || (span != nullptr && (span->end == 0 || to_ns(span->end) > window_.from_ns));
+    });
+    return reaches;
+  }
+
+  recording::Reader& reader_;
+  Replay& replay_;
+  const Window& window_;
+  uint64_t spans_in_bad_chunks_ = 0;
+};
+
+}  // namespace
+
+void replay_timeline(recording::Reader& reader, Replay& replay, const Window& window, const Progress& progress) {
+  size_t chunks = 0;
+  for (const auto& [number, thread] : replay.contents.threads) chunks += thread.chunks.size();
+  size_t done = 0;
+  TimelineReplay timeline(reader, replay, window);
+  for (const auto& [number, thread] : replay.contents.threads) {
+    if (thread.chunks.empty()) continue;
+    timeline.add(thread, [&] {
+      if (progress) progress(static_cast<double>(++done) / static_cast<double>(chunks));
+    });
+  }
+  account(replay, timeline.spans_in_bad_chunks(), window.is_everything());
+}
+
+}  // namespace opscope::trace
