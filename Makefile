@@ -13,7 +13,7 @@ export TORCH
 PY := "$(VENV)/bin/python"
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
-.PHONY: demo test test-cpp test-python test-asan test-tsan test-oldest bench lint format install env test-env clean
+.PHONY: demo test test-cpp test-python test-asan test-tsan test-kills test-oldest bench lint format install env test-env clean
 .NOTPARALLEL:
 
 demo: install
@@ -32,6 +32,9 @@ test-asan test-tsan: test-%: test-env
 
 test-python: test-env install
 	$(PY) -m pytest $(PYTEST_FLAGS)
+
+test-kills: test-env install
+	KILLS=200 $(PY) -m pytest tests/recording/test_death.py -k any_moment
 
 test-oldest:
 	$(MAKE) PYTHON=$(BASE_PYTHON) BUILD=$(BUILD)/oldest TORCH=torch==2.8.0 test-cpp test-python

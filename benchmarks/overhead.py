@@ -118,6 +118,8 @@ def measure(title: str, setups: Setups, work: Work, rounds: int) -> None:
         "opscope, after stop": setups.stopped,
         "empty callback": setups.empty_callback,
         "opscope": setups.opscope,
+        "opscope, flight mode": lambda: setups.opscope(mode="flight"),
+        "opscope, stats mode": lambda: setups.opscope(mode="stats"),
         "torch.profiler": setups.torch_profiler,
     }
     order = random.Random(0)
@@ -129,6 +131,8 @@ def measure(title: str, setups: Setups, work: Work, rounds: int) -> None:
     for name in list(cases)[1:]:
         if name in ("opscope, disabled", "opscope, after stop"):
             row(name, spread(added[name]), "within noise", abs(median[name]) <= max(abs(low), abs(high)))
+        elif name.endswith("mode"):
+            row(name, spread(added[name]), "no more than trace mode", median[name] <= median["opscope"])
         else:
             row(name, spread(added[name]))
         if name == "opscope":

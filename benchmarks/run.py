@@ -14,10 +14,11 @@ import import_time
 import opscope
 import overhead
 import scale
+import soak
 import workloads
 from harness import in_child
 
-PARTS = ("loop", "gpt2", "scale", "import")
+PARTS = ("loop", "gpt2", "scale", "soak", "import")
 
 
 def main() -> None:
@@ -45,6 +46,8 @@ def main() -> None:
             overhead.measure("GPT-2 decoding", setups, model, arguments.rounds)
         if "scale" in arguments.only:
             scale.measure(folder, model, rounds=3)
+        if "soak" in arguments.only:
+            soak.measure(folder, 100_000_000)
     if "import" in arguments.only:
         import_time.measure(rounds=5)
 

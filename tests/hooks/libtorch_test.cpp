@@ -3,8 +3,10 @@
 #include <ATen/ops/ones.h>
 #include <ATen/record_function.h>
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <atomic>
+#include <fstream>
 #include <opscope/opscope.hpp>
 #include <thread>
 
@@ -128,6 +130,95 @@ TEST_F(LibTorch, SeveralThreadsSwitchAtOnceWhileOthersRunOperators) {
   EXPECT_TRUE(all.complete);
   EXPECT_GT(all.spans, 0U);
   EXPECT_FALSE(at::hasGlobalCallbacks());
+}
+
+// What the process holds. Under a sanitizer the heap is not malloc's, and LeakSanitizer does that part.
+struct Holdings {
+  size_t descriptors = count_own("fd");
+  size_t threads = count_own("task");
+  size_t mapped_side_files = 0;
+  size_t heap_bytes = mallinfo2().uordblks + mallinfo2().hblkhd;
+
+  Holdings() {
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);)
+      mapped_side_files += line.find(".live") != std::string::npos ? 1 : 0;
+  }
+};
+
+class UnderLoad : public LibTorch {
+ protected:
+  UnderLoad() {
+    for (std::jthread& worker : workers_) {
+      worker = std::jthread([](const std::stop_token& stop) {
+        for (const at::Tensor own = at::ones({4}); !stop.stop_requested(); std::this_thread::yield()) {
+          OPSCOPE_SCOPE("request");
+          own.neg().add(own);
+        }
+      });
+    }
+  }
+
+  // Runs `cycle` a tenth as often to warm up, and then `count` times, after which nothing may have grown.
+  static void expect_no_growth(int count, const std::function<void()>& cycle) {
+    for (int done = 0; done < count / 10; ++done) cycle();
+    const Holdings before;
+    for (int done = 0; done < count; ++done) cycle();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));  // A joined thread can linger in /proc.
+    const Holdings after;
+    EXPECT_EQ(after.descriptors, before.descriptors);
+    EXPECT_LE(after.threads, before.threads);
+    EXPECT_EQ(after.mapped_side_files, before.mapped_side_files);
+    EXPECT_LE(after.heap_bytes, before.heap_bytes + (256 << 10));
+  }
+
+  // A span that ended in the wrong place would give its parent less than no time of its own.
+  void expect_balanced() const {
+    const Result summary = load(path_).summary();
+    ASSERT_TRUE(summary.complete && summary.dropped == 0 && summary.warnings.empty());
+    for (const Row& found : summary.rows) ASSERT_LE(found.self_ns, found.total_ns) << found.name;
+  }
+
+  std::array<std::jthread, 4> workers_;
+};
+
+TEST_F(UnderLoad, TenThousandSwitchesLeaveABalancedTraceAndNothingElse) {
+  start(path_);
+  expect_no_growth(10'000, [] {
+    disable();
+    enable();
+    std::this_thread::yield();
+  });
+  stop();
+  expect_balanced();
+  EXPECT_GT(row("aten::neg").count, 0U);
+  load(path_).export_to(folder_ / "trace.json");
+  std::ifstream trace(folder_ / "trace.json");
+  std::map<std::string, int> events;
+  for (std::string line; std::getline(trace, line);) ++events[line.substr(0, 9)];
+  EXPECT_GT(events[R"({"ph":"B")"], 0);
+  EXPECT_EQ(events[R"({"ph":"B")"], events[R"({"ph":"E")"]);
+}
+
+TEST_F(UnderLoad, AThousandStartsAndStopsLeaveNothingBehind) {
+  const std::array<const char*, 3> modes{"trace", "flight", "stats"};
+  size_t cycle = 0;
+  expect_no_growth(1000, [&] {
+    start(Options{.output = path_, .mode = modes[cycle++ % modes.size()], .buffer = "4MB", .hang = "1h"});
+    step();
+    std::this_thread::yield();
+    stop();
+    expect_balanced();
+  });
+}
+
+TEST_F(LibTorch, StepsAndSnapshotsWorkFromCpp) {
+  start(Options{.output = path_, .mode = "flight", .steps = "1-3"});
+  for (int number = 0; number < 6; ++number, step()) tensor_.neg();
+  const Trace now = load(snapshot());
+  stop();
+  EXPECT_EQ(now.info().spans, 3U);
+  EXPECT_EQ(now.summary({.part = {.steps = "2"}}).spans, 1U);
 }
 
 }  // namespace

@@ -1,41 +1,15 @@
 #include <sys/resource.h>
 
-#include <atomic>
 #include <latch>
 #include <thread>
 
 #include "recording/thread_names.hpp"
-#include "tests/support/recordings.hpp"
+#include "tests/support/busy_threads.hpp"
 
 namespace opscope::tests {
 namespace {
 
 using Recorder = RecordingTest;
-
-// Threads that run nested operators and scopes until they are destroyed.
-class BusyThreads {
- public:
-  explicit BusyThreads(int count) {
-    for (int index = 0; index < count; ++index) {
-      threads_.emplace_back([this] {
-        while (!done_.load(std::memory_order_relaxed)) {
-          const recording::Key scope = begin_scope("request");
-          {
-            const Operator outer("outer");
-            run_operators("inner", 3);
-          }
-          hooks::end_keyed(scope);
-          std::this_thread::yield();
-        }
-      });
-    }
-  }
-  ~BusyThreads() { done_ = true; }
-
- private:
-  std::atomic<bool> done_{false};
-  std::vector<std::jthread> threads_;
-};
 
 TEST_F(Recorder, KeepsEverySpanOfEveryThreadAcrossManyChunks) {
   start();

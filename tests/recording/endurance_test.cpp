@@ -1,0 +1,91 @@
+#include <latch>
+
+#include "analysis/summary.hpp"
+#include "tests/support/busy_threads.hpp"
+
+namespace opscope::tests {
+namespace {
+
+class Endurance : public RecordingTest, public testing::WithParamInterface<recording::Mode> {
+ protected:
+  void start_in_mode(uint64_t buffer_size = recording::kDefaultBufferSize) {
+    auto settings = with_buffer(buffer_size);
+    settings.mode = GetParam();
+    start(settings);
+  }
+
+  analysis::Summary summary_of(const std::string& path) {
+    trace::Trace trace({path});
+    return analysis::summarize(trace, {});
+  }
+
+  analysis::Summary stop_and_summarize() {
+    recorder_.reset();
+    return summary_of(path_);
+  }
+};
+
+TEST_P(Endurance, TenThousandShortLivedThreadsFitTheDefaultPool) {
+  start_in_mode();
+  for (int thread = 0; thread < 10'000; ++thread) std::jthread([] { run_operators("add", 3); }).join();
+  const trace::Report report = stop_and_summarize().reports.at(0);
+  EXPECT_EQ(report.dropped.total(), 0U);
+  EXPECT_EQ(report.spans + report.overwritten, 30'000U);
+}
+
+TEST_P(Endurance, FiveHundredAndTwelveLiveThreadsFitTheDefaultPool) {
+  start_in_mode();
+  std::latch all_recording(512);
+  std::vector<std::jthread> threads(512);
+  for (auto& thread : threads) {
+    thread = std::jthread([&] {
+      const Operator waiting("waiting");
+      all_recording.arrive_and_wait();
+      run_operators("add", 100);
+    });
+  }
+  threads.clear();
+  const trace::Report report = stop_and_summarize().reports.at(0);
+  EXPECT_EQ(report.threads, 512U);
+  EXPECT_EQ(report.spans, 512U * 101);
+}
+
+TEST_P(Endurance, SnapshotsAreWholeWhileBusyThreadsTurnThePoolOver) {
+  start_in_mode(1 << 20);
+  const BusyThreads busy(3);
+  const std::string path = folder_ / "snapshot.opscope";
+  for (int taken = 0; taken < 30; ++taken) {
+    const File file(path, O_WRONLY | O_CREAT | O_TRUNC);
+    recorder_->snapshot("test", false, [&](std::string_view bytes) { file.write(bytes); });
+    recorder_->activity();
+    const trace::Report report =
+        GetParam() == recording::Mode::kStats ? summary_of(path).reports.at(0) : read_back(path).report;
+    ASSERT_TRUE(report.complete);
+    ASSERT_EQ(report.dropped.damaged + report.damaged_bytes + report.damaged_chunks, 0U);
+  }
+}
+
+TEST_P(Endurance, SpansThatDoNotNestAreCountedOnceAndWhole) {
+  start_in_mode();
+  for (int round = 0; round < 500; ++round) {
+    const recording::Key outer = begin_scope("outer");
+    const recording::Key generator = begin_scope("generator");
+    run_operators("add", 10);
+    hooks::end_keyed(outer);
+    hooks::end_keyed(generator);
+    recording::Key handed_over = 0;
+    std::jthread([&] { handed_over = begin_scope("handed over"); }).join();
+    hooks::end_keyed(handed_over);
+  }
+  for (const analysis::SummaryRow& row : stop_and_summarize().rows) {
+    EXPECT_EQ(row.count, row.name == "add" ? 5000U : 500U) << row.name;
+    EXPECT_EQ(row.cut, 0U) << row.name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Modes, Endurance,
+                         testing::Values(recording::Mode::kTrace, recording::Mode::kFlight, recording::Mode::kStats),
+                         [](const auto& mode) { return std::string(name_of(mode.param)); });
+
+}  // namespace
+}  // namespace opscope::tests

@@ -1,0 +1,49 @@
+"""Jobs to profile from outside."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+import traceback
+
+from support.commands import environment
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def fork(job):
+    """Runs `job` in a child that has torch loaded already, which spares the seconds that importing it takes."""
+    child = os.fork()
+    if child == 0:
+        try:
+            job()
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    return child
+
+
+def status_of(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+@contextlib.contextmanager
+def running(*command, env=None):
+    """Yields the process once it has printed a line, and kills all that it started at the end."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(command, env=environment(**env or {}), start_new_session=True, **pipes) as job:
+        try:
+            assert job.stdout.readline()
+            yield job
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(job.pid, signal.SIGKILL)
