@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import shlex
 import signal
 import subprocess
@@ -77,3 +78,11 @@ def test_flags_reach_the_profiler_and_the_job_can_switch_it():
     job = python_command("import opscope, torch; torch.zeros(1); opscope.enable(); torch.ones(1)")
     cli("run", "-o", "run.opscope", "--paused", "--", *job)
     assert counts("run.opscope").keys() & {"aten::zeros", "aten::ones"} == {"aten::ones"}
+
+
+def test_the_reference_lists_the_options_as_the_code_describes_them():
+    reference = (ROOT / "docs" / "reference.md").read_text().split("## Options")[1].split("| Other variable")[0]
+    documented = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", reference, re.MULTILINE))
+    usage = " ".join(cli("run", "--help").stdout.split())
+    assert [flag.replace("-", "_") for flag in re.findall(r"--(\w[\w-]*)", usage)] == ["help", *documented]
+    assert all(meaning in usage for meaning in documented.values())

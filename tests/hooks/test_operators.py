@@ -11,17 +11,21 @@ from support.commands import python
 from support.traces import exported
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+TORCHSCRIPT = """
+def branch(x):
+    return torch.neg(x.mm(x))
+
+def forked(x):
+    return torch.relu(wait(fork(branch, x)))
+"""
+
+
 def test_torchscript_and_the_inter_op_pool_are_seen():
-    def branch(x):
-        return torch.neg(x.mm(x))
-
-    @torch.jit.script
-    def forked(x):
-        return torch.relu(torch.jit.wait(torch.jit.fork(branch, x)))
-
+    # Newer versions of torch have dropped torch.jit.script, and still run TorchScript.
+    unit = torch._C.CompilationUnit()
+    unit.define(TORCHSCRIPT, {"fork": torch.jit._fork, "wait": torch.jit._wait, "torch": torch}.get)
     with opscope.profile("run.opscope"):
-        forked(torch.ones(200, 200))
+        unit.forked(torch.ones(200, 200))
     trace = exported("run.opscope")
     assert trace.only("aten::neg").tid != threading.get_native_id()
     assert trace.only("aten::relu").begin_ns > trace.only("aten::neg").end_ns
