@@ -1,6 +1,7 @@
 #include "cli/child.hpp"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,6 +55,7 @@ Ending run_child(std::vector<std::string> command) {
   if (child < 0) throw Failure("cannot start {}: {}", command[0], describe_errno(errno));
   int error = 0;
   if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on by hand.
     std::signal(SIGCHLD, inherited);
     sigprocmask(SIG_SETMASK, &before, nullptr);
     execvp(words[0], words.data());

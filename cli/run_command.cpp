@@ -26,6 +26,7 @@ namespace fs = std::filesystem;
 using Paths = std::vector<std::string>;
 
 constexpr size_t kTopRows = 10;
+constexpr uint64_t kLargestToRead = 1 << 30;
 
 // The file on which the command's processes list their recordings.
 class RunList {
@@ -102,7 +103,15 @@ void report(const Paths& recordings) {
   }
   analysis::SummaryQuery query;
   query.top = kTopRows;
-  const analysis::Summary summary = read_summary({recordings, {}}, query);
+  // A scheduler may be waiting for the exit status, so a very long run is not read whole.
+  uint64_t size = 0;
+  for (const std::string& path : recordings) size += fs::file_size(path);
+  trace::Selection part;
+  if (size > kLargestToRead) {
+    part.from_ns = -60'000'000'000;
+    warn("the table covers the last minute; `opscope summary` reads it all");
+  }
+  const analysis::Summary summary = read_summary({recordings, part}, query);
   std::string inputs;
   for (const std::string& path : recordings) inputs += " " + as_typed(path);
   const auto& metadata = summary.reports.front().metadata;

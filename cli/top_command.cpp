@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <thread>
 
+#include "analysis/info.hpp"
 #include "cli/jobs.hpp"
 #include "cli/read_commands.hpp"
 #include "exporters/info_text.hpp"
@@ -26,20 +28,42 @@ size_t rows_that_fit() {
   return std::max<size_t>(window.ws_row, kOtherLines + 3) - kOtherLines;
 }
 
-// `earlier` is the status one interval ago. What the file held then need not be read again.
-std::string view_of(const JobStatus& job, const JobStatus& earlier, int64_t interval_ns) {
-  const std::string title = fmt::format("process {}, {}, {} mode, step {}: {}\n", job.pid, job.state, job.mode,
-                                        job.step, exporters::printable(job.path));
-  if (job.state == "disabled") return title + fmt::format("To record: opscope ctl {} enable\n", job.pid);
-  const bool totals_only = job.mode == "stats";
+using Jobs = std::map<pid_t, JobStatus>;
+
+Jobs jobs_among(const std::vector<pid_t>& pids) {
+  Jobs jobs;
+  for (const pid_t pid : pids) {
+    if (const auto job = ask_status(pid)) jobs[pid] = *job;
+  }
+  return jobs;
+}
+
+// `earlier` is from one interval ago. What a file held then need not be read again.
+std::string view_of(pid_t root, const Jobs& jobs, const Jobs& earlier, int64_t interval_ns) {
+  const auto by_step = [](const auto& a, const auto& b) { return a.second.step < b.second.step; };
+  const JobStatus& lead = std::max_element(jobs.begin(), jobs.end(), by_step)->second;
+  const std::string title = fmt::format("process {}{}, {}, {} mode, step {}: {}\n", lead.pid,
+                                        jobs.size() > 1 ? fmt::format(" and {} more", jobs.size() - 1) : "", lead.state,
+                                        lead.mode, lead.step, exporters::printable(lead.path));
+  std::vector<std::unique_ptr<trace::Source>> sources;
+  bool totals_only = false;
+  for (const auto& [pid, job] : jobs) {
+    if (job.state == "disabled") continue;
+    const auto then = earlier.find(pid);
+    const bool can_skip = job.mode == "trace" && then != earlier.end() && job.path == then->second.path &&
+                          job.size_bytes >= then->second.size_bytes;
+    sources.push_back(trace::open_recording(job.path, can_skip ? then->second.size_bytes : 0));
+    totals_only = totals_only || job.mode == "stats";
+  }
+  if (sources.empty()) return title + fmt::format("To record: opscope ctl {} enable\n", root);
   trace::Selection latest;
   if (!totals_only) latest.from_ns = -interval_ns;
-  const bool can_skip = job.mode == "trace" && job.path == earlier.path && job.size_bytes >= earlier.size_bytes;
-  trace::Trace trace(trace::open_recording(job.path, can_skip ? earlier.size_bytes : 0), latest);
+  trace::Trace trace(std::move(sources), latest);
 
   analysis::SummaryQuery query;
   query.top = rows_that_fit();
   analysis::Summary summary = analysis::summarize(trace, query);
+  summary.reports = {analysis::combine(summary.reports)};
   trace::Report& report = summary.reports.front();
   report.complete = true;  // A live view need not say so.
   const size_t hidden = report.in_flight.size() - std::min(report.in_flight.size(), kMaxInFlight);
@@ -54,23 +78,26 @@ std::string view_of(const JobStatus& job, const JobStatus& earlier, int64_t inte
 }  // namespace
 
 void top_command(pid_t root, int64_t interval_ns, int count) {
-  std::optional<JobStatus> earlier;
-  for (const pid_t pid : process_tree(root)) {
-    if (!earlier) earlier = ask_status(pid);
-  }
-  if (!earlier) fail_for_no_profiler(root);
+  Jobs earlier = jobs_among(process_tree(root));
+  if (earlier.empty()) fail_for_no_profiler(root);
 
   const bool terminal = isatty(STDOUT_FILENO) != 0;
   if (count == 0 && !terminal) count = 1;
   for (int shown = 0; count == 0 || shown < count; ++shown) {
     std::this_thread::sleep_for(std::chrono::nanoseconds(interval_ns));
-    const auto job = ask_status(earlier->pid);
-    if (!job) {
-      warn(fmt::format("the profiler has stopped; next: opscope summary {}", exporters::shell_word(earlier->path)));
+    Jobs jobs = access(fmt::format("/proc/{}", root).c_str(), F_OK) == 0 ? jobs_among(process_tree(root)) : Jobs{};
+    if (jobs.empty()) {
+      warn(fmt::format("the profiler has stopped; next: opscope summary {}",
+                       exporters::shell_word(earlier.begin()->second.path)));
       return;
     }
-    print_result((terminal ? "\x1b[H\x1b[J" : (shown > 0 ? "\n" : "")) + view_of(*job, *earlier, interval_ns));
-    earlier = job;
+    try {
+      print_result((terminal ? "\x1b[H\x1b[J" : (shown > 0 ? "\n" : "")) + view_of(root, jobs, earlier, interval_ns));
+    } catch (const Failure& failure) {
+      if (count != 0) throw;
+      warn(exporters::printable(failure.what()));  // A worker may have come and gone. The next view will do.
+    }
+    earlier = std::move(jobs);
   }
 }
 

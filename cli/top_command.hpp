@@ -9,7 +9,8 @@
 
 namespace opscope::cli {
 
-// Shows the first profiled process under `root`. With a `count` of 0 it goes on until the job ends, if on a terminal.
+// Shows the profiled processes under `root` as one. With a `count` of 0 it goes on until the job ends, if on a
+// terminal.
 void top_command(pid_t root, int64_t interval_ns, int count);
 
 }  // namespace opscope::cli

@@ -26,7 +26,7 @@ class ChromeWriter : public trace::Sink {
 
   void process(const trace::Process& process) override {
     put(pid_ == 0 ? "\n" : ",\n");
-    pid_ = process.pid;
+    pid_ = pids_.emplace_back(process.pid);
     begins_.clear();
     places_.clear();
     tids_.clear();
@@ -61,6 +61,7 @@ class ChromeWriter : public trace::Sink {
   void end(const trace::Track& track, const trace::Span& span) override {
     put(",\n{\"ph\":\"E\",");
     put_place(track, span.end_ns);
+    latest_ns_ = std::max(latest_ns_, span.end_ns);
     if (span.cut) put(R"(,"args":{"cut":true})");
     put("}");
   }
@@ -89,7 +90,23 @@ class ChromeWriter : public trace::Sink {
     put("}");
   }
 
-  void finish(const trace::Report& report) {
+  void finish(const std::vector<trace::Report>& reports) {
+    // A thread that lost all of its records has no track to show that on.
+    for (size_t index = 0; index < reports.size(); ++index) {
+      const uint64_t dropped = reports[index].dropped.total();
+      if (dropped == 0) continue;
+      const auto event = JsonObject()
+                             .add("ph", "i")
+                             .add("s", "p")
+                             .add("cat", "opscope")
+                             .add("name", "records lost")
+                             .add("pid", pids_[index])
+                             .add("args", JsonObject().add("spans_in_all", dropped));
+      put(",\n{" + event.members() + ",\"ts\":");
+      put_time(latest_ns_);
+      put("}");
+    }
+    const trace::Report report = analysis::combine(reports);
     const auto facts = JsonObject()
                            .add("spans", report.spans)
                            .add("cut", report.cut)
@@ -149,7 +166,9 @@ class ChromeWriter : public trace::Sink {
   std::string buffer_;
   size_t used_ = 0;
 
+  std::vector<uint32_t> pids_;
   uint32_t pid_ = 0;
+  int64_t latest_ns_ = 0;
   uint32_t spare_tid_ = kFirstSpareTid;
   std::unordered_set<uint32_t> tids_;
   std::vector<std::string> begins_;  // By name index.
@@ -162,7 +181,7 @@ std::vector<trace::Report> write_chrome(trace::Trace& trace, OutputFile& out, co
   trace.require_timeline();
   ChromeWriter writer(out, trace.start_wall_ns());
   auto reports = trace.read(writer, progress);
-  writer.finish(analysis::combine(reports));
+  writer.finish(reports);
   return reports;
 }
 

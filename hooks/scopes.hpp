@@ -9,10 +9,10 @@
 namespace opscope::hooks {
 
 // Returns 0 while disabled.
-inline recording::Key begin_keyed(recording::Category category, std::string_view name) noexcept {
+inline recording::Key begin_keyed(recording::Category category, std::string_view name, uint32_t task = 0) noexcept {
   recording::Key key = 0;
   recording::gate::with_writer(
-      [&](recording::SpanWriter& writer, uint32_t epoch) { key = writer.begin_keyed(category, name, epoch); });
+      [&](recording::SpanWriter& writer, uint32_t epoch) { key = writer.begin_keyed(category, name, task, epoch); });
   return key;
 }
 

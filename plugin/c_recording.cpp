@@ -113,9 +113,11 @@ uint64_t opscope_run_index() {
   return index;
 }
 
-uint64_t opscope_scope_begin(const char* name, size_t size) {
-  return opscope::hooks::begin_keyed(opscope::recording::Category::kScope, {name, name != nullptr ? size : 0});
+uint64_t opscope_task_scope_begin(const char* name, size_t size, uint32_t task) {
+  return opscope::hooks::begin_keyed(opscope::recording::Category::kScope, {name, name != nullptr ? size : 0}, task);
 }
+
+uint64_t opscope_scope_begin(const char* name, size_t size) { return opscope_task_scope_begin(name, size, 0); }
 
 void opscope_scope_end(uint64_t key) { opscope::hooks::end_keyed(key); }
 
@@ -138,8 +140,8 @@ void opscope_optimizer_step() {
       []() noexcept { guarded([] { plugin::step(plugin::StepSource::kOptimizer); }); });
 }
 
-void opscope_note_exception(const char* name) {
-  guarded([&] { plugin::note_exception(plugin::text_or(name, "exception")); });
+void opscope_note_exception(const char* name, int fatal) {
+  guarded([&] { plugin::note_exception(plugin::text_or(name, "exception"), fatal != 0); });
 }
 
 void opscope_stop_at_exit() { plugin::stop_at_exit(); }

@@ -1,7 +1,6 @@
 #include "plugin/control_server.hpp"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,7 +15,7 @@ namespace {
 
 // Clients cost the job descriptors, so the oldest makes way, and silent ones are let go.
 constexpr size_t kMaxClients = 16;
-constexpr int kSilenceMs = 5000;
+constexpr int kSilenceMs = 2000;
 
 void reply(const File& socket, const std::string& text) {
   send(socket.descriptor(), text.data(), text.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -35,14 +34,14 @@ ControlServer::ControlServer(Handler handler) : handler_(std::move(handler)) {
 
 ControlServer::~ControlServer() {
   if (!thread_.joinable()) return;
-  eventfd_write(stop_event_.descriptor(), 1);
+  stopping_ = true;
+  if (listener_.is_still_ours()) shutdown(listener_.descriptor(), SHUT_RDWR);
   thread_.join();
 }
 
 bool ControlServer::listen() {
-  stop_event_ = File::adopt(eventfd(0, EFD_CLOEXEC));
   listener_ = File::adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!stop_event_ || !listener_) return false;
+  if (!listener_) return false;
   const ControlAddress address(getpid());
   // A child between its fork and its exec can hold the socket of our previous run for a moment.
   for (int attempt = 0; bind(listener_.descriptor(), address.get(), address.size) != 0; ++attempt) {
@@ -52,10 +51,7 @@ bool ControlServer::listen() {
   return ::listen(listener_.descriptor(), SOMAXCONN) == 0;
 }
 
-void ControlServer::close_in_child() noexcept {
-  listener_.close();
-  stop_event_.close();
-}
+void ControlServer::close_in_child() noexcept { listener_.close(); }
 
 void ControlServer::run() {
   for (bool serving = true; serving;) {
@@ -68,17 +64,17 @@ void ControlServer::run() {
 }
 
 bool ControlServer::serve_once() {
-  std::vector<pollfd> watched{{stop_event_.descriptor(), POLLIN, 0}, {listener_.descriptor(), POLLIN, 0}};
+  std::vector<pollfd> watched{{listener_.descriptor(), POLLIN, 0}};
   for (const Client& client : clients_) watched.push_back({client.socket.descriptor(), POLLIN, 0});
   // With a timeout it also notices a job that has closed every descriptor, as a daemon does.
   if (poll(watched.data(), watched.size(), kSilenceMs) <= 0) clients_.clear();
-  if (watched[0].revents != 0 || (watched[1].revents & ~POLLIN) != 0) return false;
+  if (stopping_ || !listener_.is_still_ours()) return false;
 
   for (size_t index = clients_.size(); index-- > 0;) {
-    if (watched[index + 2].revents != 0 && hear(clients_[index]))
+    if (watched[index + 1].revents != 0 && hear(clients_[index]))
       clients_.erase(clients_.begin() + static_cast<ptrdiff_t>(index));
   }
-  if (watched[1].revents != 0) accept_client();
+  if (watched[0].revents != 0) accept_client();
   return true;
 }
 
@@ -97,6 +93,7 @@ void ControlServer::accept_client() {
 }
 
 bool ControlServer::hear(Client& client) {
+  if (!client.socket.is_still_ours()) return true;
   std::array<char, kMaxRequestSize> piece{};
   const ssize_t size = read(client.socket.descriptor(), piece.data(), piece.size());
   if (size <= 0) return size == 0 || errno != EAGAIN;

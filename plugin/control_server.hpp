@@ -2,7 +2,7 @@
 // answers while they hang, and it never waits for one client.
 #pragma once
 
-#include <chrono>
+#include <atomic>
 #include <functional>
 #include <string>
 #include <thread>
@@ -41,7 +41,7 @@ class ControlServer {
 
   Handler handler_;
   File listener_;
-  File stop_event_;
+  std::atomic<bool> stopping_{false};  // Publishes nothing, and the shutdown that follows it wakes the thread.
   std::vector<Client> clients_;
   std::thread thread_;
 };

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "recording/file_state.hpp"
+#include "recording/side_file.hpp"
 
 namespace opscope::plugin {
 
@@ -27,12 +28,19 @@ std::optional<Heritage> Heritage::from_environment() {
   return heritage;
 }
 
+std::optional<uint64_t> Heritage::parent_state() const {
+  const auto header = recording::read_live_header(recording::live_path_of(parent_path));
+  if (!header || header->file.id != parent_id || !recording::is_being_written(File(parent_path, O_RDONLY)))
+    return std::nullopt;
+  return header->state;
+}
+
 bool Heritage::has_parent_stopped() const {
   const File file(parent_path, O_RDONLY | O_NONBLOCK);
   if (!file) return errno == ENOENT;
   if (recording::id_of(file) != parent_id) return true;  // A later run has replaced it.
   const auto stop = recording::read_stop(file);
-  return stop && stop->at_exit == 0;
+  return stop && (stop->flags & recording::kAtExit) == 0;
 }
 
 }  // namespace opscope::plugin

@@ -21,6 +21,8 @@ struct Heritage {
 
   // Whether the parent stopped its profiler, as opposed to still recording, exiting or dying.
   bool has_parent_stopped() const;
+  // Its StateFlags, while its side file is there.
+  std::optional<uint64_t> parent_state() const;
 };
 
 }  // namespace opscope::plugin

@@ -106,7 +106,9 @@ void set_option(Options& options, std::string_view name, std::string_view value)
   for (const Option& option : kOptions) {
     if (option.name == name) return set(options, option, name, value);
   }
-  throw BadUsage("unknown option '{}'; choose from {}", name, list_options([](const Option& o) { return o.name; }));
+  const bool planned = name == "shapes" || name == "stacks" || name == "modules" || name == "memory" || name == "level";
+  throw BadUsage("{} '{}'; choose from {}", planned ? "this version lacks the option" : "unknown option", name,
+                 list_options([](const Option& o) { return o.name; }));
 }
 
 Options options_from_environment() {

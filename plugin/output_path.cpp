@@ -84,6 +84,12 @@ bool was_made_by_this_run(const File& file) {
   return std::any_of(paths.begin(), paths.end(), [&](const std::string& path) { return file.is_at(path); });
 }
 
+// Also true of a recording that is being written.
+bool holds_a_death(const File& file) {
+  const auto stop = recording::read_stop(file);
+  return file.size() > 0 && (!stop || (stop->flags & recording::kFailed) != 0);
+}
+
 void keep_crashed(const File& file, const fs::path& path) {
   recording::absorb_side_file(file, path);
   const std::string kept = free_path_beside(path, "crashed");
@@ -103,11 +109,11 @@ File claim_exact(const fs::path& path) {
     if (!file.is_at(path)) continue;  // Another process moved it aside before we had the lock.
     check_replaceable(file, path);
     if (was_made_by_this_run(file)) break;
-    if (file.size() > 0 && !recording::read_stop(file)) {
+    if (holds_a_death(file)) {
       keep_crashed(file, fs::canonical(path));
       continue;
     }
-    if (ftruncate(file.descriptor(), 0) != 0) fail_to_write(path, errno);
+    if (!file.truncate(0)) fail_to_write(path, errno);
     return file;
   }
   return {};
@@ -150,7 +156,7 @@ std::string snapshot_path(const std::string& asked) {
   if (!existing) return wanted.path;
   if (!wanted.exact) return free_path_beside(wanted.path, "snapshot");
   check_replaceable(existing, wanted.path);
-  if (existing.size() > 0 && !recording::read_stop(existing)) {
+  if (holds_a_death(existing)) {
     throw Failure("{}: is being written, or is all that a dead job left; choose another path", wanted.path.string());
   }
   return wanted.path;

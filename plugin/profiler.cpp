@@ -90,13 +90,20 @@ std::string answer(const std::string& verb, const std::string& argument) {
   return status;
 }
 
+// Runs on the watchdog's thread.
+void follow_parent(const Plan& plan) {
+  if (const auto state = plan.parent->parent_state()) {
+    with_session(nullptr, [&](Session& session) { session.follow(*state); });
+  } else if (plan.follows_parent && plan.parent->has_parent_stopped()) {
+    // On a thread of its own, because the stop waits for this one.
+    start_background_thread("opscope-stop", [index = plan.index] { stop(index); }).detach();
+  }
+}
+
 // The callers of these two hold the life cycle's lock.
-Run start_session(const Plan& plan, const hooks::TorchHook& hook) {
-  // On a thread of its own, because the stop waits for the watchdog that calls this.
-  const auto follow = [index = plan.index] {
-    start_background_thread("opscope-stop", [index] { stop(index); }).detach();
-  };
-  auto session = std::make_unique<Session>(plan, hook, answer, follow);
+Run start_session(Plan plan, const hooks::TorchHook& hook) {
+  if (const auto state = plan.parent ? plan.parent->parent_state() : std::nullopt) plan.follow(*state);
+  auto session = std::make_unique<Session>(plan, hook, answer, [plan] { follow_parent(plan); });
   const Lock lock(&Profiler::brief);
   session->set_wanted(plan.wanted);
   profiler().session = std::move(session);
@@ -140,6 +147,8 @@ void before_fork() {
     live.pending = live.session->plan();
     live.pending->parent = live.session->heritage();
     live.pending->follows_parent = true;
+    live.pending->has_own_steps = false;
+    live.pending->parent_state.reset();
   }
   gate::before_fork();
 }
@@ -178,10 +187,10 @@ Run start_plan(Plan plan) {
   });
   take_session(0, false);
   plan.index = ++profiler().starts;
-  if (!plan.follows_parent || !plan.wanted) return start_session(plan, hook);
+  if (!plan.follows_parent || !plan.should_record()) return start_session(plan, hook);
 
   const Lock lock(&Profiler::brief);
-  hook.set_enabled(plan.steps.is_in_window());
+  hook.set_enabled(true);
   set_pending(plan);
   return {};
 }
@@ -220,7 +229,7 @@ bool is_enabled() {
   if (gate::on_first_use.load(std::memory_order_relaxed) == nullptr) return gate::is_open();
   const Lock lock(&Profiler::brief);
   const auto& plan = profiler().pending;
-  return plan ? plan->wanted && plan->steps.is_in_window() : gate::is_open();
+  return plan ? plan->should_record() : gate::is_open();
 }
 
 void step(StepSource source) {
@@ -233,9 +242,10 @@ std::string snapshot(const std::string& path) {
   return take_snapshot(path);
 }
 
-void note_exception(const std::string& name) {
+void note_exception(const std::string& name, bool fatal) {
   std::shared_ptr<Snapshots> snapshots;
   with_session(nullptr, [&](Session& session) {
+    if (fatal) session.note_failure();
     if (session.plan().options.mode == recording::Mode::kFlight) snapshots = session.snapshots();
   });
   if (snapshots) snapshots->take_for(Trigger::kException, "uncaught " + name);
@@ -276,7 +286,7 @@ void start_if_paused_child() {
   bool paused = false;
   {
     const Lock lock(&Profiler::brief);
-    paused = profiler().pending && !profiler().pending->wanted;
+    paused = profiler().pending && !profiler().pending->should_record();
   }
   if (paused) start_pending();
 }

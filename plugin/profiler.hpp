@@ -23,15 +23,15 @@ bool is_running();
 bool is_enabled();
 void step(StepSource source);
 std::string snapshot(const std::string& path);
-// In flight mode, takes a snapshot.
-void note_exception(const std::string& name);
+// In flight mode, takes a snapshot. After a fatal one, a rerun keeps the recording.
+void note_exception(const std::string& name, bool fatal);
 // Stops the run with this index, or with 0, whichever is live. Returns the run that it stopped, or one with index 0.
 Run stop(uint64_t index = 0);
 void stop_at_exit() noexcept;
 
 // The value of kParentVariable that makes spawned children record beside this run, or "".
 std::string child_variable();
-// A paused child sees no operator that could start its recording, yet `opscope ctl` must be able to reach it.
+// A child that is not recording sees no operator that could start its run, yet it must be there to be switched on.
 void start_if_paused_child();
 // Starts once per process, if the variables ask for it and LibTorch is loaded. A failure is a warning: the job goes on.
 void start_from_environment() noexcept;

@@ -16,8 +16,17 @@ std::string folder_of(const std::string& path) { return std::filesystem::path(pa
 
 }  // namespace
 
-Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler control,
-                 std::function<void()> on_parent_stop)
+void Plan::follow(uint64_t state) {
+  if (!parent_state || ((*parent_state ^ state) & recording::kSwitchedOff) != 0)
+    wanted = (state & recording::kSwitchedOff) == 0;
+  parent_state = state;
+}
+
+bool Plan::is_in_window() const {
+  return parent_state && !has_own_steps ? (*parent_state & recording::kOutsideSteps) == 0 : steps.is_in_window();
+}
+
+Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler control, std::function<void()> follow)
     : plan_(std::move(plan)), hook_(hook) {
   set_option(plan_.options, "output", absolute_output(plan_.options.output));  // Children may work in other folders.
   const Options& options = plan_.options;
@@ -34,11 +43,8 @@ Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler
     if (plan_.parent) recording::absorb_family(folder_of(path), plan_.parent->family);
     recorder_ = std::make_unique<recording::Recorder>(std::move(file), path, settings);
     snapshots_ = std::make_shared<Snapshots>(*recorder_, options.max_snapshots);
-    if (options.hang_ns != 0 || options.slow_step.is_set() || plan_.follows_parent) {
-      const auto parent = plan_.follows_parent ? plan_.parent : std::nullopt;
-      watchdog_.emplace(*recorder_, *snapshots_, options.hang_ns, [parent, stop = std::move(on_parent_stop)] {
-        if (parent && parent->has_parent_stopped()) stop();
-      });
+    if (options.hang_ns != 0 || options.slow_step.is_set() || plan_.parent) {
+      watchdog_.emplace(*recorder_, *snapshots_, options.hang_ns, plan_.parent, std::move(follow));
     }
     control_.emplace(std::move(control));
   } catch (...) {
@@ -55,12 +61,34 @@ Session::~Session() {
   snapshots_->close();
   const std::string folder = folder_of(path());
   const uint64_t family = recorder_->family();
+  // A worker that was started only to be switched on, and never was, leaves nothing.
+  const std::string unused = plan_.parent && recorder_->is_empty() ? path() : "";
+  if (!plan_.parent) warn_of_unused_steps();
   recorder_.reset();
+  if (!unused.empty()) unlink(unused.c_str());
   if (may_have_children_) recording::absorb_family(folder, family);
+}
+
+void Session::warn_of_unused_steps() const {
+  const uint64_t step = plan_.steps.number();
+  if (plan_.options.steps && step < plan_.options.steps->first) {
+    warn(fmt::format("{}: this process ended in step {}, before the steps to record{}", path(), step,
+                     step == 0 ? "; call opscope.step() to mark them" : ""));
+  } else if (plan_.options.slow_step.is_set() && step == 0 && !recorder_->is_empty()) {
+    warn(fmt::format("{}: slow_step saw no steps; call opscope.step() to mark them", path()));
+  }
+}
+
+void Session::follow(uint64_t parent_state) {
+  if (plan_.parent_state == parent_state) return;
+  plan_.follow(parent_state);
+  set_wanted(plan_.wanted);
 }
 
 void Session::set_wanted(bool wanted) {
   plan_.wanted = wanted;
+  recorder_->set_state(recording::kSwitchedOff, !wanted);
+  recorder_->set_state(recording::kOutsideSteps, !plan_.is_in_window());
   // The gate is the inner switch, so that the recording never claims a time in which operators went unseen.
   if (!should_record()) recorder_->disable();
   if (!hook_.set_enabled(should_record())) {
@@ -72,9 +100,11 @@ void Session::set_wanted(bool wanted) {
 void Session::step(StepSource source) {
   if (!plan_.steps.counts(source)) return;
   const bool was_recording = should_record();
+  const bool was_in_window = plan_.is_in_window();
+  plan_.has_own_steps = true;
   const bool slow = plan_.steps.advance(source, recording::monotonic_ns());
   if (was_recording || should_record()) recorder_->mark_step(plan_.steps.number());
-  if (was_recording != should_record()) set_wanted(plan_.wanted);
+  if (was_in_window != plan_.is_in_window()) set_wanted(plan_.wanted);
   if (slow && was_recording && watchdog_) watchdog_->report_slow_step(plan_.steps.number() - 1);
 }
 
@@ -82,7 +112,7 @@ void Session::halt(bool exiting) {
   recorder_->disable();
   // At exit the callback stays. Removing it would make daemon threads read a list that LibTorch is about to destroy.
   if (exiting) {
-    recorder_->set_exiting();
+    recorder_->add_stop_flag(recording::kAtExit);
   } else {
     hook_.set_enabled(false);
   }

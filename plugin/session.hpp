@@ -24,19 +24,28 @@ struct Plan {
   std::optional<Heritage> parent;
   bool follows_parent = false;  // Nobody asked for this run. It ends with the parent's, or gives way to a start.
   uint64_t index = 0;
+
+  // A child takes over each change of its parent's switch, and until it marks a step itself, its parent's steps.
+  void follow(uint64_t state);
+  bool is_in_window() const;
+  bool should_record() const { return wanted && is_in_window(); }
+
+  std::optional<uint64_t> parent_state;
+  bool has_own_steps = false;
 };
 
 class Session {
  public:
-  // Starts disabled. `control` answers the socket, and `on_parent_stop` is called from another thread.
-  Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler control,
-          std::function<void()> on_parent_stop);
+  // Starts disabled. `control` answers the socket, and in a child, another thread calls `follow` ten times a second.
+  Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler control, std::function<void()> follow);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
   void set_wanted(bool wanted);
   void step(StepSource source);
+  void follow(uint64_t parent_state);
+  void note_failure() { recorder_->add_stop_flag(recording::kFailed); }
   // Ends the recording of operators at once. The destructor then does the part that can wait for the disk.
   void halt(bool exiting);
 
@@ -51,7 +60,8 @@ class Session {
   void close_in_child() noexcept;
 
  private:
-  bool should_record() const { return plan_.wanted && plan_.steps.is_in_window(); }
+  bool should_record() const { return plan_.should_record(); }
+  void warn_of_unused_steps() const;
 
   Plan plan_;
   const hooks::TorchHook& hook_;

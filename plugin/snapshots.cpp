@@ -15,10 +15,9 @@ constexpr std::array<std::string_view, 3> kLabels{"slow-step", "hang", "exceptio
 
 }  // namespace
 
-bool SnapshotBudget::take(std::chrono::steady_clock::time_point now, uint64_t limit) {
-  if (taken_ >= limit || paid_until_ > now + (kBurst - 1) * kSnapshotInterval) return false;
+bool RateLimit::allows(std::chrono::steady_clock::time_point now) {
+  if (paid_until_ > now + (kBurst - 1) * kSnapshotInterval) return false;
   paid_until_ = std::max(paid_until_, now) + kSnapshotInterval;
-  ++taken_;
   return true;
 }
 
@@ -37,16 +36,21 @@ std::string Snapshots::take(const std::string& path) {
   return write(path, "snapshot", "asked for", true);
 }
 
-void Snapshots::take_for(Trigger trigger, const std::string& event) noexcept {
+bool Snapshots::take_for(Trigger trigger, const std::string& event) noexcept {
   const std::lock_guard lock(mutex_);
-  const auto index = static_cast<size_t>(trigger);
-  if (recorder_ == nullptr || !budgets_[index].take(std::chrono::steady_clock::now(), limit_)) return;
+  Budget& budget = budgets_[static_cast<size_t>(trigger)];
+  const bool at_limit = budget.taken == limit_;
+  if (recorder_ == nullptr || limit_ == 0 || (at_limit && trigger != Trigger::kHang)) return true;
+  if (!budget.rate.allows(std::chrono::steady_clock::now())) return false;
   try {
-    warn(fmt::format("{}; wrote {}{}", event, write("", kLabels[index], event, false),
-                     budgets_[index].taken() == limit_ ? " (the last of its kind: see max_snapshots)" : ""));
+    budget.last_path = write(at_limit ? budget.last_path : "", kLabels[static_cast<size_t>(trigger)], event, false);
+    budget.taken += at_limit ? 0 : 1;
+    warn(fmt::format("{}; wrote {}{}", event, budget.last_path,
+                     budget.taken == limit_ ? " (max_snapshots is reached)" : ""));
   } catch (const std::exception& failure) {
     warn(failure.what());
   }
+  return true;
 }
 
 void Snapshots::close() {

@@ -13,15 +13,13 @@ namespace opscope::plugin {
 
 enum class Trigger { kSlowStep, kHang, kException };
 
-// Allows a few at once, then one every half minute, up to a total.
-class SnapshotBudget {
+// Allows a few at once, and then one every half minute.
+class RateLimit {
  public:
-  bool take(std::chrono::steady_clock::time_point now, uint64_t limit);
-  uint64_t taken() const { return taken_; }
+  bool allows(std::chrono::steady_clock::time_point now);
 
  private:
   std::chrono::steady_clock::time_point paid_until_{};
-  uint64_t taken_ = 0;
 };
 
 class Snapshots {
@@ -31,8 +29,9 @@ class Snapshots {
 
   // Without a path, it takes a free name beside the recording. Returns the path.
   std::string take(const std::string& path);
-  // Says on stderr what it did, unless the budget is spent. `event` is what happened, as in "step 7 was slow".
-  void take_for(Trigger trigger, const std::string& event) noexcept;
+  // Says on stderr what it did. `event` is what happened, as in "step 7 was slow". Returns false if it is too soon.
+  // At the limit, a hang replaces the last of its kind, because only the last can be fatal. The others are skipped.
+  bool take_for(Trigger trigger, const std::string& event) noexcept;
   uint64_t count() const { return count_.load(std::memory_order_relaxed); }
 
   // Waits for a snapshot under way. Later ones fail.
@@ -44,7 +43,12 @@ class Snapshots {
   std::mutex mutex_;
   const recording::Recorder* recorder_;
   const uint64_t limit_;
-  std::array<SnapshotBudget, 3> budgets_;
+  struct Budget {
+    RateLimit rate;
+    uint64_t taken = 0;
+    std::string last_path;
+  };
+  std::array<Budget, 3> budgets_;
   std::atomic<uint64_t> count_{0};  // Only for display, so relaxed order is enough.
 };
 

@@ -11,11 +11,12 @@
 namespace opscope::plugin {
 
 Watchdog::Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns,
-                   std::function<void()> also)
+                   std::optional<Heritage> parent, std::function<void()> follow)
     : recorder_(recorder),
       snapshots_(snapshots),
       hang_ns_(hang_ns),
-      also_(std::move(also)),
+      parent_(std::move(parent)),
+      follow_(std::move(follow)),
       thread_(start_background_thread("opscope-watch", [this] { run(); })) {}
 
 Watchdog::~Watchdog() {
@@ -36,8 +37,8 @@ void Watchdog::report_slow_step(uint64_t number) {
 }
 
 void Watchdog::run() {
-  constexpr int64_t kSecondNs = 1'000'000'000;
-  const std::chrono::nanoseconds period(hang_ns_ != 0 ? std::min(hang_ns_ / 8, kSecondNs) : kSecondNs);
+  const int64_t longest_ns = parent_ ? 100'000'000 : 1'000'000'000;
+  const std::chrono::nanoseconds period(hang_ns_ != 0 ? std::min(hang_ns_ / 8, longest_ns) : longest_ns);
   for (bool stopping = false; !stopping;) {
     std::unique_lock lock(mutex_);
     wakeup_.wait_for(lock, period, [this] { return stopping_ || slow_step_; });
@@ -48,7 +49,7 @@ void Watchdog::run() {
       if (slow_step) snapshots_.take_for(Trigger::kSlowStep, fmt::format("step {} was slow", *slow_step));
       if (stopping) break;
       if (hang_ns_ != 0) check_for_hang();
-      also_();
+      if (parent_) follow_();
     } catch (const std::exception&) {  // Out of memory or threads. The next turn tries again.
     }
   }
@@ -62,11 +63,14 @@ void Watchdog::check_for_hang() {
     armed_ = enabled;
     activity_ = activity;
     active_at_ns_ = now_ns;
-  } else if (armed_ && now_ns - active_at_ns_ >= hang_ns_) {
-    armed_ = false;
-    snapshots_.take_for(Trigger::kHang, "no operator has begun or ended for " +
-                                            exporters::format_duration(static_cast<uint64_t>(hang_ns_)));
   }
+  recorder_.set_state(recording::kBusy, armed_ && now_ns - active_at_ns_ < hang_ns_);
+  if (!armed_ || now_ns - active_at_ns_ < hang_ns_) return;
+  // A worker that waits for a busy parent is idle, not hung.
+  if (parent_ && (parent_->parent_state().value_or(0) & recording::kBusy) != 0) return;
+  // It stays armed while the rate is capped: this may be the hang that never ends.
+  armed_ = !snapshots_.take_for(Trigger::kHang, "no operator has begun or ended for " +
+                                                    exporters::format_duration(static_cast<uint64_t>(hang_ns_)));
 }
 
 }  // namespace opscope::plugin

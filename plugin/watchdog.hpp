@@ -7,14 +7,16 @@
 #include <string>
 #include <thread>
 
+#include "plugin/heritage.hpp"
 #include "plugin/snapshots.hpp"
 
 namespace opscope::plugin {
 
 class Watchdog {
  public:
-  // A `hang_ns` of 0 watches for no hang. `also` is called at least once a second.
-  Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns, std::function<void()> also);
+  // A `hang_ns` of 0 watches for no hang. With a `parent`, it calls `follow` ten times a second.
+  Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns, std::optional<Heritage> parent,
+           std::function<void()> follow);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   // Takes a snapshot that is still due.
@@ -29,7 +31,8 @@ class Watchdog {
   const recording::Recorder& recorder_;
   Snapshots& snapshots_;
   const int64_t hang_ns_;
-  const std::function<void()> also_;
+  const std::optional<Heritage> parent_;
+  const std::function<void()> follow_;
 
   uint64_t activity_ = 0;
   int64_t active_at_ns_ = 0;

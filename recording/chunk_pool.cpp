@@ -49,6 +49,8 @@ Chunk* ChunkPool::take() noexcept {
   } else if (ring_ && (chunk = pop_sealed()) != nullptr) {
     publish(chunk->header.writer, 0U);
     live_.count_loss(&Losses::overwritten, chunk->header.spans);
+    Ticks& until = live_.header().losses.overwritten_until;
+    publish(until, std::max(read_published(until), chunk->header.last));
   } else {
     empty_.store(true, std::memory_order_relaxed);
     return nullptr;

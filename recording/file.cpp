@@ -10,6 +10,12 @@
 namespace opscope {
 namespace {
 
+std::pair<uint64_t, uint64_t> identity_of(int descriptor) {
+  struct stat status {};
+  fstat(descriptor, &status);
+  return {status.st_dev, status.st_ino};
+}
+
 template <typename Move>
 bool move_all(size_t size, Move move) {
   for (size_t done = 0; done < size;) {
@@ -33,16 +39,16 @@ File::File(const std::string& path, int flags, unsigned mode)
 
 File File::adopt(int descriptor) {
   File file;
+  if (descriptor < 0) return file;
   file.descriptor_ = descriptor;
+  file.identity_ = identity_of(descriptor);
   // A job that closed its stdout would otherwise print into our file.
-  return file && descriptor <= STDERR_FILENO ? duplicate(descriptor) : std::move(file);
+  return descriptor <= STDERR_FILENO ? duplicate(descriptor) : std::move(file);
 }
 
-File File::duplicate(int descriptor) {
-  File file;
-  file.descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  return file;
-}
+File File::duplicate(int descriptor) { return adopt(fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)); }
+
+bool File::is_still_ours() const { return descriptor_ >= 0 && identity_of(descriptor_) == identity_; }
 
 uint64_t File::size() const {
   struct stat status {};
@@ -60,10 +66,9 @@ bool File::is_deleted() const {
 }
 
 bool File::is_at(const std::string& path) const {
-  struct stat ours {};
   struct stat named {};
-  return fstat(descriptor_, &ours) == 0 && stat(path.c_str(), &named) == 0 && ours.st_dev == named.st_dev &&
-         ours.st_ino == named.st_ino;
+  return descriptor_ >= 0 && stat(path.c_str(), &named) == 0 &&
+         identity_ == decltype(identity_){named.st_dev, named.st_ino};
 }
 
 bool File::read_at(uint64_t offset, void* bytes, size_t size) const {
@@ -73,6 +78,10 @@ bool File::read_at(uint64_t offset, void* bytes, size_t size) const {
 }
 
 bool File::write_at(uint64_t offset, std::string_view bytes) const {
+  if (!is_still_ours()) {
+    errno = EBADF;
+    return false;
+  }
   return move_all(bytes.size(), [&](size_t done) {
     return pwrite(descriptor_, bytes.data() + done, bytes.size() - done, static_cast<off_t>(offset + done));
   });
@@ -83,7 +92,15 @@ bool File::write(std::string_view bytes) const {
                   [&](size_t done) { return ::write(descriptor_, bytes.data() + done, bytes.size() - done); });
 }
 
-bool File::close() { return descriptor_ < 0 || ::close(std::exchange(descriptor_, -1)) == 0; }
+bool File::truncate(uint64_t size) const {
+  return is_still_ours() && ftruncate(descriptor_, static_cast<off_t>(size)) == 0;
+}
+
+bool File::close() {
+  const bool ours = is_still_ours();
+  const int descriptor = std::exchange(descriptor_, -1);
+  return !ours || ::close(descriptor) == 0;
+}
 
 std::string read_small_file(const std::string& path) {
   const File file(path, O_RDONLY);

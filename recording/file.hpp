@@ -17,15 +17,19 @@ class File {
   static File duplicate(int descriptor);
   // Takes over what a call such as socket() returned.
   static File adopt(int descriptor);
-  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)), identity_(other.identity_) {}
   File& operator=(File&& other) noexcept {
     std::swap(descriptor_, other.descriptor_);
+    std::swap(identity_, other.identity_);
     return *this;
   }
   ~File() { close(); }
 
   explicit operator bool() const { return descriptor_ >= 0; }
   int descriptor() const { return descriptor_; }
+  // A job may close descriptors that it did not open, as a daemon does, and its next file then gets our number. This
+  // tells whether that has not happened. write_at(), truncate() and close() check it themselves.
+  bool is_still_ours() const;
   uint64_t size() const;
   bool is_regular() const;
   bool is_deleted() const;
@@ -36,10 +40,12 @@ class File {
   bool read_at(uint64_t offset, void* bytes, size_t size) const;
   bool write_at(uint64_t offset, std::string_view bytes) const;
   bool write(std::string_view bytes) const;
+  bool truncate(uint64_t size) const;
   bool close();
 
  private:
   int descriptor_ = -1;
+  std::pair<uint64_t, uint64_t> identity_{};  // Device and inode.
 };
 
 // The contents of a small file, or nothing if it cannot be read.

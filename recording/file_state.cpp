@@ -61,7 +61,7 @@ bool lock_for_writing(const File& file) {
 
 void unlock(const File& file) {
   struct flock lock = whole_file(F_UNLCK);
-  fcntl(file.descriptor(), F_OFD_SETLK, &lock);
+  if (file.is_still_ours()) fcntl(file.descriptor(), F_OFD_SETLK, &lock);
 }
 
 }  // namespace opscope::recording

@@ -1,7 +1,5 @@
 #include "recording/file_writer.hpp"
 
-#include <unistd.h>
-
 #include <cerrno>
 
 #include "recording/block.hpp"
@@ -16,11 +14,6 @@ constexpr int kPoolWasEmpty = -2;
 constexpr int kDeleted = -3;
 constexpr uint64_t kRoomForClosing = 256;
 constexpr size_t kMaxQueuedEntries = 2 << 20;
-
-void truncate_to(const File& file, uint64_t size) {
-  // If it fails, the next write covers what is left, or the reader skips it.
-  [[maybe_unused]] const int ignored = ftruncate(file.descriptor(), static_cast<off_t>(size));
-}
 
 }  // namespace
 
@@ -44,7 +37,7 @@ int FileWriter::write_blocks() {
     return 0;
   }
   const int error = errno;
-  truncate_to(file_, size);
+  file_.truncate(size);
   return error;
 }
 
@@ -77,24 +70,49 @@ void FileWriter::write_journal() noexcept {
 }
 
 void FileWriter::write_chunk(const Chunk& chunk) noexcept {
-  int error = ENOMEM;
   try {
-    error = append(&chunk);
-    if (error != 0) warn_of_loss(error);
-  } catch (const std::exception&) {  // Out of memory, which is counted below.
+    account(chunk, append(&chunk));
+  } catch (const std::exception&) {  // Out of memory.
+    live_.count_loss(&Losses::write_failed, chunk.header.spans);
   }
+}
+
+void FileWriter::account(const Chunk& chunk, int error) {
   if (error == 0) {
     ++chunks_written_;
     spans_written_ += chunk.header.spans;
   } else {
+    warn_of_loss(error);
     live_.count_loss(error == kOverMaxSize ? &Losses::max_size : &Losses::write_failed, chunk.header.spans);
   }
 }
 
-bool FileWriter::write_stats(std::string_view table) noexcept {
+void FileWriter::write_ring(const std::function<const Chunk*()>& next) {
+  for (const Chunk* chunk = next(); chunk != nullptr; chunk = next()) {
+    const int error = append(chunk);
+    if (error > 0 && live_.keep()) {
+      ring_kept_ = true;
+      warn(fmt::format("{}: {}; its records stay in the .live file, and are read from there", path_,
+                       describe_errno(error)));
+      return;
+    }
+    account(*chunk, error);
+  }
+}
+
+bool FileWriter::write_stats(std::string_view table, uint64_t unstored_spans) noexcept {
+  const int error = replace_stats(table);
+  // The next table that is stored makes up for a failure, so these two counts can fall again.
+  Losses& losses = live_.header().losses;
+  publish(losses.max_size, error == kOverMaxSize ? unstored_spans : 0);
+  publish(losses.write_failed, error != kOverMaxSize && error != 0 ? unstored_spans : 0);
+  return error == 0;
+}
+
+int FileWriter::replace_stats(std::string_view table) noexcept {
   try {
     blocks_.clear();
-    append_block(blocks_, BlockKind::kJournal, {}, live_.journal());
+    append_block(blocks_, BlockKind::kJournal, {}, std::string(live_.name_entries()) + live_.mark_entries());
     append_block(blocks_, BlockKind::kStats, bytes_of(++stats_serial_), table);
     const std::lock_guard lock(rewrite_mutex_);
     // The table before stays whole until this one is: it goes in front of that one if it fits, else behind.
@@ -105,24 +123,23 @@ bool FileWriter::write_stats(std::string_view table) noexcept {
     if (max_size_ != 0 && offset + blocks_.size() + kRoomForClosing > max_size_) error = kOverMaxSize;
     if (error == 0 && !file_.write_at(offset, blocks_)) error = errno;
     if (error != 0) {
-      truncate_to(file_, size);
+      file_.truncate(size);
       warn_of_loss(error);
-      stats_loss_ = error == kOverMaxSize ? &Losses::max_size : &Losses::write_failed;
-      return false;
+      return error;
     }
     stats_offset_ = offset;
     size_.store(offset + blocks_.size(), std::memory_order_release);
-    truncate_to(file_, offset + blocks_.size());
-    return true;
-  } catch (const std::exception&) {  // Out of memory.
-    return false;
+    file_.truncate(offset + blocks_.size());
+    return 0;
+  } catch (const std::exception&) {
+    return ENOMEM;
   }
 }
 
 void FileWriter::check_health() noexcept {
   try {
     // Nobody could read what is written to a deleted file, and it would fill the disk unseen.
-    if (file_.is_deleted()) warn_of_loss(given_up_ = kDeleted);
+    if (file_.is_still_ours() && file_.is_deleted()) warn_of_loss(given_up_ = kDeleted);
     if (live_.losses().pool_empty != 0) warn_of_loss(kPoolWasEmpty);
   } catch (const std::exception&) {  // Out of memory.
   }
@@ -136,11 +153,13 @@ void FileWriter::warn_of_loss(int error) {
   }
   const std::string cause = error == kOverMaxSize    ? "max_size is reached"
                             : error == kPoolWasEmpty ? "the buffer ran out (a larger buffer would help)"
+                            : error == EBADF         ? "the job closed its descriptor"
                                                      : describe_errno(error);
   warn(fmt::format("{}: {}; the job goes on, and `opscope info` counts the dropped spans", path_, cause));
 }
 
 void FileWriter::finish(StopEntry stop) noexcept {
+  if (ring_kept_) return;
   check_health();
   try {
     stop.chunks = chunks_written_;
@@ -150,6 +169,7 @@ void FileWriter::finish(StopEntry stop) noexcept {
                  make_clock_entry() + make_entry(EntryKind::kLosses, bytes_of(live_.losses())) +
                      make_entry(EntryKind::kStop, bytes_of(stop)));
     int error = write_blocks();
+    if (error == EBADF) live_.keep();  // It has the only count of what was lost.
     live_.remove();
     if (error != 0) error = write_blocks();  // On a full disk, the side file's space is now free.
     if (error != 0) warn_of_loss(error);
@@ -159,6 +179,7 @@ void FileWriter::finish(StopEntry stop) noexcept {
 
 bool FileWriter::copy(uint64_t tail, const std::function<void(std::string_view)>& write) const {
   const std::lock_guard lock(rewrite_mutex_);
+  if (!file_.is_still_ours()) throw Failure("{}: the job closed its descriptor; start the profiler after that", path_);
   const uint64_t size = size_.load(std::memory_order_acquire);
   uint64_t from = opening_size_;
   if (size - from > tail) {

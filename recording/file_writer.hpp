@@ -23,10 +23,11 @@ class FileWriter {
   void add_entries(std::string_view entries);
   void write_journal() noexcept;
   void write_chunk(const Chunk& chunk) noexcept;
+  // Writes chunks until next() gives null. If the disk will not take them, the side file is kept instead.
+  void write_ring(const std::function<const Chunk*()>& next);
   // Stores the table of stats mode in place of the earlier ones, so that the file does not grow.
-  bool write_stats(std::string_view table) noexcept;
-  // For the spans that no stored table includes, under the cause of the latest failure.
-  void count_unstored_stats(uint64_t spans) const noexcept { live_.count_loss(stats_loss_, spans); }
+  // If it cannot, the spans that no stored table includes count as dropped.
+  bool write_stats(std::string_view table, uint64_t unstored_spans) noexcept;
   // Warns, once per recording, if spans were dropped or the file was deleted.
   void check_health() noexcept;
   // Writes the closing entries and removes the side file.
@@ -38,9 +39,11 @@ class FileWriter {
   bool copy(uint64_t tail, const std::function<void(std::string_view)>& write) const;
 
  private:
-  // Returns 0, an errno, or kOverMaxSize.
+  // These three return 0, an errno, or one of the negative causes.
   int append(const Chunk* chunk);
+  int replace_stats(std::string_view table) noexcept;
   int write_blocks();
+  void account(const Chunk& chunk, int error);
   void warn_of_loss(int error);
 
   const File& file_;
@@ -63,8 +66,8 @@ class FileWriter {
   uint64_t spans_written_ = 0;
   uint64_t stats_serial_ = 0;
   uint64_t stats_offset_ = 0;
-  uint64_t Losses::*stats_loss_ = &Losses::write_failed;
   int given_up_ = 0;  // Why nothing more is written.
+  bool ring_kept_ = false;
   bool warned_ = false;
 };
 

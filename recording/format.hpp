@@ -83,16 +83,22 @@ struct Losses {
   uint64_t max_size;
   uint64_t too_deep;
   uint64_t overwritten;  // By the ring of flight mode, as asked. It is no part of the total.
+  Ticks overwritten_until;
 
   uint64_t total() const { return pool_empty + write_failed + max_size + too_deep; }
   bool operator==(const Losses&) const = default;
 };
 
+enum StopFlag : uint64_t {
+  kAtExit = 1,  // The process ended, and did not ask to stop.
+  kFailed = 2,  // Of an uncaught exception.
+};
+
 struct StopEntry {
   Ticks ticks;
-  uint64_t chunks;   // Chunk blocks written, so that a reader can tell that one is missing.
-  uint64_t spans;    // Begins in those chunks.
-  uint64_t at_exit;  // 1 if the process ended, 0 if it asked to stop.
+  uint64_t chunks;  // Chunk blocks written, so that a reader can tell that one is missing.
+  uint64_t spans;   // Begins in those chunks.
+  uint64_t flags;
 };
 
 struct StepEntry {
@@ -141,7 +147,7 @@ struct OpenSpan {
   Ticks begin;
   uint64_t ordinal;  // How many spans the thread had begun before this one.
   NameId name;
-  uint32_t reserved;
+  uint32_t task;  // 0, or a number for the cooperative task that began it. It means nothing to a reader.
 };
 
 inline constexpr uint32_t kMaxDepth = 16384;
@@ -196,6 +202,13 @@ struct Mark {
 inline constexpr size_t kClockMarks = 512;
 inline constexpr size_t kMarks = 16384;
 
+// What a process tells the children that follow it.
+enum StateFlag : uint64_t {
+  kSwitchedOff = 1,
+  kOutsideSteps = 2,
+  kBusy = 4,  // It watches for hangs, and has lately run operators.
+};
+
 // Followed, at kLiveHeaderSize, by name entries, then by the marks, and then by the chunks.
 struct LiveHeader {
   FileHeader file;
@@ -205,12 +218,13 @@ struct LiveHeader {
   uint64_t mark_count;
   uint64_t chunk_count;
   Losses losses;
+  uint64_t state;
 };
 
 inline std::string live_path_of(std::string_view recording_path) { return std::string(recording_path) + ".live"; }
 
 static_assert(sizeof(FileHeader) == 24 && sizeof(BlockHeader) == 20 && sizeof(OpenSpan) == 32);
-static_assert(sizeof(ChunkHeader) == 128 && sizeof(Chunk) == kChunkSize && sizeof(LiveHeader) == 104 &&
+static_assert(sizeof(ChunkHeader) == 128 && sizeof(Chunk) == kChunkSize && sizeof(LiveHeader) == 120 &&
               sizeof(Mark) == 32);
 
 }  // namespace opscope::recording

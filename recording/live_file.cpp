@@ -51,8 +51,14 @@ LiveFile::LiveFile(std::string path, const FileHeader& recording, uint64_t famil
   }
   madvise(memory_, size_, MADV_DONTFORK);
   madvise(memory_, size_, MADV_DONTDUMP);
-  header() = {
-      {kLiveMagic, recording.version, recording.pid, recording.id}, family, kLiveNamesSize, 0, kMarks, chunk_count, {}};
+  header() = {{kLiveMagic, recording.version, recording.pid, recording.id},
+              family,
+              kLiveNamesSize,
+              0,
+              kMarks,
+              chunk_count,
+              {},
+              0};
 }
 
 LiveFile::~LiveFile() { remove(); }
@@ -104,8 +110,15 @@ int LiveFile::map_file(const std::string& path, bool is_private) {
 
 Losses LiveFile::losses() const noexcept {
   Losses& losses = header().losses;
-  return {read_published(losses.pool_empty), read_published(losses.write_failed), read_published(losses.max_size),
-          read_published(losses.too_deep), read_published(losses.overwritten)};
+  return {read_published(losses.pool_empty),  read_published(losses.write_failed),
+          read_published(losses.max_size),    read_published(losses.too_deep),
+          read_published(losses.overwritten), read_published(losses.overwritten_until)};
+}
+
+void LiveFile::set_state(StateFlag flag, bool set) const noexcept {
+  // Other processes poll it, and read nothing through it, so relaxed order is enough.
+  const std::atomic_ref state(header().state);
+  if (((state.load(std::memory_order_relaxed) & flag) != 0) != set) state.fetch_xor(flag, std::memory_order_relaxed);
 }
 
 void LiveFile::add_marks(std::string_view entries, bool periodic) {
@@ -135,8 +148,8 @@ std::string LiveFile::mark_entries() const {
 
 void LiveFile::remove() noexcept {
   if (memory_ != nullptr) munmap(std::exchange(memory_, nullptr), size_);
-  if (file_.is_at(path_)) unlink(path_.c_str());
-  if (file_.is_at(file_path_)) unlink(file_path_.c_str());
+  if (!kept_ && file_.is_at(path_)) unlink(path_.c_str());
+  if (!kept_ && file_.is_at(file_path_)) unlink(file_path_.c_str());
   file_.close();
 }
 

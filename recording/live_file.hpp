@@ -42,6 +42,7 @@ class LiveFile {
     std::atomic_ref(header().losses.*cause).fetch_add(spans, std::memory_order_relaxed);
   }
   Losses losses() const noexcept;
+  void set_state(StateFlag flag, bool set) const noexcept;
 
   // Keeps journal entries of up to 24 bytes, until later ones take their place.
   void add_marks(std::string_view entries, bool periodic);
@@ -49,6 +50,8 @@ class LiveFile {
   // The names, marks and losses, as journal entries.
   std::string journal() const;
 
+  // From now on remove() leaves the file. Returns false if there is none.
+  bool keep() noexcept { return kept_ = file_.is_at(path_); }
   // Unmaps and deletes the file, which gives its space back. Nothing above may be used afterwards.
   void remove() noexcept;
   void close_in_child() noexcept { file_.close(); }
@@ -63,6 +66,7 @@ class LiveFile {
   File file_;
   std::string file_path_;
   char* memory_ = nullptr;
+  bool kept_ = false;
 
   mutable std::mutex marks_mutex_;
   uint64_t periodic_marks_ = 0;

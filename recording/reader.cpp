@@ -18,8 +18,9 @@ namespace {
 
 // Loss counters only grow, so the larger of two readings is the later.
 Losses latest(const Losses& a, const Losses& b) {
-  return {std::max(a.pool_empty, b.pool_empty), std::max(a.write_failed, b.write_failed),
-          std::max(a.max_size, b.max_size), std::max(a.too_deep, b.too_deep), std::max(a.overwritten, b.overwritten)};
+  return {std::max(a.pool_empty, b.pool_empty),   std::max(a.write_failed, b.write_failed),
+          std::max(a.max_size, b.max_size),       std::max(a.too_deep, b.too_deep),
+          std::max(a.overwritten, b.overwritten), std::max(a.overwritten_until, b.overwritten_until)};
 }
 
 bool is_plausible(const ChunkHeader& header) { return header.writer != 0 && header.words <= kChunkWords; }

@@ -67,7 +67,7 @@ Recorder::~Recorder() {
   const Ticks stopped = gate::is_open() ? gate::close() : read_ticks();
   gate::detach();
   NameTable::instance().mirror_to(nullptr);
-  drain_.finish({.ticks = stopped, .chunks = 0, .spans = 0, .at_exit = exiting_ ? 1U : 0U});
+  drain_.finish({.ticks = stopped, .chunks = 0, .spans = 0, .flags = stop_flags_});
   unlock(file_);
 }
 
@@ -94,7 +94,7 @@ void Recorder::mark_step(uint64_t number) {
 void Recorder::snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write) const {
   // The pool is compressed into memory first, newest chunk first, so that a slow disk cannot lose the race with the
   // ring. A chunk that the drain frees meanwhile is in the file, which is copied afterwards.
-  const StopEntry moment{.ticks = read_ticks(), .chunks = 0, .spans = 0, .at_exit = 0};
+  const StopEntry moment{.ticks = read_ticks(), .chunks = 0, .spans = 0, .flags = 0};
   const auto held = pool_.list();
   std::deque<std::string> blocks;
   ChunkEncoder encoder;

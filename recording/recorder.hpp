@@ -38,8 +38,8 @@ class Recorder {
   void enable();
   void disable();
   void mark_step(uint64_t number);
-  // Notes in the recording that its stop was the end of the process.
-  void set_exiting() { exiting_ = true; }
+  void add_stop_flag(StopFlag flag) { stop_flags_ |= flag; }
+  void set_state(StateFlag flag, bool set) const { live_.set_state(flag, set); }
 
   // Calls write(bytes) with a recording of this moment, while the threads run on. In trace mode it holds all of the
   // file so far, or without `whole`, as much as the buffer would.
@@ -48,6 +48,7 @@ class Recorder {
   const std::string& path() const { return path_; }
   uint64_t id() const { return header_.id; }
   uint64_t family() const { return live_.header().family; }
+  bool is_empty() const { return destination_.writers.load(std::memory_order_relaxed) == 0; }
   uint64_t stored_size() const { return writer_.size(); }
   Losses losses() const { return live_.losses(); }
   uint64_t activity() const { return pool_.activity(); }
@@ -67,7 +68,7 @@ class Recorder {
   Destination destination_;
   FileWriter writer_;
   Drain drain_;
-  bool exiting_ = false;
+  uint64_t stop_flags_ = 0;
 };
 
 }  // namespace opscope::recording

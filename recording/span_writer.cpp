@@ -33,12 +33,16 @@ Key SpanWriter::next_key(uint32_t epoch) noexcept {
   return epoch_bits(epoch) | ((next_serial_++ << 1) & (epoch_bits(1) - 1)) | 1;
 }
 
-Key SpanWriter::begin_keyed(Category category, std::string_view text, uint32_t epoch) noexcept {
+Key SpanWriter::begin_keyed(Category category, std::string_view text, uint32_t task, uint32_t epoch) noexcept {
   text = clip_text(text, kMaxNameSize);
   const Name* name = NameTable::instance().intern(category, text);
-  while (depth() > 0 && has_ended_elsewhere(top_[-1])) detach(top_ - 1, read_ticks());
+  // Tasks take turns on a thread, so their spans can look nested, and one would pass for a recursive call of another.
+  const auto is_foreign = [&](const OpenSpan& span) { return task != 0 && span.task != 0 && span.task != task; };
+  while (depth() > 0 && (has_ended_elsewhere(top_[-1]) || is_foreign(top_[-1]))) detach(top_ - 1, read_ticks());
   const Key key = next_key(epoch);
-  return begin_slowly(name != nullptr ? name->id : kInlineName, key, category, text) ? key : 0;
+  if (!begin_slowly(name != nullptr ? name->id : kInlineName, key, category, text)) return 0;
+  top_[-1].task = task;
+  return key;
 }
 
 void SpanWriter::end_keyed(Key key, uint32_t epoch) noexcept {

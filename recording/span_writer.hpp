@@ -31,7 +31,7 @@ class SpanWriter {
   void end(const void* address) noexcept { end(reinterpret_cast<Key>(address)); }
 
   // For a span that may end anywhere. Returns its key, or 0 if the stack is full.
-  Key begin_keyed(Category category, std::string_view text, uint32_t epoch) noexcept;
+  Key begin_keyed(Category category, std::string_view text, uint32_t task, uint32_t epoch) noexcept;
 
   // Does nothing if the span began before the latest switch: it was cut then.
   void end_keyed(Key key, uint32_t epoch) noexcept;

@@ -44,7 +44,7 @@ class FlightStore : public Store {
   void finish() override {
     writer_.add_entries(live_.mark_entries());
     writer_.write_journal();
-    while (const Chunk* chunk = pool_.collect()) writer_.write_chunk(*chunk);
+    writer_.write_ring([this] { return pool_.collect(); });
   }
 
  private:
@@ -70,7 +70,6 @@ class StatsStore : public Store {
   void finish() override {
     fold(pool_.size());
     store();
-    writer_.count_unstored_stats(unstored_spans_);
   }
 
  private:
@@ -83,8 +82,7 @@ class StatsStore : public Store {
   }
 
   void store() {
-    // If this fails, the next table makes up for it.
-    if (writer_.write_stats(folder_.table().encode())) unstored_spans_ = 0;
+    if (writer_.write_stats(folder_.table().encode(), unstored_spans_)) unstored_spans_ = 0;
     for (Chunk* chunk : folded_) pool_.recycle(chunk);
     folded_.clear();
   }

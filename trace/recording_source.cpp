@@ -1,6 +1,7 @@
 #include "trace/recording_source.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "recording/failure.hpp"
 #include "recording/reader.hpp"
@@ -9,6 +10,8 @@
 
 namespace opscope::trace {
 namespace {
+
+namespace fs = std::filesystem;
 
 class RecordingSource : public Source {
  public:
@@ -53,6 +56,7 @@ class RecordingSource : public Source {
     Replay replay{contents_, detached, names, timebase_, sink, report, offset_ns, end_};
     if (has_timeline()) {
       replay_timeline(reader_, replay, window, progress);
+      if (kept_from() == 0 || window.from_ns >= timebase_.to_ns(kept_from()) + offset_ns) report.overwritten = 0;
       for (auto step = first_whole_step(); step != contents_.steps.end(); ++step) {
         sink.step(step->number, timebase_.to_ns(step->ticks) + offset_ns);
       }
@@ -73,7 +77,7 @@ class RecordingSource : public Source {
 
   // Until this moment, some thread's records have been overwritten.
   recording::Ticks kept_from() const {
-    recording::Ticks ticks = 0;
+    recording::Ticks ticks = contents_.losses.overwritten_until;
     for (const auto& [number, thread] : contents_.threads) {
       if (contents_.is_latest_part && !thread.chunks.empty() && thread.chunks.front().sequence > 0) {
         ticks = std::max(ticks, thread.chunks.front().first);
@@ -132,7 +136,14 @@ class RecordingSource : public Source {
 }  // namespace
 
 std::unique_ptr<Source> open_recording(const std::string& path, uint64_t skip_to) {
-  return std::make_unique<RecordingSource>(path, skip_to);
+  // A running job rewrites its stats table in place, and a reading that it overtook could miss some spans.
+  for (int attempt = 1;; ++attempt) {
+    std::error_code ignored;
+    const auto state = [&] { return std::pair(fs::file_size(path, ignored), fs::last_write_time(path, ignored)); };
+    const auto before = state();
+    auto source = std::make_unique<RecordingSource>(path, skip_to);
+    if (source->has_timeline() || state() == before || attempt == 10) return source;
+  }
 }
 
 }  // namespace opscope::trace

@@ -36,6 +36,8 @@ void account(Replay& replay, uint64_t spans_in_bad_chunks, bool whole) {
   deduct(dropped.pool_empty, recovered);
   recovered = replay.lost_with_chunks.recovered;
   for (uint64_t* count : {&dropped.write_failed, &dropped.max_size, &dropped.damaged}) deduct(*count, recovered);
+  // With a window, the first chunk that was read is not the first that is there.
+  report.overwritten = losses.overwritten;
   if (!whole) return;
   report.overwritten = std::max(losses.overwritten, replay.before_first_chunk.spans);
   deduct(report.overwritten, replay.before_first_chunk.recovered);

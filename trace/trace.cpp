@@ -31,15 +31,19 @@ Trace::Trace(const std::vector<std::string>& inputs, const Selection& selection)
       add_file(input);
     }
   }
-  std::stable_sort(sources_.begin(), sources_.end(),
-                   [](const auto& a, const auto& b) { return a->start_wall_ns() < b->start_wall_ns(); });
+  sort_by_start();
   leave_out_repeats();
   select(selection);
 }
 
-Trace::Trace(std::unique_ptr<Source> source, const Selection& selection) {
-  sources_.push_back(std::move(source));
+Trace::Trace(std::vector<std::unique_ptr<Source>> sources, const Selection& selection) : sources_(std::move(sources)) {
+  sort_by_start();
   select(selection);
+}
+
+void Trace::sort_by_start() {
+  std::stable_sort(sources_.begin(), sources_.end(),
+                   [](const auto& a, const auto& b) { return a->start_wall_ns() < b->start_wall_ns(); });
 }
 
 // A snapshot repeats spans of its recording, and so does a copy. Of one run, the recording is read, or else the

@@ -15,7 +15,7 @@ class Trace {
  public:
   // Throws for a named file that cannot be read. In a folder such a file is left out, and skipped() says why.
   explicit Trace(const std::vector<std::string>& inputs, const Selection& selection = {});
-  Trace(std::unique_ptr<Source> source, const Selection& selection);
+  Trace(std::vector<std::unique_ptr<Source>> sources, const Selection& selection);
 
   // The wall time, since 1970, of the trace's time zero.
   int64_t start_wall_ns() const { return sources_.front()->start_wall_ns(); }
@@ -31,6 +31,7 @@ class Trace {
   int64_t offset_of(const Source& source) const;
   void select(const Selection& selection);
   void select_steps(StepRange steps);
+  void sort_by_start();
   void leave_out_repeats();
   void add_folder(const std::string& folder);
   void add_file(const std::string& path);

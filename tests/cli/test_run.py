@@ -86,3 +86,10 @@ def test_the_reference_lists_the_options_as_the_code_describes_them():
     usage = " ".join(cli("run", "--help").stdout.split())
     assert [flag.replace("-", "_") for flag in re.findall(r"--(\w[\w-]*)", usage)] == ["help", *documented]
     assert all(meaning in usage for meaning in documented.values())
+
+
+def test_killing_opscope_run_kills_the_command():
+    with subprocess.Popen([OPSCOPE, "run", "--", "sh", "-c", "echo; exec sleep 1000"], stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        job.kill()
+        assert job.communicate(timeout=30)[0] == b""  # The pipe closes only when the command is gone.

@@ -10,7 +10,6 @@ import opscope
 from support.commands import python
 from support.traces import exported
 
-
 TORCHSCRIPT = """
 def branch(x):
     return torch.neg(x.mm(x))

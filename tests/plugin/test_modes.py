@@ -190,3 +190,12 @@ def test_stats_mode_prints_its_table_at_exit_and_bounds_its_rows():
     assert "aten::ones" in done.stderr and done.stdout == ""
     table = counts("run.opscope")
     assert len(table) < 2100 and table["(other names)"] + sum("request" in name for name in table) == 60_000
+
+
+def test_the_latest_hang_is_kept_when_the_cap_is_reached():
+    with opscope.profile("run.opscope", hang="50ms", max_snapshots=1):
+        for name in ("harmless", "fatal"):
+            with opscope.scope(name):
+                wait_for(Path("run.hang-1.opscope").exists)
+                wait_for(lambda name=name: info("run.hang-1.opscope")["in_flight"][0]["name"] == name)
+    assert sorted(os.listdir()) == ["run.hang-1.opscope", "run.opscope"]

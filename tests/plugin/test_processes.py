@@ -114,3 +114,35 @@ def test_the_side_files_of_killed_workers_do_not_pile_up():
             assert len(list(Path().glob("*.live"))) <= 2
     assert not list(Path().glob("*.live"))
     assert counts(".")["aten::ones"] == 4
+
+
+@pytest.mark.parametrize("options", [{"paused": True}, {"steps": 1}], ids=["switch", "steps"])
+def test_a_worker_records_while_its_parent_does(options):
+    def job():
+        torch.zeros(1)
+        Path("waiting").touch()
+        wait_for(opscope.is_enabled)
+        torch.ones(1)
+        Path("recorded").touch()
+        wait_for(lambda: not opscope.is_enabled())
+        torch.eye(1)
+        opscope.stop()
+
+    on, off = (opscope.enable, opscope.disable) if "paused" in options else (opscope.step, opscope.step)
+    with opscope.profile("run.opscope", **options):
+        child = fork(job)
+        wait_for(Path("waiting").exists)
+        on()
+        wait_for(Path("recorded").exists)
+        off()
+        assert status_of(child) == 0
+    assert counts(f"run.{child}.opscope").keys() & {"aten::zeros", "aten::ones", "aten::eye"} == {"aten::ones"}
+
+
+def test_a_worker_that_waits_for_a_busy_parent_is_not_hung():
+    with opscope.profile("run.opscope", hang="300ms"):
+        child = fork(lambda: (torch.ones(1), time.sleep(1), opscope.stop()))
+        while os.waitpid(child, os.WNOHANG)[0] == 0:
+            torch.empty(1)
+            time.sleep(0.01)
+    assert sorted(os.listdir()) == [f"run.{child}.opscope", "run.opscope"]

@@ -101,3 +101,29 @@ def test_more_distinct_names_than_the_table_holds_all_keep_their_text():
             torch.empty(1)
     """)
     assert counts("run.opscope") == {f"request {number}": 1 for number in range(40_000)} | {"aten::empty": 1}
+
+
+def test_overlapping_tasks_are_not_taken_for_recursion():
+    @opscope.scope("request")
+    async def handle(turns):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+
+    async def serve():
+        await asyncio.gather(*map(handle, range(10, 0, -1)))  # The newest ends first, as if they were nested.
+
+    with opscope.profile("run.opscope") as profile:
+        asyncio.run(serve())
+    durations = [span.duration_ns for span in exported("run.opscope").named("request")]
+    assert len(durations) == 10 and profile.summary().rows[0]["total_ns"] == sum(durations)
+
+
+def test_a_scope_and_a_step_do_not_break_a_compiled_graph():
+    def function(x):
+        with opscope.scope("inside"):
+            x = x + 1
+        opscope.step()
+        return x
+
+    with opscope.profile("run.opscope"):
+        assert torch.compile(function, backend="eager", fullgraph=True)(torch.ones(1)).item() == 2

@@ -1,4 +1,5 @@
 import json
+import threading
 import time
 from pathlib import Path
 
@@ -130,3 +131,31 @@ def test_steps_that_a_ring_has_overwritten_are_named_as_missing():
     first = info("run.opscope")["steps"]["first"]
     assert f"left out the steps before {first}" in cli("summary", "run.opscope", "--steps", "0-39").stderr
     assert counts("run.opscope", "--steps", "0-39")["aten::empty"] == (40 - first) * 1500
+    assert "older ones not kept" in cli("summary", "run.opscope", "--from", "1us").stdout
+
+
+def test_a_step_whose_thread_the_ring_has_wholly_overwritten_is_missing_too():
+    with opscope.profile("run.opscope", mode="flight", buffer="256KiB"):
+        for _ in range(30):
+            thread = threading.Thread(target=torch.empty, args=(1,))
+            thread.start(), thread.join()
+            opscope.step()
+    assert "has no step from 5 to 9" in cli("summary", "run.opscope", "--steps", "5-9", status=1).stderr
+
+
+def test_an_optimizer_that_calls_its_base_class_marks_one_step():
+    class Subclass(torch.optim.SGD):
+        def step(self):
+            return super().step()
+
+    derived = Subclass(optimizer().param_groups)
+    with opscope.profile("run.opscope"):
+        for _ in range(10):
+            derived.step()
+    assert info("run.opscope")["steps"]["last"] == 10
+
+
+def test_a_window_that_is_never_reached_is_explained(capfd):
+    with opscope.profile("run.opscope", steps="10-12"):
+        torch.ones(1)
+    assert "ended in step 0, before the steps to record; call opscope.step()" in capfd.readouterr().err

@@ -179,3 +179,10 @@ def test_exit_with_daemon_threads_inside_operators_is_clean():
     assert "opscope" not in python(script).stderr
     assert info("run.opscope")["complete"] and os.listdir() == ["run.opscope"]
     assert [span.cut for span in exported("run.opscope").named("Forever")] == [True] * 3
+
+
+def test_a_rerun_keeps_the_recording_of_a_job_that_an_exception_killed():
+    python("import torch; torch.ones(1); 1 / 0", env={"OPSCOPE_OUTPUT": "run.opscope"}, status=1)
+    with opscope.profile("run.opscope"):
+        pass
+    assert counts("run.crashed-1.opscope")["aten::ones"] == 1

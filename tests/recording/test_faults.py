@@ -116,3 +116,25 @@ def test_a_disk_that_takes_no_write_at_all_does_not_hold_up_the_job(capfd):
     facts = info("run.opscope")
     assert facts["dropped_by_cause"]["pool_empty"] > 80_000 and facts["spans"] + facts["dropped"] == 100_000
     assert capfd.readouterr().err.count("the buffer ran out") == 1
+
+
+def test_a_job_that_closes_every_descriptor_never_finds_records_in_its_own_files():
+    def job():
+        opscope.start("run.opscope")
+        os.closerange(3, 1024)
+        files = [os.open(f"data-{number}", os.O_RDWR | os.O_CREAT) for number in range(100)]
+        work(50_000)
+        opscope.stop()
+        assert [os.fstat(file).st_size for file in files] == [0] * 100
+
+    assert status_of(fork(job)) == 0
+    facts = info("run.opscope")
+    assert facts["spans"] + facts["dropped"] == 50_000
+
+
+def test_a_ring_that_does_not_fit_on_the_disk_stays_in_the_side_file(small_disk):
+    with opscope.profile(small_disk / "run.opscope", mode="flight", buffer="2MB"):
+        work(20_000)
+        with pytest.raises(OSError, match="No space"):
+            (small_disk / "filler").write_bytes(bytes(4 << 20))
+    assert counts(small_disk / "run.opscope") == {"aten::empty": 20_000}

@@ -66,8 +66,11 @@ void opscope_after_fork(void);
 /* A step that counts only until opscope_step() is called. Call it inside the optimizer's scope: it waits for its end.
  */
 void opscope_optimizer_step(void);
-/* In flight mode, takes a snapshot for an uncaught exception of this type. */
-void opscope_note_exception(const char* name);
+/* In flight mode, takes a snapshot for an uncaught exception of this type. If it is fatal, a rerun keeps the
+ * recording. */
+void opscope_note_exception(const char* name, int fatal);
+/* A scope of a cooperative task, given by a number that is not 0. Another task's scopes are never its parents. */
+uint64_t opscope_task_scope_begin(const char* name, size_t size, uint32_t task);
 /* Stops as the end of the process does, for one that will end without running exit handlers. */
 void opscope_stop_at_exit(void);
 

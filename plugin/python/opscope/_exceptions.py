@@ -20,7 +20,8 @@ class _Hook:
             self.displaced(*arguments)
         finally:
             if kind is not SystemExit:
-                library().opscope_note_exception(encode_name(kind.__name__))
+                fatal = kind is arguments[0] and issubclass(kind, Exception) and not hasattr(sys, "ps1")
+                library().opscope_note_exception(encode_name(kind.__name__), fatal)
 
 
 def watch() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64
 from typing import Any, NamedTuple
@@ -45,7 +46,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "opscope_snapshot": (c_int, c_char_p, POINTER(c_char_p)),
     "opscope_child_variable": (c_char_p,),
     "opscope_after_fork": (None,),
-    "opscope_note_exception": (None, c_char_p),
+    "opscope_note_exception": (None, c_char_p, c_int),
     "opscope_stop_at_exit": (None,),
     "opscope_check": (c_int, _LIST),
     "opscope_info": (c_int, _LIST, _OUT),
@@ -56,7 +57,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 # These return at once, so they keep the GIL: giving it up could cost the caller a whole switch interval.
 _QUICK_SIGNATURES: dict[str, tuple[Any, ...]] = {
-    "opscope_scope_begin": (c_uint64, c_char_p, c_size_t),
+    "opscope_task_scope_begin": (c_uint64, c_char_p, c_size_t, c_uint32),
     "opscope_scope_end": (None, c_uint64),
     "opscope_is_enabled": (c_int,),
     "opscope_step": (c_int,),
@@ -110,6 +111,12 @@ def c_list(texts: Sequence[Path]) -> ctypes.Array[c_char_p]:
 def c_settings(values: Mapping[str, object]) -> ctypes.Array[c_char_p]:
     """None leaves the default."""
     return c_list([f"{name}={value}" for name, value in values.items() if value is not None])
+
+
+def is_being_compiled() -> bool:
+    """Whether torch.compile is tracing the caller, where a call into the library would break its graph."""
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None and compiler.is_dynamo_compiling()
 
 
 def call(function: Any, *arguments: object) -> Result:

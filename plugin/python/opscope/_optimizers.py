@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import importlib
+import sys
 import weakref
+from types import FrameType
 from typing import Any
 
-from ._native import library
+from ._native import is_being_compiled, library
+
+
+def _is_nested(step: FrameType) -> bool:
+    """Whether this step runs inside another, as a subclass's call of super().step() does."""
+    frame = step.f_back
+    while frame is not None and frame.f_code is not step.f_code:
+        frame = frame.f_back
+    return frame is not None
 
 
 class _Hook:
     """Follows one optimizer, so that a job with several, such as a GAN, still gets one step per iteration."""
 
     def __init__(self) -> None:
-        self.torch = importlib.import_module("torch")
         self.followed: weakref.ref[Any] | None = None
         self.missed = 0
         self.active = True
 
     def __call__(self, optimizer: Any, *_: object) -> None:
-        # A call into the library would break the graph of a compiled optimizer.
-        if self.torch.compiler.is_compiling() or not self.active:
+        if is_being_compiled() or not self.active or _is_nested(sys._getframe(1)):
             return
         followed = self.followed() if self.followed is not None else None
         self.missed = 0 if optimizer is followed else self.missed + 1

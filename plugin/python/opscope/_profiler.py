@@ -9,7 +9,7 @@ import threading
 from typing import Any
 
 from . import _exceptions, _optimizers, _processes, _threads
-from ._native import Error, Path, c_settings, c_string, call, check, library
+from ._native import Error, Path, c_settings, c_string, call, check, is_being_compiled, library
 from ._trace import Summary, Trace
 
 
@@ -78,7 +78,8 @@ def is_enabled() -> bool:
 
 def step() -> None:
     """End a step and start the next. Once this is called, optimizer steps no longer count."""
-    check(library().opscope_step())
+    if not is_being_compiled():
+        check(library().opscope_step())
 
 
 def snapshot(path: Path | None = None) -> str:

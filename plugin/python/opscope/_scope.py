@@ -7,9 +7,17 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from ._native import encode_name, library
+from ._native import encode_name, is_being_compiled, library
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _current_task() -> int:
+    """A 32-bit number for the running asyncio task, or 0."""
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio._get_running_loop() if asyncio is not None else None
+    task = asyncio.current_task(loop) if asyncio is not None and loop is not None else None
+    return 0 if task is None else (id(task) >> 3) & 0xFFFFFFFF | 1
 
 
 class scope:  # noqa: N801 - used like a function
@@ -20,15 +28,20 @@ class scope:  # noqa: N801 - used like a function
     def __init__(self, name: str | bytes) -> None:
         if not isinstance(name, (str, bytes)):
             raise TypeError(f'a scope needs a name, as in opscope.scope("forward"), not {type(name).__name__}')
-        self._name = encode_name(name)
+        self._name = name
         # Threads and tasks may share one object, so each key is kept with the frame that entered.
         self._open: list[tuple[int, int]] = []
 
     def __enter__(self) -> scope:
-        self._open.append((id(sys._getframe(1)), library().opscope_scope_begin(self._name, len(self._name))))
+        if not is_being_compiled():
+            name = encode_name(self._name)
+            key = library().opscope_task_scope_begin(name, len(name), _current_task())
+            self._open.append((id(sys._getframe(1)), key))
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if is_being_compiled() or not self._open:
+            return
         frame = id(sys._getframe(1))
         entries = self._open[::-1]
         for entry in entries:
