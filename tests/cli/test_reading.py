@@ -110,6 +110,14 @@ def test_a_recording_of_format_1_still_opens_whole():
     assert [span.name for span in trace.spans if span.cut] == ["cut by disable"]
 
 
+def test_flight_and_stats_recordings_of_format_1_still_open():
+    flight = info(DATA / "format-1-flight.opscope")
+    assert flight["spans"] + flight["overwritten"] == 10_000 and flight["overwritten"] > 0
+    assert counts(DATA / "format-1-flight.opscope", "--steps", "8-9") == {"aten::neg": 2000}
+    (row,) = rows(DATA / "format-1-stats.opscope").values()
+    assert row["count"] == 10_000 and row["min_ns"] < row["p50_ns"] < row["p99_ns"] < row["max_ns"]
+
+
 def test_a_killed_recording_of_format_1_still_opens_with_its_side_file():
     shutil.copy(DATA / "format-1-killed.opscope", "run.opscope")
     Path("run.opscope.live").write_bytes(gzip.decompress((DATA / "format-1-killed.opscope.live.gz").read_bytes()))
