@@ -24,7 +24,7 @@ std::string json_string(std::string_view text) {
       out += "\xef\xbf\xbd";
     } else if (code == '"') {
       out += "\\\"";
-    } else if (code == '\\' || code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x2028 || code == 0x2029) {
+    } else if (code == '\\' || code < 0x20 || (code >= 0x7f && code < 0xa0)) {
       // A backslash is spelt this way because Perfetto takes the end of "name\\" for an escaped quote.
       out += fmt::format("\\u{:04x}", static_cast<uint32_t>(code));
     } else {
