@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BUILD ?= build
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
 
 BASE_PYTHON := $(shell command -v $(PYTHON))
 VENV := $(abspath $(BUILD))/venv
@@ -13,7 +14,7 @@ export TORCH
 PY := "$(VENV)/bin/python"
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
-.PHONY: demo test test-cpp test-python test-asan test-tsan test-kills test-oldest bench lint format install env test-env clean
+.PHONY: demo test test-cpp test-python test-asan test-tsan test-kills test-oldest fuzz bench lint format install env test-env clean
 .NOTPARALLEL:
 
 demo: install
@@ -38,6 +39,15 @@ test-kills: test-env install
 
 test-oldest:
 	$(MAKE) PYTHON=$(BASE_PYTHON) BUILD=$(BUILD)/oldest TORCH=torch==2.8.0 test-cpp test-python
+
+# Needs clang++, CMake and Ninja, and no torch. To repeat a finding, run fuzz_reader on the file that it leaves.
+fuzz:
+	env cmake --preset fuzz -B $(BUILD)/fuzz --log-level=WARNING
+	env cmake --build $(BUILD)/fuzz --target fuzz_reader fuzz_seeds
+	$(BUILD)/fuzz/bin/fuzz_seeds $(BUILD)/fuzz/corpus
+	ASAN_OPTIONS=quarantine_size_mb=16:malloc_context_size=0 $(BUILD)/fuzz/bin/fuzz_reader $(BUILD)/fuzz/corpus \
+	  -artifact_prefix=$(BUILD)/fuzz/ -max_total_time=$(FUZZ_SECONDS) \
+	  -max_len=8192 -timeout=10 -rss_limit_mb=1024 -malloc_limit_mb=64 -print_final_stats=1 $(FUZZ_FLAGS)
 
 bench: install
 	env cmake --build $(BUILD)/wheel --target empty_callback

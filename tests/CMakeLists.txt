@@ -25,3 +25,5 @@ opscope_test(unit_tests
 # Links the hook as find_package(opscope) does, so that the sanitizers cover it too.
 opscope_test(libtorch_tests hooks/libtorch_test.cpp ${PROJECT_SOURCE_DIR}/hooks/torch/hook.cpp
   USES opscope_shared opscope_libtorch)
+
+add_subdirectory(fuzz)
