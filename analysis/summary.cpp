@@ -40,6 +40,7 @@ struct Tally {
   SummaryRow row;
   uint64_t sum_ns = 0;
   Distribution durations;
+  std::vector<uint32_t> open_on;  // The tracks that are inside a span of this name. They are few; a stack may be deep.
 };
 
 class Summarizer : public trace::Sink {
@@ -52,7 +53,10 @@ class Summarizer : public trace::Sink {
   void track(const trace::Track& track) override { stacks_.resize(std::max<size_t>(stacks_.size(), track.index + 1)); }
 
   void begin(const trace::Track& track, const trace::Name& name, int64_t /*begin_ns*/) override {
-    stacks_[track.index].push_back({&tally_for(name), 0});
+    Tally& tally = tally_for(name);
+    const bool outermost = std::find(tally.open_on.begin(), tally.open_on.end(), track.index) == tally.open_on.end();
+    if (outermost) tally.open_on.push_back(track.index);
+    stacks_[track.index].push_back({&tally, 0, outermost});
   }
 
   void end(const trace::Track& track, const trace::Span& span) override {
@@ -63,9 +67,10 @@ class Summarizer : public trace::Sink {
     if (!stack.empty()) stack.back().children_ns += duration_ns;
 
     SummaryRow& row = open.tally->row;
-    const bool recursive =
-        std::any_of(stack.rbegin(), stack.rend(), [&](const Open& o) { return o.tally == open.tally; });
-    if (!recursive) row.total_ns += duration_ns;
+    if (open.outermost) {
+      row.total_ns += duration_ns;
+      std::erase(open.tally->open_on, track.index);
+    }
     row.self_ns += duration_ns - open.children_ns;
     row.min_ns = row.count == 0 ? duration_ns : std::min(row.min_ns, duration_ns);
     row.max_ns = std::max(row.max_ns, duration_ns);
@@ -108,6 +113,7 @@ class Summarizer : public trace::Sink {
   struct Open {
     Tally* tally;
     uint64_t children_ns;
+    bool outermost;  // Of its name, on its track.
   };
 
   Tally& tally_for(const trace::Name& name) {

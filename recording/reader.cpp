@@ -16,6 +16,9 @@
 namespace opscope::recording {
 namespace {
 
+// A writer's keys are single words. A table pads every key to the longest, so a huge one would be paid for in each row.
+constexpr size_t kMaxMetadataKeySize = 256;
+
 // Loss counters only grow, so the larger of two readings is the later.
 Losses latest(const Losses& a, const Losses& b) {
   return {std::max(a.pool_empty, b.pool_empty),   std::max(a.write_failed, b.write_failed),
@@ -117,12 +120,12 @@ void Reader::read_entry(EntryKind kind, std::string_view body) {
   switch (kind) {
     case EntryKind::kName: {
       const auto entry = read_struct<NameEntry>(body);
-      const auto text = body.substr(std::min(body.size(), sizeof entry));
+      const auto text = clip_text(body.substr(std::min(body.size(), sizeof entry)), kMaxNameSize);
       contents_.names[entry.id] = {entry.id, entry.category, std::string(text)};
       break;
     }
     case EntryKind::kMetadata:
-      if (const size_t end = body.find('\0'); end != std::string_view::npos) {
+      if (const size_t end = body.find('\0'); end <= kMaxMetadataKeySize) {
         contents_.metadata[std::string(body.substr(0, end))] = body.substr(end + 1);
       }
       break;

@@ -1,6 +1,7 @@
 // Walks the records of a chunk. Plain functions: any thread may call them.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <span>
 #include <string_view>
@@ -39,7 +40,7 @@ void for_each_record(const Chunk& chunk, Visit visit) {
 inline std::vector<OpenSpan> restated_spans(const Chunk& chunk) {
   const Word first = chunk.header.words > 0 ? chunk.records[0] : 0;
   if (kind_of(first) != RecordKind::kOpenSpans || payload_words_of(first) >= chunk.header.words) return {};
-  std::vector<OpenSpan> spans(argument_of(first) / sizeof(OpenSpan));
+  std::vector<OpenSpan> spans(std::min<size_t>(argument_of(first) / sizeof(OpenSpan), kMaxRestatedSpans));
   if (!spans.empty()) std::memcpy(spans.data(), &chunk.records[1], spans.size() * sizeof(OpenSpan));
   return spans;
 }

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kMaxHalves = 16384;
 constexpr NameId kMaxCachedName = 1 << 17;  // Above every id that a writer gives.
-constexpr uint64_t kMaxUnseenWriters = 1 << 16;
+constexpr uint64_t kMaxWaitingWriters = 1 << 16;
 
 void count(StatsRow& row, Ticks duration, bool outermost, bool cut) {
   StatsTotals& totals = row.totals;
@@ -45,7 +45,12 @@ bool StatsFolder::has(const ChunkHeader& header) const {
 }
 
 void StatsFolder::note_sequence(const ChunkHeader& header) {
-  if (header.writer > table_.writers + kMaxUnseenWriters) table_.writers = header.writer - 1;  // Only if damaged.
+  // The writers that this one overtook get an entry each. The limit is on all entries, because in a damaged file every
+  // chunk may leap ahead.
+  if (header.writer > table_.writers &&
+      header.writer - table_.writers + table_.next_sequence.size() > kMaxWaitingWriters) {
+    table_.writers = header.writer - 1;
+  }
   while (table_.writers < header.writer) table_.next_sequence[static_cast<uint32_t>(++table_.writers)] = 0;
   table_.next_sequence[header.writer] = header.sequence + 1;
   if ((header.flags & kFinal) != 0) table_.next_sequence.erase(header.writer);
@@ -54,9 +59,10 @@ void StatsFolder::note_sequence(const ChunkHeader& header) {
 void StatsFolder::add(const Chunk& chunk) {
   const ChunkHeader& header = chunk.header;
   note_sequence(header);
-  stack_.clear();
-  for (const OpenSpan& span : restated_spans(chunk))
-    stack_.push_back({span.name, span.key, span.begin, &row_for(span.name), 0});
+  while (!stack_.empty()) take(stack_.size() - 1);
+  for (const OpenSpan& span : restated_spans(chunk)) {
+    if (stack_.size() < header.depth) push(span.name, span.key, span.begin);
+  }
   stack_.resize(std::min(header.depth, kMaxDepth), Open{});
   now_ = header.first;
   for_each_record(chunk, [this](const Record& record) { apply(record); });
@@ -78,7 +84,7 @@ void StatsFolder::apply(const Record& record) {
     case RecordKind::kBegin:
     case RecordKind::kBeginKeyed: {
       const Key key = record.kind == RecordKind::kBegin ? 0 : record.payload[0];
-      stack_.push_back({record.argument, key, now_, &row_for(record.argument), 0});
+      push(record.argument, key, now_);
       break;
     }
     case RecordKind::kEnd:
@@ -90,8 +96,7 @@ void StatsFolder::apply(const Record& record) {
     case RecordKind::kDetach:
       if (record.argument < stack_.size()) {
         // As in a trace, a span that does not nest has all its time to itself, and takes none from its parent.
-        const Open span = stack_[record.argument];
-        stack_.erase(stack_.begin() + record.argument);
+        const Open span = take(record.argument);
         if (record.argument > 0) stack_[record.argument - 1].self += span.self;
         if (span.row != nullptr) {
           join({span.key, span.begin, 0, span.name, HalfSpan::kDetached});
@@ -108,16 +113,27 @@ void StatsFolder::apply(const Record& record) {
   }
 }
 
+void StatsFolder::push(NameId name, Key key, Ticks begin) {
+  StatsRow& row = row_for(name);
+  stack_.push_back({name, key, begin, &row, 0});
+  ++row.open;
+}
+
+StatsFolder::Open StatsFolder::take(size_t position) {
+  const Open span = stack_[position];
+  stack_.erase(stack_.begin() + static_cast<ptrdiff_t>(position));
+  if (span.row != nullptr) --span.row->open;
+  return span;
+}
+
 void StatsFolder::pop(bool cut) {
-  const Open span = stack_.back();
-  stack_.pop_back();
+  const Open span = take(stack_.size() - 1);
   if (span.row == nullptr) {
     ++table_.unpaired;
     return;
   }
   span.row->totals.self += span.self;
-  const bool outermost =
-      std::none_of(stack_.rbegin(), stack_.rend(), [&](const Open& open) { return open.row == span.row; });
+  const bool outermost = span.row->open == 0;
   if (cut && is_keyed(span.key)) {
     // It may have ended on another thread, whose chunk can come earlier or later.
     join({span.key, span.begin, now_, span.name, outermost ? HalfSpan::kCut : HalfSpan::kCutInsideItself});

@@ -46,6 +46,8 @@ class StatsFolder {
   void note_sequence(const ChunkHeader& header);
   void apply(const Record& record);
   void advance(Ticks now);
+  void push(NameId name, Key key, Ticks begin);
+  Open take(size_t position);
   void pop(bool cut);
   void join(HalfSpan half);
   void count_whole(const HalfSpan& span, bool cut);

@@ -19,7 +19,8 @@ endfunction()
 
 opscope_test(unit_tests
   analysis/summary_test.cpp exporters/text_test.cpp plugin/options_test.cpp recording/damage_test.cpp
-  recording/endurance_test.cpp recording/recorder_test.cpp trace/pairing_test.cpp trace/timebase_test.cpp
+  recording/endurance_test.cpp recording/hostile_test.cpp recording/recorder_test.cpp trace/pairing_test.cpp
+  trace/timebase_test.cpp
   USES opscope_exporters opscope_hooks opscope_options)
 
 # Links the hook as find_package(opscope) does, so that the sanitizers cover it too.

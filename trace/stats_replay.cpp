@@ -24,7 +24,7 @@ void fold_thread(recording::Reader& reader, Replay& replay, const recording::Thr
   for (const auto& open : folder.open()) {
     if (open.row == nullptr) continue;
     const uint64_t open_ns = replay.timebase.length_ns(replay.end - std::min(replay.end, open.begin));
-    replay.report.in_flight.push_back({thread.tid, thread.name, replay.names[open.name].text, open_ns});
+    replay.add_in_flight(thread.tid, thread.name, replay.names[open.name], open_ns);
   }
   folder.cut_open(replay.end);
 }
@@ -35,26 +35,28 @@ void send_row(Replay& replay, const recording::StatsRow& row) {
   // A detached span's own time can be counted in part twice, if it was open across a change of chunk.
   Totals converted{replay.names[static_cast<recording::NameId>(totals.name)],
                    totals.count,
-                   totals.cut,
+                   std::min(totals.cut, totals.count),
                    ns(totals.total),
                    ns(totals.sum),
                    ns(std::min(totals.self, totals.total)),
-                   ns(totals.min),
+                   ns(std::min(totals.min, totals.max)),
                    ns(totals.max),
                    {}};
   row.durations.for_each([&](uint64_t step, uint64_t count) {
     converted.durations.emplace_back(ns(recording::Histogram::middle_of(step)), count);
   });
   replay.report.spans += totals.count;
-  replay.report.cut += totals.cut;
+  replay.report.cut += converted.cut;
   replay.sink.totals(converted);
 }
 
 }  // namespace
 
 void replay_stats(recording::Reader& reader, Replay& replay) {
-  recording::StatsFolder folder(recording::StatsTable::decode(replay.contents.stats),
-                                [&](recording::NameId id) { return replay.names[id].category == Category::kScope; });
+  // Lost names share a row as scopes do: a row is large, and a damaged chunk can use any number of them.
+  recording::StatsFolder folder(recording::StatsTable::decode(replay.contents.stats), [&](recording::NameId id) {
+    return !replay.contents.names.contains(id) || replay.names[id].category == Category::kScope;
+  });
   for (const auto& [number, thread] : replay.contents.threads) fold_thread(reader, replay, thread, folder);
   folder.finish(replay.end);
   for (const auto& [name, row] : folder.table().rows) {

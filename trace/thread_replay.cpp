@@ -14,6 +14,17 @@ uint64_t excess(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
 }  // namespace
 
+// Each entry has its own copy of a name that the file stores once, so past a budget only the start is kept.
+void Replay::add_in_flight(uint32_t tid, const std::string& thread_name, const Name& name, uint64_t open_ns) {
+  constexpr size_t kBudget = 1 << 20;
+  constexpr size_t kShortName = 64;
+  in_flight_bytes += name.text.size();
+  const bool whole = in_flight_bytes <= kBudget || name.text.size() <= kShortName;
+  report.in_flight.push_back({tid, thread_name,
+                              whole ? name.text : std::string(recording::clip_text(name.text, kShortName)) + "...",
+                              open_ns});
+}
+
 ThreadReplay::ThreadReplay(Replay& replay, const recording::ThreadChunks& thread)
     : replay_(replay), track_{replay.tracks++, thread.tid, 0, thread.name}, now_ns_(replay.offset_ns) {
   replay_.sink.track(track_);
@@ -54,8 +65,9 @@ void ThreadReplay::apply(const recording::Record& record) {
       break;
     case RecordKind::kNameText:
       if (const std::string_view bytes = record.bytes(); !bytes.empty()) {
-        next_inline_name_ = std::make_unique<Name>(
-            Name{category_of(static_cast<recording::Category>(bytes[0])), std::string(bytes.substr(1))});
+        next_inline_name_ =
+            std::make_unique<Name>(Name{category_of(static_cast<recording::Category>(bytes[0])),
+                                        std::string(recording::clip_text(bytes.substr(1), recording::kMaxNameSize))});
       }
       break;
     default:
@@ -164,8 +176,8 @@ void ThreadReplay::end(const Track& track, const Span& span) {
 }
 
 void ThreadReplay::note_in_flight(const Name& name, int64_t begin_ns) {
-  replay_.report.in_flight.push_back(
-      {track_.tid, track_.name, name.text, static_cast<uint64_t>(std::max<int64_t>(0, to_ns(replay_.end) - begin_ns))});
+  replay_.add_in_flight(track_.tid, track_.name, name,
+                        static_cast<uint64_t>(std::max<int64_t>(0, to_ns(replay_.end) - begin_ns)));
 }
 
 void ThreadReplay::finish(Tail tail) {

@@ -35,6 +35,9 @@ struct Replay {
   Missing dropped_by_thread{};
   Missing lost_with_chunks{};
   Missing before_first_chunk{};
+  size_t in_flight_bytes = 0;
+
+  void add_in_flight(uint32_t tid, const std::string& thread_name, const Name& name, uint64_t open_ns);
 };
 
 class ThreadReplay {
