@@ -7,7 +7,6 @@ import gc
 import os
 import random
 import statistics
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -32,12 +31,6 @@ class Setups:
         self.library = empty_callback
 
     def not_loaded(self) -> Stop:
-        return lambda: None
-
-    def had_a_thread(self) -> Stop:
-        thread = threading.Thread()
-        thread.start()
-        thread.join()
         return lambda: None
 
     def empty_callback(self) -> Stop:
@@ -66,10 +59,17 @@ def other_threads_ns() -> int:
     return time.process_time_ns() - time.thread_time_ns()
 
 
-def slices(setup: Callable[[], Stop], work: Work) -> Iterator[float]:
+def stir_heap(seed: int) -> list[bytes]:
+    """Where a tensor's memory falls moves the loop by tens of ns. Each child gets its own luck, so that is noise."""
+    sizes = random.Random(seed)
+    return [bytes(sizes.randrange(16, 2000)) for _ in range(sizes.randrange(200, 2000))][::2]
+
+
+def slices(setup: Callable[[], Stop], work: Work, seed: int) -> Iterator[float]:
     """Yields once warm, then the time of each slice, and last the CPU time that other threads took per slice."""
     gc.disable()
     stop = setup()
+    _held = stir_heap(seed)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # This thread only: every case gets the same core.
     for _ in range(3):  # Pays for the pages that the fork left shared.
         work()
@@ -86,7 +86,9 @@ def slices(setup: Callable[[], Stop], work: Work) -> Iterator[float]:
 
 def one_round(cases: dict[str, Callable[[], Stop]], work: Work, order: random.Random) -> dict[str, tuple[float, float]]:
     """The cases take turns of a few milliseconds, so that all meet the same machine."""
-    children = {name: Child(slices(cases[name], work)) for name in order.sample(list(cases), len(cases))}
+    children = {
+        name: Child(slices(cases[name], work, order.getrandbits(32))) for name in order.sample(list(cases), len(cases))
+    }
     times: dict[str, list[float]] = {name: [] for name in cases}
     for child in children.values():
         child.step()
@@ -113,7 +115,6 @@ def measure(title: str, setups: Setups, work: Work, rounds: int) -> None:
     cases: dict[str, Callable[[], Stop]] = {
         BASELINE: setups.not_loaded,
         NOISE: setups.not_loaded,
-        "not loaded, after any thread has run": setups.had_a_thread,
         "opscope, disabled": setups.disabled,
         "opscope, after stop": setups.stopped,
         "empty callback": setups.empty_callback,

@@ -113,6 +113,9 @@ File claim_exact(const fs::path& path) {
       keep_crashed(file, fs::canonical(path));
       continue;
     }
+    if (file.size() == 0) return file;
+    // ext4 writes a truncated file out when it is closed, which would make the stop as slow as the run was long.
+    if (unlink(fs::canonical(path).c_str()) == 0) continue;
     if (!file.truncate(0)) fail_to_write(path, errno);
     return file;
   }

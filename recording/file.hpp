@@ -17,7 +17,8 @@ class File {
   static File duplicate(int descriptor);
   // Takes over what a call such as socket() returned.
   static File adopt(int descriptor);
-  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)), identity_(other.identity_) {}
+  File(File&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)), identity_(std::move(other.identity_)) {}
   File& operator=(File&& other) noexcept {
     std::swap(descriptor_, other.descriptor_);
     std::swap(identity_, other.identity_);

@@ -108,6 +108,12 @@ int LiveFile::map_file(const std::string& path, bool is_private) {
   return error;
 }
 
+void LiveFile::touch_chunks() const noexcept {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14. Before that, the faults come later.
+  constexpr size_t kMostWorthTheWait = 64 << 20;
+  madvise(memory_, std::min(size_, kMostWorthTheWait), kPopulateWrite);
+}
+
 Losses LiveFile::losses() const noexcept {
   Losses& losses = header().losses;
   return {read_published(losses.pool_empty),  read_published(losses.write_failed),

@@ -50,6 +50,8 @@ class LiveFile {
   // The names, marks and losses, as journal entries.
   std::string journal() const;
 
+  // Pays now for the page faults that the first pass over the chunks would meet.
+  void touch_chunks() const noexcept;
   // From now on remove() leaves the file. Returns false if there is none.
   bool keep() noexcept { return kept_ = file_.is_at(path_); }
   // Unmaps and deletes the file, which gives its space back. Nothing above may be used afterwards.

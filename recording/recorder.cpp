@@ -59,6 +59,8 @@ Recorder::Recorder(File file, std::string path, const RecorderSettings& settings
       destination_{live_, pool_},
       writer_(file_, path_, settings.max_size, live_),
       drain_(mode_, live_, pool_, writer_) {
+  // A ring goes through every page. A worker process may end long before its ring is full, so it pays as it goes.
+  if (mode_ == Mode::kFlight && settings.family == 0) live_.touch_chunks();
   gate::attach(destination_);
   NameTable::instance().mirror_to(&live_);
 }

@@ -56,15 +56,18 @@ class FlightStore : public Store {
 // A folded chunk is kept until a table that includes it is stored, so that a crash loses nothing.
 class StatsStore : public Store {
  public:
-  StatsStore(ChunkPool& pool, FileWriter& writer)
-      : pool_(pool), writer_(writer), folder_({}, [](NameId id) { return NameTable::instance().is_scope(id); }) {
+  StatsStore(const LiveFile& live, ChunkPool& pool, FileWriter& writer)
+      : live_(live),
+        pool_(pool),
+        writer_(writer),
+        folder_({}, [](NameId id) { return NameTable::instance().is_scope(id); }) {
     folded_.reserve(pool.size());
   }
 
   void update(std::string_view /*entries*/, bool periodic) override {
-    fold(pool_.size() / 4 + 1);
-    if (folded_.size() > pool_.size() / 4) pool_.wake();
-    if (!folded_.empty() && (periodic || folded_.size() > pool_.size() / 4 || pool_.is_running_out())) store();
+    fold(batch_);
+    if (folded_.size() >= batch_) pool_.wake();
+    if (!folded_.empty() && (periodic || folded_.size() >= batch_ || pool_.is_running_out())) store();
   }
 
   void finish() override {
@@ -82,13 +85,20 @@ class StatsStore : public Store {
   }
 
   void store() {
-    if (writer_.write_stats(folder_.table().encode(), unstored_spans_)) unstored_spans_ = 0;
+    const std::string table = folder_.table().encode();
+    if (writer_.write_stats(table, unstored_spans_)) unstored_spans_ = 0;
+    // Few chunks in turn stay in the processor's cache. A large table is worth storing less often.
+    batch_ = std::min(kSmallestBatch + (table.size() + live_.name_entries().size()) / 2048, pool_.size() / 4 + 1);
     for (Chunk* chunk : folded_) pool_.recycle(chunk);
     folded_.clear();
   }
 
+  static constexpr size_t kSmallestBatch = 8;
+
+  const LiveFile& live_;
   ChunkPool& pool_;
   FileWriter& writer_;
+  size_t batch_ = kSmallestBatch;
   StatsFolder folder_;
   std::vector<Chunk*> folded_;
   uint64_t unstored_spans_ = 0;
@@ -98,7 +108,7 @@ class StatsStore : public Store {
 
 std::unique_ptr<Store> make_store(Mode mode, const LiveFile& live, ChunkPool& pool, FileWriter& writer) {
   if (mode == Mode::kFlight) return std::make_unique<FlightStore>(live, pool, writer);
-  if (mode == Mode::kStats) return std::make_unique<StatsStore>(pool, writer);
+  if (mode == Mode::kStats) return std::make_unique<StatsStore>(live, pool, writer);
   return std::make_unique<TraceStore>(pool, writer);
 }
 
