@@ -23,15 +23,10 @@ using namespace std::chrono_literals;
 void on_thread_exit(void* thread);
 
 struct Registry {
-  Registry() {
-    // A key's destructor runs after those of thread_local objects, which may still run operators.
-    if (const int error = pthread_key_create(&exit_key, on_thread_exit); error != 0) {
-      throw Failure("cannot watch for threads that end: {}", describe_errno(error));
-    }
-  }
-
   std::mutex mutex;  // A busy thread never takes it, so close() may wait for busy threads while holding it.
+  // A key's destructor runs after those of thread_local objects, which may still run operators.
   pthread_key_t exit_key{};
+  int key_error = pthread_key_create(&exit_key, on_thread_exit);
   std::unordered_set<Thread*> threads;
   Destination* destination = nullptr;
   uint32_t openings = 0;
@@ -82,6 +77,9 @@ Thread* register_this_thread() noexcept {
 }
 
 void attach(Destination& destination) {
+  if (const int error = registry().key_error; error != 0) {
+    throw Failure("cannot watch for threads that end: {}", describe_errno(error));
+  }
   membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
   const std::lock_guard lock(registry().mutex);
   registry().destination = &destination;
@@ -138,7 +136,7 @@ void after_fork_in_child() {
   registry().destination = nullptr;
   registry().threads.clear();
   this_thread = nullptr;
-  pthread_setspecific(registry().exit_key, nullptr);
+  if (registry().key_error == 0) pthread_setspecific(registry().exit_key, nullptr);
   after_fork_in_parent();
   ThreadNames::instance().forget_all();
   NameTable::instance().mirror_to(nullptr);
