@@ -6,6 +6,7 @@
 #include "cli/installation.hpp"
 #include "cli/read_commands.hpp"
 #include "exporters/text.hpp"
+#include "recording/environment.hpp"
 
 namespace opscope::cli {
 namespace {
@@ -39,8 +40,8 @@ int doctor_command() {
   print_result(
       fmt::format("opscope   {}\nlibrary   {}\n", OPSCOPE_VERSION, exporters::printable(library_path().string())));
   for (const char* variable : {"OPSCOPE_OUTPUT", "OPSCOPE_PARENT"}) unsetenv(variable);  // The check records nothing.
-  const char* python = std::getenv("OPSCOPE_PYTHON");
-  return run_child({python != nullptr && *python != '\0' ? python : "python3", "-c", kCheck}).status == 0 ? 0 : 1;
+  const std::string python = environment_variable("OPSCOPE_PYTHON");
+  return run_child({python.empty() ? "python3" : python, "-c", kCheck}).status == 0 ? 0 : 1;
 }
 
 }  // namespace opscope::cli

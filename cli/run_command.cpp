@@ -17,6 +17,7 @@
 #include "plugin/options.hpp"
 #include "plugin/output_path.hpp"
 #include "recording/absorb.hpp"
+#include "recording/environment.hpp"
 
 namespace opscope::cli {
 namespace {
@@ -55,8 +56,8 @@ class RunList {
 };
 
 void append_to_variable(const char* name, const std::string& value) {
-  const char* before = std::getenv(name);
-  setenv(name, (before != nullptr && *before != '\0' ? before + (":" + value) : value).c_str(), 1);
+  const std::string before = environment_variable(name);
+  setenv(name, (before.empty() ? value : before + ":" + value).c_str(), 1);
 }
 
 void pass_options(const std::map<std::string, std::string>& flags) {

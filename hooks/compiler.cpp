@@ -7,9 +7,10 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <iterator>
 #include <sstream>
+
+#include "recording/environment.hpp"
 
 namespace opscope::hooks {
 namespace {
@@ -17,9 +18,9 @@ namespace {
 using Command = std::vector<std::string>;
 
 std::vector<Command> compilers() {
-  const char* asked = std::getenv("CXX");
-  if (asked != nullptr && access(asked, X_OK) == 0) return {{asked}};
-  std::istringstream words(asked != nullptr ? asked : "");  // As in "ccache g++".
+  const std::string asked = environment_variable("CXX");
+  if (access(asked.c_str(), X_OK) == 0) return {{asked}};
+  std::istringstream words(asked);  // As in "ccache g++".
   const Command command{std::istream_iterator<std::string>(words), {}};
   if (!command.empty()) return {command};
   return {{"c++"}, {"g++"}, {"clang++"}};

@@ -11,6 +11,7 @@
 
 #include "hooks/compiler.hpp"
 #include "hooks/hook_sources.hpp"
+#include "recording/environment.hpp"
 #include "recording/failure.hpp"
 #include "recording/file.hpp"
 
@@ -18,11 +19,6 @@ namespace opscope::hooks {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string hook_name(const LibTorch& torch) {
   std::string identity = torch.build;
@@ -40,7 +36,7 @@ bool is_whole_library(const fs::path& path) {
 
 // Code is loaded from this folder, so under a shared /tmp it must be ours alone.
 fs::path private_temporary_folder() {
-  const std::string base = variable("TMPDIR");
+  const std::string base = environment_variable("TMPDIR");
   fs::path folder = fs::path(base.empty() ? "/tmp" : base) / fmt::format("opscope-{}", geteuid());
   mkdir(folder.c_str(), 0700);
   struct stat status {};
@@ -53,10 +49,12 @@ fs::path private_temporary_folder() {
 
 // A read-only cache serves if it holds the hook, as in an image that was prepared with `opscope doctor`.
 fs::path cache_folder(const std::string& name) {
-  fs::path folder = variable("OPSCOPE_CACHE");
+  fs::path folder = environment_variable("OPSCOPE_CACHE");
   const bool asked = !folder.empty();
-  if (!asked && !variable("XDG_CACHE_HOME").empty()) folder = fs::path(variable("XDG_CACHE_HOME")) / "opscope";
-  if (folder.empty() && !variable("HOME").empty()) folder = fs::path(variable("HOME")) / ".cache/opscope";
+  if (!asked && !environment_variable("XDG_CACHE_HOME").empty())
+    folder = fs::path(environment_variable("XDG_CACHE_HOME")) / "opscope";
+  if (folder.empty() && !environment_variable("HOME").empty())
+    folder = fs::path(environment_variable("HOME")) / ".cache/opscope";
   std::error_code error;
   if (!folder.empty()) {
     fs::create_directories(folder, error);
@@ -139,7 +137,8 @@ void build(const LibTorch& torch, const TorchHeaders& headers, const fs::path& h
     throw Failure(
         "no C++ compiler{} to build the operator hook for torch {}; install one (`apt install g++`, `dnf install "
         "gcc-c++`) or set CXX, or copy {} from a machine that has this torch",
-        variable("CXX").empty() ? "" : fmt::format(" at CXX={}", variable("CXX")), headers.version, hook.string());
+        environment_variable("CXX").empty() ? "" : fmt::format(" at CXX={}", environment_variable("CXX")),
+        headers.version, hook.string());
   }
   if (!is_whole_library(folder / "hook.so")) {
     const std::string log = hook.string() + ".log";

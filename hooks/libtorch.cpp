@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "recording/environment.hpp"
 #include "recording/failure.hpp"
 #include "recording/file.hpp"
 
@@ -81,7 +82,7 @@ std::optional<LibTorch> find_loaded_libtorch() {
 TorchHeaders find_headers(const LibTorch& torch) {
   std::vector<fs::path> folders;
   std::error_code ignored;
-  if (const char* asked = std::getenv("OPSCOPE_TORCH_INCLUDE"); asked != nullptr && *asked != '\0') {
+  if (const std::string asked = environment_variable("OPSCOPE_TORCH_INCLUDE"); !asked.empty()) {
     folders = {asked};
   } else {
     // Beside lib/ for pip, conda and the LibTorch archive; one level further up for Debian.

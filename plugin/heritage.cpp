@@ -3,10 +3,10 @@
 #include <fcntl.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <iomanip>
 #include <sstream>
 
+#include "recording/environment.hpp"
 #include "recording/file_state.hpp"
 #include "recording/side_file.hpp"
 
@@ -20,8 +20,7 @@ std::string Heritage::encode() const {
 }
 
 std::optional<Heritage> Heritage::from_environment() {
-  const char* variable = std::getenv(kParentVariable);
-  std::istringstream in(variable != nullptr ? variable : "");
+  std::istringstream in(environment_variable(kParentVariable));
   Heritage heritage;
   if (!(in >> heritage.family >> heritage.parent_id >> std::quoted(heritage.parent_path))) return std::nullopt;
   for (std::string name, value; in >> name >> std::quoted(value);) set_option(heritage.options, name, value);

@@ -12,6 +12,7 @@
 
 #include "plugin/options.hpp"
 #include "recording/absorb.hpp"
+#include "recording/environment.hpp"
 #include "recording/failure.hpp"
 #include "recording/file_state.hpp"
 #include "recording/live_file.hpp"
@@ -26,7 +27,7 @@ constexpr int kMaxAttempts = 100'000;
 
 std::string rank() {
   for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+    if (std::string value = environment_variable(name); !value.empty()) return value;
   }
   return "0";
 }
@@ -59,11 +60,16 @@ Wanted expand(std::string output) {
   return {path, output == pattern, pattern.find("{pid}") != std::string::npos};
 }
 
-// run.opscope, then run.LABEL.opscope, run.LABEL-2.opscope and so on.
-fs::path nearby(const fs::path& path, const std::string& label, int attempt) {
-  const std::string number = attempt > 1 || label.empty() ? fmt::format("-{}", attempt + (label.empty() ? 1 : 0)) : "";
-  return path.parent_path() /
-         (path.stem().string() + (label.empty() ? "" : ".") + label + number + path.extension().string());
+// Puts the suffix before the extension.
+fs::path with_suffix(const fs::path& path, const std::string& suffix) {
+  return path.parent_path() / (path.stem().string() + suffix + path.extension().string());
+}
+
+// For run.opscope, run.PID.opscope and then run.PID-2.opscope. A name that holds the pid only gains the number.
+fs::path nearby(const Wanted& wanted, int attempt) {
+  if (wanted.has_pid) return with_suffix(wanted.path, fmt::format("-{}", attempt + 1));
+  return with_suffix(wanted.path,
+                     attempt == 1 ? fmt::format(".{}", getpid()) : fmt::format(".{}-{}", getpid(), attempt));
 }
 
 void check_replaceable(const File& file, const fs::path& path) {
@@ -74,10 +80,7 @@ void check_replaceable(const File& file, const fs::path& path) {
   }
 }
 
-const char* run_list_path() {
-  const char* path = std::getenv(kRunListVariable);
-  return path != nullptr ? path : "";
-}
+std::string run_list_path() { return environment_variable(kRunListVariable); }
 
 bool was_made_by_this_run(const File& file) {
   const auto paths = read_run_list(run_list_path());
@@ -144,11 +147,9 @@ std::string absolute_output(const std::string& output) {
 }
 
 std::string free_path_beside(const std::string& path, std::string_view label) {
-  const fs::path beside = path;
   const auto is_taken = [](const std::string& name) { return access(name.c_str(), F_OK) == 0; };
   for (int number = 1;; ++number) {
-    std::string name = beside.parent_path() /
-                       fmt::format("{}.{}-{}{}", beside.stem().string(), label, number, beside.extension().string());
+    std::string name = with_suffix(path, fmt::format(".{}-{}", label, number));
     if (!is_taken(name) && !is_taken(live_path_of(name))) return name;
   }
 }
@@ -173,10 +174,10 @@ ClaimedOutput claim_output(const std::string& output, bool may_replace) {
   File file = is_parents ? File() : (wanted.exact ? claim_exact(path) : claim_new(path));
   for (int attempt = 1; !file; ++attempt) {
     if (attempt > kMaxAttempts) fail_to_write(wanted.path, EEXIST);
-    path = nearby(wanted.path, wanted.has_pid ? "" : std::to_string(getpid()), attempt);
+    path = nearby(wanted, attempt);
     file = claim_new(path);
   }
-  if (wanted.exact && path != wanted.path && *run_list_path() == '\0') {
+  if (wanted.exact && path != wanted.path && run_list_path().empty()) {
     warn(
         fmt::format("{}: belongs to another process; recording to {}", wanted.path.string(), path.filename().string()));
   }

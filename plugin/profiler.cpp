@@ -14,6 +14,7 @@
 #include "plugin/output_path.hpp"
 #include "plugin/session.hpp"
 #include "recording/background.hpp"
+#include "recording/environment.hpp"
 #include "recording/failure.hpp"
 #include "recording/gate.hpp"
 
@@ -197,8 +198,8 @@ Run start_plan(Plan plan) {
 
 std::optional<Plan> plan_from_environment() {
   const auto parent = Heritage::from_environment();
-  const char* output = std::getenv("OPSCOPE_OUTPUT");
-  const bool asked = output != nullptr && *output != '\0';
+  const std::string output = environment_variable("OPSCOPE_OUTPUT");
+  const bool asked = !output.empty();
   if (!asked && !parent) return std::nullopt;
   Plan plan(asked ? options_from_environment() : parent->options);
   plan.follows_parent = !asked;

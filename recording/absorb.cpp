@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -51,8 +50,7 @@ bool absorb_side_file(const File& file, const std::string& path) noexcept try {
     rlimit limit{};
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end + blocks.size() > limit.rlim_cur) return false;
     const bool written = file.write_at(end, blocks);
-    if (ftruncate(file.descriptor(), static_cast<off_t>(written ? end + blocks.size() : end)) != 0 || !written)
-      return false;
+    if (!file.truncate(written ? end + blocks.size() : end) || !written) return false;
   }
   remove_side_file(live_path_of(path));
   return true;

@@ -1,10 +1,9 @@
 #include "recording/clock.hpp"
 
-#include <cstdlib>
 #include <ctime>
 #include <limits>
-#include <string_view>
 
+#include "recording/environment.hpp"
 #include "recording/file.hpp"
 
 namespace opscope::recording {
@@ -25,8 +24,7 @@ int64_t read_ns(clockid_t clock) noexcept {
 }
 
 bool counter_is_usable() {
-  const char* asked = std::getenv("OPSCOPE_CLOCK");
-  if (asked != nullptr && std::string_view(asked) == "monotonic") return false;
+  if (environment_variable("OPSCOPE_CLOCK") == "monotonic") return false;
   return read_small_file("/sys/devices/system/clocksource/clocksource0/current_clocksource") ==
          std::string(kCounter) + "\n";
 }

@@ -12,6 +12,7 @@
 #include <climits>
 #include <filesystem>
 
+#include "recording/environment.hpp"
 #include "recording/failure.hpp"
 #include "recording/journal.hpp"
 
@@ -68,8 +69,8 @@ int LiveFile::map_somewhere(uint64_t id) {
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ > limit.rlim_cur) return EFBIG;
 
-  const char* variable = std::getenv("OPSCOPE_LIVE_DIR");
-  const bool asked = variable != nullptr && *variable != '\0';
+  const std::string variable = environment_variable("OPSCOPE_LIVE_DIR");
+  const bool asked = !variable.empty();
   int error = EREMOTE;
   if (!asked && !is_on_network(std::filesystem::path(path_).parent_path())) {
     error = map_file(path_, false);
