@@ -39,7 +39,7 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
 endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
-foreach(folder recording hooks trace importers analysis exporters plugin cli)
+foreach(folder base recording hooks trace importers analysis exporters plugin cli)
   add_subdirectory(${folder})
 endforeach()
 if(OPSCOPE_SANITIZE AND NOT OPSCOPE_FUZZ)

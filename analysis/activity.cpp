@@ -4,8 +4,8 @@
 #include <charconv>
 #include <initializer_list>
 
-#include "recording/text.hpp"
-#include "trace/foreign_names.hpp"
+#include "base/text.hpp"
+#include "trace/names/foreign_names.hpp"
 
 namespace opscope::analysis {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "trace/snapshot_reasons.hpp"
+#include "trace/model/snapshot_reasons.hpp"
 
 namespace opscope::analysis {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::analysis {
 namespace {

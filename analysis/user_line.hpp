@@ -1,7 +1,7 @@
 // Tells the user's code from that of libraries. Any thread may call it.
 #pragma once
 
-#include "trace/details.hpp"
+#include "trace/model/details.hpp"
 
 namespace opscope::analysis {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "analysis/user_line.hpp"
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::analysis {
 

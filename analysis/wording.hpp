@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "trace/details.hpp"
+#include "trace/model/details.hpp"
 
 namespace opscope::analysis {
 

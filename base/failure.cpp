@@ -1,4 +1,4 @@
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 
 #include <pthread.h>
 #include <sys/uio.h>

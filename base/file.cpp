@@ -1,4 +1,4 @@
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 #include <fcntl.h>
 #include <sys/resource.h>

@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace opscope::trace {
+namespace opscope {
 
 template <typename T>
 class FlatArray {
@@ -58,4 +58,4 @@ class FlatArray {
   size_t capacity_ = 0;
 };
 
-}  // namespace opscope::trace
+}  // namespace opscope

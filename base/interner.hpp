@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/flat_array.hpp"
-#include "trace/short_text.hpp"
+#include "base/flat_array.hpp"
+#include "base/short_text.hpp"
 
-namespace opscope::trace {
+namespace opscope {
 
 class Interner {
  public:
@@ -73,4 +73,4 @@ class Interner {
   std::vector<uint32_t> slots_;  // An entry's number plus one, or 0.
 };
 
-}  // namespace opscope::trace
+}  // namespace opscope

@@ -1,8 +1,8 @@
-#include "analysis/cover.hpp"
+#include "base/interval_set.hpp"
 
 #include <algorithm>
 
-namespace opscope::analysis {
+namespace opscope {
 namespace {
 
 constexpr size_t kMostCoverPieces = 100'000;
@@ -60,4 +60,4 @@ double Cover::shared_ns(const Cover& other) const {
   return shared;
 }
 
-}  // namespace opscope::analysis
+}  // namespace opscope

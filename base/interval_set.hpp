@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace opscope::analysis {
+namespace opscope {
 
 // It is exact up to a hundred thousand separate stretches. Beyond that, near ones are joined, and keep their sum.
 class Cover {
@@ -34,4 +34,4 @@ class Cover {
   int64_t joined_gap_ns_ = 0;
 };
 
-}  // namespace opscope::analysis
+}  // namespace opscope

@@ -1,13 +1,13 @@
-#include "trace/json_string.hpp"
+#include "base/json_string.hpp"
 
 #include <fmt/format.h>
 
 #include <cstdint>
 #include <cstring>
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
-namespace opscope::trace {
+namespace opscope {
 namespace {
 
 // How many bytes at the start stand for themselves in JSON. A call stack has thousands, so it looks at eight at a time.
@@ -57,4 +57,4 @@ std::string json_string(std::string_view text) {
   return out;
 }
 
-}  // namespace opscope::trace
+}  // namespace opscope

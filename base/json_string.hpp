@@ -4,10 +4,10 @@
 #include <string>
 #include <string_view>
 
-namespace opscope::trace {
+namespace opscope {
 
 // With its quotes. A byte that is not UTF-8 becomes U+FFFD.
 std::string json_string(std::string_view text);
 void append_json_string(std::string& out, std::string_view text);
 
-}  // namespace opscope::trace
+}  // namespace opscope

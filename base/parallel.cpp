@@ -1,4 +1,4 @@
-#include "trace/parallel.hpp"
+#include "base/parallel.hpp"
 
 #include <sched.h>
 
@@ -7,7 +7,7 @@
 #include <future>
 #include <vector>
 
-namespace opscope::trace {
+namespace opscope {
 namespace {
 
 // Each thread holds a file open, and the memory for reading it.
@@ -38,4 +38,4 @@ void in_parallel(size_t count, const std::function<void(size_t)>& work) {
   for (auto& other : others) other.get();
 }
 
-}  // namespace opscope::trace
+}  // namespace opscope

@@ -1,4 +1,4 @@
-#include "plugin/process.hpp"
+#include "base/process.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -6,10 +6,10 @@
 #include <array>
 #include <ctime>
 
-#include "recording/file.hpp"
-#include "recording/text.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
 
-namespace opscope::plugin {
+namespace opscope {
 namespace {
 
 // Numbered as in proc(5), from 3 on.
@@ -53,4 +53,4 @@ std::string host_name() {
   return name.data();
 }
 
-}  // namespace opscope::plugin
+}  // namespace opscope

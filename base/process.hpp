@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace opscope::plugin {
+namespace opscope {
 
 // This process's program and arguments.
 std::vector<std::string> command_words();
@@ -23,4 +23,4 @@ bool is_newer_than_this_process(const std::string& path);
 
 std::string host_name();
 
-}  // namespace opscope::plugin
+}  // namespace opscope

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-namespace opscope::trace {
+namespace opscope {
 
 // Interpolated between the two nearest. 0 if there are none.
 inline double quantile(std::vector<double> values, double share) {
@@ -16,4 +16,4 @@ inline double quantile(std::vector<double> values, double share) {
   return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)], place - static_cast<double>(below));
 }
 
-}  // namespace opscope::trace
+}  // namespace opscope

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope {
 

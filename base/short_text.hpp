@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace opscope::trace {
+namespace opscope {
 
 template <typename Word>
 Word word_at(const char* bytes) {
@@ -29,4 +29,4 @@ Word word_at(const char* bytes) {
   return size >= 2 ? same_ends(uint16_t{}) : size == 0 || a[0] == b[0];
 }
 
-}  // namespace opscope::trace
+}  // namespace opscope

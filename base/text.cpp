@@ -1,4 +1,4 @@
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <array>

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace opscope::hooks {
+namespace opscope {
 
 inline constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
@@ -60,4 +60,4 @@ class WordCache {
   alignas(64) std::array<std::array<Slot, 2>, kPairs> pairs_{};
 };
 
-}  // namespace opscope::hooks
+}  // namespace opscope

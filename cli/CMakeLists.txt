@@ -3,18 +3,18 @@
 opscope_library(arguments main.cpp USES opscope_dep_cli11 opscope_dep_fmt)
 target_compile_options(opscope_arguments PRIVATE -O0)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources main.cpp)
 add_executable(opscope_cli ${sources})
 set_target_properties(opscope_cli PROPERTIES OUTPUT_NAME opscope)
 target_link_libraries(opscope_cli PRIVATE opscope_options opscope_exporters opscope_analysis opscope_importers
-  opscope_trace opscope_recording opscope_arguments opscope_own_runtime)
+  opscope_trace opscope_recording opscope_base opscope_arguments opscope_own_runtime)
 
 # The small parts of `opscope run` are plain C, and need nothing but the C library.
-add_library(opscope_loadable STATIC preload/loadable.c)
-add_library(opscope_preload MODULE preload/exec.c preload/kill.c preload/wait.c)
-add_executable(opscope_witness programs/witness.c)
-add_executable(opscope_launcher programs/launcher.c)
+add_library(opscope_loadable STATIC run/preload/loadable.c)
+add_library(opscope_preload MODULE run/preload/exec.c run/preload/kill.c run/preload/wait.c)
+add_executable(opscope_witness run/programs/witness.c)
+add_executable(opscope_launcher run/programs/launcher.c)
 set_target_properties(opscope_witness PROPERTIES
   OUTPUT_NAME signal-witness RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 foreach(target opscope_loadable opscope_preload opscope_witness opscope_launcher)

@@ -2,12 +2,12 @@
 
 #include <cstdlib>
 
-#include "cli/child.hpp"
+#include "base/environment.hpp"
 #include "cli/installation.hpp"
 #include "cli/read_commands.hpp"
-#include "exporters/text.hpp"
-#include "plugin/options.hpp"
-#include "recording/environment.hpp"
+#include "cli/run/child.hpp"
+#include "exporters/text/text.hpp"
+#include "plugin/options/options.hpp"
 
 namespace opscope::cli {
 namespace {

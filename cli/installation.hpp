@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::cli {
 

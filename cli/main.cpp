@@ -4,17 +4,17 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
-#include "cli/ctl_command.hpp"
+#include "cli/control/ctl_command.hpp"
+#include "cli/control/top_command.hpp"
 #include "cli/doctor_command.hpp"
 #include "cli/installation.hpp"
 #include "cli/read_commands.hpp"
-#include "cli/run_command.hpp"
-#include "cli/top_command.hpp"
+#include "cli/run/run_command.hpp"
 #include "exporters/export.hpp"
-#include "exporters/text.hpp"
-#include "plugin/options.hpp"
-#include "plugin/selection.hpp"
-#include "plugin/values.hpp"
+#include "exporters/text/text.hpp"
+#include "plugin/options/options.hpp"
+#include "plugin/options/selection.hpp"
+#include "plugin/options/values.hpp"
 
 namespace opscope::cli {
 namespace {

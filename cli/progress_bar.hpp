@@ -4,7 +4,7 @@
 #include <chrono>
 #include <string>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::cli {
 

@@ -5,15 +5,15 @@
 #include <cerrno>
 
 #include "analysis/info.hpp"
+#include "base/failure.hpp"
 #include "cli/progress_bar.hpp"
-#include "exporters/diff_text.hpp"
-#include "exporters/explain_text.hpp"
 #include "exporters/export.hpp"
-#include "exporters/info_text.hpp"
-#include "exporters/summary_text.hpp"
-#include "exporters/text.hpp"
+#include "exporters/text/diff_text.hpp"
+#include "exporters/text/explain_text.hpp"
+#include "exporters/text/info_text.hpp"
+#include "exporters/text/summary_text.hpp"
+#include "exporters/text/text.hpp"
 #include "importers/open.hpp"
-#include "recording/failure.hpp"
 
 namespace opscope::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/summary.hpp"
+#include "analysis/summary/summary.hpp"
 
 namespace opscope::cli {
 

@@ -3,7 +3,7 @@ include(CheckCXXCompilerFlag)
 include(CheckLinkerFlag)
 
 add_library(opscope_flags INTERFACE)
-target_include_directories(opscope_flags INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(opscope_flags INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(opscope_flags INTERFACE OPSCOPE_VERSION="${PROJECT_VERSION}")
 target_compile_options(opscope_flags INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>
@@ -34,12 +34,12 @@ else()
 endif()
 
 # opscope_library(NAME [SOURCES...] USES targets...) makes the static library opscope_NAME, by default from every
-# source in its folder.
+# source in its folder and the folders below.
 function(opscope_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
   set(sources ${arg_UNPARSED_ARGUMENTS})
   if(NOT sources)
-    file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   endif()
   add_library(opscope_${name} STATIC ${sources})
   target_link_libraries(opscope_${name} PUBLIC opscope_flags ${arg_USES})

@@ -11,7 +11,7 @@ write_basic_package_version_file(opscopeConfigVersion.cmake COMPATIBILITY AnyNew
 install(TARGETS opscope_shared opscope_preload LIBRARY DESTINATION ${root}/lib)
 install(TARGETS opscope_cli RUNTIME DESTINATION ${root}/bin)
 install(TARGETS opscope_witness RUNTIME DESTINATION ${root}/libexec)
-install(DIRECTORY plugin/include/ DESTINATION ${root}/include)
+install(DIRECTORY include/ DESTINATION ${root}/include)
 install(DIRECTORY hooks/torch/ DESTINATION ${root}/share/opscope/torch)
 install(FILES cmake/opscopeConfig.cmake ${PROJECT_BINARY_DIR}/opscopeConfigVersion.cmake
         DESTINATION ${root}/lib/cmake/opscope)

@@ -6,16 +6,16 @@
 #include <array>
 #include <filesystem>
 
-#include "exporters/chrome.hpp"
-#include "exporters/csv.hpp"
-#include "exporters/folded.hpp"
-#include "exporters/html.hpp"
-#include "exporters/kineto.hpp"
-#include "exporters/paddle.hpp"
-#include "exporters/perfetto.hpp"
-#include "recording/failure.hpp"
-#include "recording/text.hpp"
-#include "trace/recording_magic.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "exporters/formats/chrome.hpp"
+#include "exporters/formats/csv.hpp"
+#include "exporters/formats/folded.hpp"
+#include "exporters/formats/kineto.hpp"
+#include "exporters/formats/paddle.hpp"
+#include "exporters/formats/perfetto.hpp"
+#include "exporters/report/html.hpp"
+#include "trace/inputs/recording_magic.hpp"
 
 namespace opscope::exporters {
 namespace {

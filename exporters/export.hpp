@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "exporters/output_file.hpp"
+#include "exporters/output/output_file.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::exporters {

@@ -1,6 +1,7 @@
-opscope_library(hooks USES opscope_recording ${CMAKE_DL_LIBS})
-file(GLOB cupti_sources CONFIGURE_DEPENDS cupti/*.cpp)
-target_sources(opscope_hooks PRIVATE ${cupti_sources})
+# The sources in torch/ are not compiled here. The library carries their text, and compiles it for the job's LibTorch.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(FILTER sources EXCLUDE REGEX "^torch/")
+opscope_library(hooks ${sources} USES opscope_recording ${CMAKE_DL_LIBS})
 
 file(GLOB torch_files CONFIGURE_DEPENDS torch/*)
-opscope_embed(opscope_hooks hook_sources.cpp ${torch_files})
+opscope_embed(opscope_hooks loader/hook_sources.cpp ${torch_files})

@@ -5,10 +5,10 @@
 
 #include <utility>
 
+#include "base/failure.hpp"
 #include "hooks/tracks.hpp"
-#include "plugin/include/opscope/tracer.h"
-#include "recording/failure.hpp"
-#include "recording/thread_names.hpp"
+#include "opscope/tracer.h"
+#include "recording/write/thread_names.hpp"
 
 namespace opscope::hooks {
 namespace {

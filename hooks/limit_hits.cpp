@@ -6,8 +6,8 @@
 #include <atomic>
 #include <bit>
 
-#include "recording/journal.hpp"
-#include "recording/name_table.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::hooks {
 namespace {

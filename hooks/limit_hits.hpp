@@ -2,7 +2,7 @@
 // thread may call these.
 //
 // A count is stored as metadata, which outlasts a kill and a ring: at each power of two, and exactly at a snapshot and
-// at the stop. trace/limit_hits.cpp has the words for each.
+// at the stop. trace/model/limit_hits.cpp has the words for each.
 #pragma once
 
 #include <cstddef>

@@ -10,8 +10,8 @@
 #include <mutex>
 #include <numeric>
 
+#include "base/background_thread.hpp"
 #include "hooks/tracks.hpp"
-#include "recording/background.hpp"
 
 namespace opscope::hooks {
 namespace {

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "hooks/filter.hpp"
 #include "hooks/observer.hpp"
+#include "hooks/operators/filter.hpp"
 
 namespace opscope::hooks {
 

@@ -5,13 +5,13 @@
 #include <array>
 #include <utility>
 
-#include "hooks/collectives.hpp"
 #include "hooks/custom.hpp"
-#include "hooks/device.hpp"
+#include "hooks/device/device.hpp"
 #include "hooks/limit_hits.hpp"
-#include "hooks/memory.hpp"
-#include "hooks/python_context.hpp"
-#include "hooks/shapes.hpp"
+#include "hooks/memory/memory.hpp"
+#include "hooks/operators/collectives.hpp"
+#include "hooks/operators/shapes.hpp"
+#include "hooks/python/context.hpp"
 #include "hooks/system.hpp"
 
 namespace opscope::hooks {

@@ -3,10 +3,10 @@
 #include <array>
 #include <limits>
 
+#include "base/text.hpp"
 #include "hooks/limit_hits.hpp"
-#include "recording/channel.hpp"
-#include "recording/name_table.hpp"
-#include "recording/text.hpp"
+#include "recording/write/channel.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::hooks::tracks {
 namespace {

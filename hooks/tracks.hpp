@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "recording/file.hpp"
-#include "recording/track_records.hpp"
+#include "base/file.hpp"
+#include "recording/format/track_records.hpp"
 
 namespace opscope::hooks::tracks {
 

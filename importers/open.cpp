@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "importers/chrome_reader.hpp"
-#include "importers/compressed_recording.hpp"
-#include "importers/packaging.hpp"
-#include "importers/paddle_reader.hpp"
-#include "importers/table_source.hpp"
-#include "recording/failure.hpp"
-#include "trace/file_names.hpp"
-#include "trace/recording_magic.hpp"
+#include "base/failure.hpp"
+#include "importers/chrome/reader.hpp"
+#include "importers/files/compressed_recording.hpp"
+#include "importers/files/packaging.hpp"
+#include "importers/paddle/reader.hpp"
+#include "importers/table/table_source.hpp"
+#include "trace/inputs/file_names.hpp"
+#include "trace/inputs/recording_magic.hpp"
 
 namespace opscope::importers {
 namespace {

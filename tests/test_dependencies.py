@@ -7,20 +7,19 @@ import pytest
 
 from support.commands import ROOT
 
-BASICS = [f"recording/{name}.hpp" for name in ("environment", "failure", "file", "scratch", "text")]
 READING = ["trace/", "importers/", "analysis/", "exporters/"]
-SHARED_WITH_COMMAND = [
-    f"plugin/{name}.hpp" for name in ("control", "options", "output_path", "process", "run_list", "selection", "values")
-]
+SHARED_WITH_COMMAND = ["plugin/options/", "plugin/control/client.hpp", "plugin/control/run_list.hpp"]
 MAY_USE = {
-    "recording": [],
-    "hooks": ["recording/", "plugin/include/opscope/tracer.h"],
-    "plugin": ["hooks/", "recording/", *READING],
-    "trace": ["recording/"],
-    "importers": [*BASICS, "trace/"],
-    "analysis": [*BASICS, "trace/"],
-    "exporters": [*BASICS, "trace/", "analysis/"],
-    "cli": [*BASICS, *READING, *SHARED_WITH_COMMAND],
+    "base": [],
+    "include": [],
+    "recording": ["base/"],
+    "hooks": ["base/", "recording/"],
+    "plugin": ["base/", "hooks/", "recording/", *READING],
+    "trace": ["base/", "recording/"],
+    "importers": ["base/", "trace/"],
+    "analysis": ["base/", "trace/"],
+    "exporters": ["base/", "trace/", "analysis/"],
+    "cli": ["base/", *READING, *SHARED_WITH_COMMAND],
 }
 LIBTORCH = ("ATen/", "c10/", "caffe2/", "kineto/", "torch/")
 

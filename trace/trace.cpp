@@ -5,10 +5,10 @@
 #include <set>
 #include <utility>
 
-#include "recording/failure.hpp"
-#include "trace/clip.hpp"
-#include "trace/inputs.hpp"
-#include "trace/retime.hpp"
+#include "base/failure.hpp"
+#include "trace/filters/clip.hpp"
+#include "trace/filters/retime.hpp"
+#include "trace/inputs/inputs.hpp"
 
 namespace opscope::trace {
 namespace {

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "trace/attempts.hpp"
-#include "trace/model.hpp"
-#include "trace/placement.hpp"
-#include "trace/recording_source.hpp"
-#include "trace/source.hpp"
+#include "trace/model/events.hpp"
+#include "trace/model/source.hpp"
+#include "trace/ranks/attempts.hpp"
+#include "trace/ranks/placement.hpp"
+#include "trace/replay/recording_source.hpp"
 
 namespace opscope::trace {
 

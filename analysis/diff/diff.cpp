@@ -1,15 +1,15 @@
-#include "analysis/diff.hpp"
+#include "analysis/diff/diff.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/run_times.hpp"
-#include "trace/quantile.hpp"
+#include "analysis/diff/run_times.hpp"
+#include "base/quantile.hpp"
 
 namespace opscope::analysis {
 namespace {
 
-using trace::quantile;
+using quantile;
 
 constexpr size_t kFewestSteps = 2;
 constexpr size_t kFewestSamples = 4;

@@ -1,10 +1,10 @@
-#include "analysis/run_times.hpp"
+#include "analysis/diff/run_times.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "trace/foreign_names.hpp"
-#include "trace/sampling.hpp"
+#include "trace/model/sampling.hpp"
+#include "trace/names/foreign_names.hpp"
 
 namespace opscope::analysis {
 namespace {

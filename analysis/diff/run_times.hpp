@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "analysis/grouping.hpp"
+#include "analysis/summary/grouping.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::analysis {

@@ -1,4 +1,4 @@
-#include "analysis/activity_log.hpp"
+#include "analysis/explain/activity_log.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <utility>
 
-#include "recording/failure.hpp"
-#include "recording/scratch.hpp"
+#include "base/failure.hpp"
+#include "base/scratch.hpp"
 
 namespace opscope::analysis {
 namespace {

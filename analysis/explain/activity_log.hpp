@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "analysis/activity.hpp"
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope::analysis {
 

@@ -1,15 +1,15 @@
-#include "analysis/explain.hpp"
+#include "analysis/explain/explain.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <mutex>
 
-#include "analysis/detectors.hpp"
+#include "analysis/explain/findings/findings.hpp"
 #include "analysis/wording.hpp"
-#include "trace/parallel.hpp"
-#include "trace/sampling.hpp"
-#include "trace/snapshot_reasons.hpp"
+#include "base/parallel.hpp"
+#include "trace/model/sampling.hpp"
+#include "trace/model/snapshot_reasons.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -71,7 +71,7 @@ class Explainer {
   }
 
   Explanation run() {
-    trace::in_parallel(findings_.size(), [this](size_t process) { examine(process); });
+    in_parallel(findings_.size(), [this](size_t process) { examine(process); });
     mark_helpers();
     add_up_breakdowns();
     merge_findings();

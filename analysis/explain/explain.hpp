@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/explain/time_use.hpp"
 #include "analysis/finding.hpp"
-#include "analysis/time_use.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::analysis {

@@ -1,11 +1,11 @@
-#include "analysis/survey.hpp"
+#include "analysis/explain/process_stats.hpp"
 
 #include <set>
 #include <unordered_map>
 
 #include "analysis/left_open.hpp"
 #include "analysis/wording.hpp"
-#include "trace/limit_hits.hpp"
+#include "trace/model/limit_hits.hpp"
 
 namespace opscope::analysis {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/activity_log.hpp"
-#include "analysis/optimizer_watch.hpp"
-#include "analysis/ranks.hpp"
+#include "analysis/explain/activity_log.hpp"
+#include "analysis/explain/collectors/optimizer.hpp"
+#include "analysis/ranks/ranks.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::analysis {

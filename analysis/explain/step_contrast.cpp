@@ -1,4 +1,4 @@
-#include "analysis/step_contrast.hpp"
+#include "analysis/explain/step_contrast.hpp"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/time_use.hpp"
+#include "analysis/explain/time_use.hpp"
 
 namespace opscope::analysis {
 

@@ -1,4 +1,4 @@
-#include "analysis/time_use.hpp"
+#include "analysis/explain/time_use.hpp"
 
 #include <algorithm>
 #include <bit>

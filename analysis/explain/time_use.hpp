@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "analysis/survey.hpp"
+#include "analysis/explain/process_stats.hpp"
 
 namespace opscope::analysis {
 

@@ -1,4 +1,4 @@
-#include "analysis/memory_curves.hpp"
+#include "analysis/memory/curves.hpp"
 
 #include <algorithm>
 #include <cmath>

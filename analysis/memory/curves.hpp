@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/survey.hpp"
+#include "analysis/explain/process_stats.hpp"
 
 namespace opscope::analysis {
 

@@ -1,6 +1,6 @@
 // Tracks arrive one after another, so the first reading finds the moment of the peak, and the second follows each
 // track up to that moment.
-#include "analysis/memory.hpp"
+#include "analysis/memory/peaks.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "analysis/left_open.hpp"
-#include "analysis/rank_record.hpp"
+#include "analysis/ranks/rank_record.hpp"
 #include "analysis/wording.hpp"
 
 namespace opscope::analysis {

@@ -1,4 +1,4 @@
-#include "analysis/rank_contrast.hpp"
+#include "analysis/ranks/rank_contrast.hpp"
 
 #include <fmt/format.h>
 
@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "analysis/activity.hpp"
-#include "analysis/cover.hpp"
 #include "analysis/wording.hpp"
-#include "trace/parallel.hpp"
+#include "base/interval_set.hpp"
+#include "base/parallel.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -152,7 +152,7 @@ std::string describe_spot(const Spot& spot) {
 
 std::optional<Excess> find_excess(trace::Trace& trace, const RankRecord& slow, const RankRecord& peer, bool habitual) {
   std::array times{OwnTime(slow.log), OwnTime(peer.log)};
-  trace::in_parallel(2, [&](size_t at) { trace.read_one(at == 0 ? slow.process : peer.process, times[at]); });
+  in_parallel(2, [&](size_t at) { trace.read_one(at == 0 ? slow.process : peer.process, times[at]); });
 
   struct Place {
     double excess_ns = 0;

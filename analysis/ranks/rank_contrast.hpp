@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "analysis/rank_record.hpp"
+#include "analysis/ranks/rank_record.hpp"
 
 namespace opscope::analysis {
 

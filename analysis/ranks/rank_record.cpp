@@ -1,4 +1,4 @@
-#include "analysis/rank_record.hpp"
+#include "analysis/ranks/rank_record.hpp"
 
 #include <fmt/ranges.h>
 
@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "analysis/activity.hpp"
-#include "analysis/cover.hpp"
 #include "analysis/left_open.hpp"
 #include "analysis/wording.hpp"
-#include "trace/limit_hits.hpp"
-#include "trace/name_cache.hpp"
-#include "trace/snapshot_reasons.hpp"
+#include "base/interval_set.hpp"
+#include "trace/model/limit_hits.hpp"
+#include "trace/model/name_cache.hpp"
+#include "trace/model/snapshot_reasons.hpp"
 
 namespace opscope::analysis {
 namespace {

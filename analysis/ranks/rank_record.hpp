@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/finding.hpp"
-#include "trace/collective_log.hpp"
+#include "trace/ranks/collective_log.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::analysis {

@@ -1,4 +1,4 @@
-#include "analysis/ranks.hpp"
+#include "analysis/ranks/ranks.hpp"
 
 #include <fmt/format.h>
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/finding.hpp"
-#include "analysis/rank_record.hpp"
+#include "analysis/ranks/rank_record.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::analysis {

@@ -5,8 +5,8 @@
 #include <array>
 #include <cmath>
 
-#include "analysis/rank_contrast.hpp"
-#include "analysis/rank_record.hpp"
+#include "analysis/ranks/rank_contrast.hpp"
+#include "analysis/ranks/rank_record.hpp"
 #include "analysis/wording.hpp"
 
 namespace opscope::analysis {

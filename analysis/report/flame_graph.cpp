@@ -1,11 +1,11 @@
-#include "analysis/flame_graph.hpp"
+#include "analysis/report/flame_graph.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 #include "analysis/activity.hpp"
 #include "analysis/wording.hpp"
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope::analysis {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::analysis {
 

@@ -1,4 +1,4 @@
-#include "analysis/report_data.hpp"
+#include "analysis/report/report_data.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <deque>
 #include <numeric>
 
-#include "trace/parallel.hpp"
+#include "base/parallel.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -129,7 +129,7 @@ ReportData gather_report(trace::Trace& trace, const std::function<DescribeSpan()
   keep_top_rows(data.summary);
   const std::vector<size_t> processes = most_telling_processes(data.explanation);
   data.pictures.resize(processes.size());
-  trace::in_parallel(processes.size(), [&](size_t at) {
+  in_parallel(processes.size(), [&](size_t at) {
     data.pictures[at].process = processes[at];
     draw_picture(trace, data.explanation, processes.size(), new_describer(), at == 0 ? third(2) : trace::Progress(),
                  data.pictures[at]);

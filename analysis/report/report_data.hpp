@@ -3,11 +3,11 @@
 
 #include <vector>
 
-#include "analysis/explain.hpp"
-#include "analysis/flame_graph.hpp"
-#include "analysis/memory_curves.hpp"
-#include "analysis/summary.hpp"
-#include "analysis/timeline_excerpt.hpp"
+#include "analysis/explain/explain.hpp"
+#include "analysis/memory/curves.hpp"
+#include "analysis/report/flame_graph.hpp"
+#include "analysis/report/timeline_excerpt.hpp"
+#include "analysis/summary/summary.hpp"
 
 namespace opscope::analysis {
 

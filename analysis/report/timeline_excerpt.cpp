@@ -1,9 +1,9 @@
-#include "analysis/timeline_excerpt.hpp"
+#include "analysis/report/timeline_excerpt.hpp"
 
 #include <algorithm>
 
 #include "analysis/wording.hpp"
-#include "trace/foreign_names.hpp"
+#include "trace/names/foreign_names.hpp"
 
 namespace opscope::analysis {
 namespace {

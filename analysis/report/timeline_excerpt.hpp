@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::analysis {
 

@@ -1,4 +1,4 @@
-#include "analysis/distribution.hpp"
+#include "analysis/summary/distribution.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -1,12 +1,12 @@
-#include "analysis/flops.hpp"
+#include "analysis/summary/flops.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <vector>
 
-#include "recording/text.hpp"
-#include "trace/dtypes.hpp"
+#include "base/text.hpp"
+#include "trace/names/dtypes.hpp"
 
 namespace opscope::analysis {
 namespace flops {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "trace/details.hpp"
+#include "trace/model/details.hpp"
 
 namespace opscope::analysis {
 

@@ -1,12 +1,12 @@
-#include "analysis/grouping.hpp"
+#include "analysis/summary/grouping.hpp"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
-#include "analysis/flops.hpp"
+#include "analysis/summary/flops.hpp"
 #include "analysis/user_line.hpp"
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::analysis {
 namespace {

@@ -11,8 +11,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "trace/model.hpp"
-#include "trace/name_cache.hpp"
+#include "trace/model/events.hpp"
+#include "trace/model/name_cache.hpp"
 
 namespace opscope::analysis {
 

@@ -1,4 +1,4 @@
-#include "analysis/summary.hpp"
+#include "analysis/summary/summary.hpp"
 
 #include <fmt/ranges.h>
 
@@ -6,10 +6,10 @@
 #include <array>
 #include <memory>
 
-#include "analysis/distribution.hpp"
-#include "recording/failure.hpp"
-#include "trace/limit_hits.hpp"
-#include "trace/sampling.hpp"
+#include "analysis/summary/distribution.hpp"
+#include "base/failure.hpp"
+#include "trace/model/limit_hits.hpp"
+#include "trace/model/sampling.hpp"
 
 namespace opscope::analysis {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/grouping.hpp"
-#include "analysis/memory.hpp"
+#include "analysis/memory/peaks.hpp"
+#include "analysis/summary/grouping.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::analysis {

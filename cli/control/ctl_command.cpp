@@ -1,15 +1,15 @@
-#include "cli/ctl_command.hpp"
+#include "cli/control/ctl_command.hpp"
 
 #include <filesystem>
 
-#include "cli/jobs.hpp"
+#include "base/failure.hpp"
+#include "cli/control/jobs.hpp"
 #include "cli/read_commands.hpp"
-#include "exporters/json.hpp"
-#include "exporters/table.hpp"
-#include "exporters/text.hpp"
-#include "plugin/control.hpp"
-#include "plugin/output_path.hpp"
-#include "recording/failure.hpp"
+#include "exporters/output/json.hpp"
+#include "exporters/text/table.hpp"
+#include "exporters/text/text.hpp"
+#include "plugin/control/client.hpp"
+#include "plugin/options/output_path.hpp"
 
 namespace opscope::cli {
 namespace {

@@ -1,13 +1,13 @@
-#include "cli/jobs.hpp"
+#include "cli/control/jobs.hpp"
 
 #include <filesystem>
 #include <map>
 #include <sstream>
 
-#include "plugin/control.hpp"
-#include "plugin/process.hpp"
-#include "recording/failure.hpp"
-#include "recording/text.hpp"
+#include "base/failure.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "plugin/control/client.hpp"
 
 namespace opscope::cli {
 
@@ -18,7 +18,7 @@ std::vector<pid_t> process_tree(pid_t root) {
     const auto pid = parse_number<pid_t>(entry.path().filename().string());
     if (!pid) continue;
     exists = exists || *pid == root;
-    if (const auto parent = plugin::parent_of(*pid)) children.emplace(*parent, *pid);
+    if (const auto parent = parent_of(*pid)) children.emplace(*parent, *pid);
   }
   if (!exists)
     throw Failure("there is no process {}; if the job has ended, read its recording with `opscope info`", root);

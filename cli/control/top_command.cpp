@@ -1,4 +1,4 @@
-#include "cli/top_command.hpp"
+#include "cli/control/top_command.hpp"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -8,13 +8,13 @@
 #include <thread>
 
 #include "analysis/info.hpp"
-#include "cli/jobs.hpp"
+#include "base/failure.hpp"
+#include "cli/control/jobs.hpp"
 #include "cli/read_commands.hpp"
-#include "exporters/info_text.hpp"
-#include "exporters/summary_text.hpp"
-#include "exporters/text.hpp"
-#include "recording/failure.hpp"
-#include "trace/recording_source.hpp"
+#include "exporters/text/info_text.hpp"
+#include "exporters/text/summary_text.hpp"
+#include "exporters/text/text.hpp"
+#include "trace/replay/recording_source.hpp"
 
 namespace opscope::cli {
 namespace {

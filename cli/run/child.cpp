@@ -1,4 +1,4 @@
-#include "cli/child.hpp"
+#include "cli/run/child.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -10,12 +10,12 @@
 #include <cerrno>
 #include <csignal>
 
-#include "cli/signal_relay.hpp"
-#include "exporters/text.hpp"
-#include "plugin/options.hpp"
-#include "recording/failure.hpp"
-#include "recording/scratch.hpp"
-#include "recording/text.hpp"
+#include "base/failure.hpp"
+#include "base/scratch.hpp"
+#include "base/text.hpp"
+#include "cli/run/signal_relay.hpp"
+#include "exporters/text/text.hpp"
+#include "plugin/options/options.hpp"
 
 namespace opscope::cli {
 namespace {

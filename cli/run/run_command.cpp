@@ -1,4 +1,4 @@
-#include "cli/run_command.hpp"
+#include "cli/run/run_command.hpp"
 
 #include <unistd.h>
 
@@ -8,17 +8,17 @@
 #include <filesystem>
 #include <optional>
 
-#include "cli/child.hpp"
+#include "base/environment.hpp"
 #include "cli/installation.hpp"
-#include "cli/preload/loadable.h"
 #include "cli/read_commands.hpp"
-#include "exporters/info_text.hpp"
-#include "exporters/summary_text.hpp"
-#include "exporters/text.hpp"
-#include "plugin/options.hpp"
-#include "plugin/output_path.hpp"
-#include "plugin/run_list.hpp"
-#include "recording/environment.hpp"
+#include "cli/run/child.hpp"
+#include "cli/run/preload/loadable.h"
+#include "exporters/text/info_text.hpp"
+#include "exporters/text/summary_text.hpp"
+#include "exporters/text/text.hpp"
+#include "plugin/control/run_list.hpp"
+#include "plugin/options/options.hpp"
+#include "plugin/options/output_path.hpp"
 
 namespace opscope::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/signal_relay.hpp"
+#include "cli/run/signal_relay.hpp"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 #include <optional>
 #include <utility>
 
-#include "cli/signal_witness.hpp"
+#include "cli/run/signal_witness.hpp"
 
 namespace opscope::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope::cli {
 

@@ -1,4 +1,4 @@
-#include "cli/signal_witness.hpp"
+#include "cli/run/signal_witness.hpp"
 
 #include <poll.h>
 #include <spawn.h>
@@ -11,9 +11,9 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "cli/child.hpp"
+#include "base/process.hpp"
 #include "cli/installation.hpp"
-#include "plugin/process.hpp"
+#include "cli/run/child.hpp"
 
 namespace opscope::cli {
 namespace {
@@ -52,7 +52,7 @@ void SignalWitness::ask() {
   for (witnessed_signal signal{};; seen_.push_back({signal, false})) {
     // If the whole group was stopped and only we were continued, it cannot answer.
     for (pollfd answer{socket_.descriptor(), POLLIN, 0}; poll(&answer, 1, 200) == 0;) {
-      if (plugin::is_stopped(pid_)) kill(pid_, SIGCONT);
+      if (is_stopped(pid_)) kill(pid_, SIGCONT);
     }
     if (read(socket_.descriptor(), &signal, sizeof signal) != sizeof signal || signal.number == 0) return;
   }

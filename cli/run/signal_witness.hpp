@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/programs/witness.h"
-#include "recording/file.hpp"
+#include "base/file.hpp"
+#include "cli/run/programs/witness.h"
 
 namespace opscope::cli {
 

@@ -1,8 +1,8 @@
-#include "exporters/chrome.hpp"
+#include "exporters/formats/chrome.hpp"
 
 #include <fmt/format.h>
 
-#include "exporters/trace_events.hpp"
+#include "exporters/formats/trace_events.hpp"
 
 namespace opscope::exporters {
 namespace {

@@ -1,9 +1,9 @@
-#include "exporters/csv.hpp"
+#include "exporters/formats/csv.hpp"
 
 #include <fmt/format.h>
 
-#include "exporters/summary_fields.hpp"
-#include "exporters/text.hpp"
+#include "exporters/text/summary_fields.hpp"
+#include "exporters/text/text.hpp"
 
 namespace opscope::exporters {
 namespace {

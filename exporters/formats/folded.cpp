@@ -1,4 +1,4 @@
-#include "exporters/folded.hpp"
+#include "exporters/formats/folded.hpp"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,12 @@
 #include <unordered_map>
 
 #include "analysis/info.hpp"
-#include "exporters/labels.hpp"
-#include "exporters/output_buffer.hpp"
-#include "exporters/text.hpp"
-#include "trace/interner.hpp"
-#include "trace/name_cache.hpp"
-#include "trace/sampling.hpp"
+#include "base/interner.hpp"
+#include "exporters/formats/common/labels.hpp"
+#include "exporters/output/output_buffer.hpp"
+#include "exporters/text/text.hpp"
+#include "trace/model/name_cache.hpp"
+#include "trace/model/sampling.hpp"
 
 namespace opscope::exporters {
 namespace folded {
@@ -72,7 +72,7 @@ class StackTree {
     uint64_t self_ns;
   };
 
-  trace::Interner labels_;
+  Interner labels_;
   std::vector<Node> nodes_{Node{}};
   std::unordered_map<uint64_t, Id> ids_;
 };

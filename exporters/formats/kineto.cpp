@@ -1,4 +1,4 @@
-#include "exporters/kineto.hpp"
+#include "exporters/formats/kineto.hpp"
 
 #include <fmt/format.h>
 
@@ -7,10 +7,10 @@
 #include <set>
 #include <unordered_map>
 
-#include "exporters/step_marks.hpp"
-#include "exporters/trace_events.hpp"
-#include "recording/text.hpp"
-#include "trace/foreign_names.hpp"
+#include "base/text.hpp"
+#include "exporters/formats/common/step_marks.hpp"
+#include "exporters/formats/trace_events.hpp"
+#include "trace/names/foreign_names.hpp"
 
 namespace opscope::exporters {
 namespace kineto {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "exporters/output_file.hpp"
+#include "exporters/output/output_file.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::exporters {

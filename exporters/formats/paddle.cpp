@@ -1,4 +1,4 @@
-#include "exporters/paddle.hpp"
+#include "exporters/formats/paddle.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -6,14 +6,14 @@
 #include <unordered_map>
 
 #include "analysis/info.hpp"
-#include "exporters/labels.hpp"
-#include "exporters/output_buffer.hpp"
-#include "exporters/paddle_messages.hpp"
-#include "exporters/span_args.hpp"
-#include "recording/failure.hpp"
-#include "trace/foreign_names.hpp"
-#include "trace/interner.hpp"
-#include "trace/paddle_schema.hpp"
+#include "base/failure.hpp"
+#include "base/interner.hpp"
+#include "exporters/formats/common/labels.hpp"
+#include "exporters/formats/common/span_args.hpp"
+#include "exporters/formats/paddle_messages.hpp"
+#include "exporters/output/output_buffer.hpp"
+#include "trace/names/foreign_names.hpp"
+#include "trace/names/paddle_schema.hpp"
 
 namespace opscope::exporters {
 namespace paddle {
@@ -249,7 +249,7 @@ class Writer final : public trace::Sink {
   size_t held_bytes_ = 0;
   TrackLabels labels_;
   StackTexts stacks_;
-  trace::Interner devices_;
+  Interner devices_;
   uint32_t last_own_correlation_ = 0;
 
   uint32_t pid_ = 0;

@@ -1,13 +1,13 @@
-#include "exporters/paddle_messages.hpp"
+#include "exporters/formats/paddle_messages.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "exporters/span_args.hpp"
-#include "trace/foreign_names.hpp"
-#include "trace/paddle_schema.hpp"
+#include "exporters/formats/common/span_args.hpp"
+#include "trace/names/foreign_names.hpp"
+#include "trace/names/paddle_schema.hpp"
 
 // Where a message's fields are written by number, the comment above it names them in order.
 namespace opscope::exporters::paddle {

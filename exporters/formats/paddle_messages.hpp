@@ -2,8 +2,8 @@
 // known is written as 0. Plain functions: any thread may call them.
 #pragma once
 
-#include "exporters/protobuf.hpp"
-#include "trace/model.hpp"
+#include "exporters/output/protobuf.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::exporters::paddle {
 

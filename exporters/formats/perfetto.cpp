@@ -1,13 +1,13 @@
-#include "exporters/perfetto.hpp"
+#include "exporters/formats/perfetto.hpp"
 
 #include <fmt/format.h>
 
 #include <cmath>
 #include <map>
 
-#include "exporters/arrows.hpp"
-#include "exporters/labels.hpp"
-#include "exporters/perfetto_packets.hpp"
+#include "exporters/formats/common/arrows.hpp"
+#include "exporters/formats/common/labels.hpp"
+#include "exporters/formats/perfetto_packets.hpp"
 
 namespace opscope::exporters {
 namespace {

@@ -1,4 +1,4 @@
-#include "exporters/perfetto_packets.hpp"
+#include "exporters/formats/perfetto_packets.hpp"
 
 #include <algorithm>
 
@@ -178,7 +178,7 @@ void PerfettoPackets::forget_texts() {
 // Perfetto's ids count from 1.
 uint32_t PerfettoPackets::intern(Table table, std::string_view text) {
   using perfetto::Interned;
-  trace::Interner& texts = tables_[static_cast<size_t>(table)];
+  Interner& texts = tables_[static_cast<size_t>(table)];
   const size_t known = texts.size();
   const uint32_t id = texts.intern(text) + 1;
   if (id > known) {

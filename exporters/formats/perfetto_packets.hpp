@@ -4,11 +4,11 @@
 
 #include <array>
 
-#include "exporters/output_buffer.hpp"
-#include "exporters/protobuf.hpp"
-#include "exporters/span_args.hpp"
-#include "trace/interner.hpp"
-#include "trace/name_cache.hpp"
+#include "base/interner.hpp"
+#include "exporters/formats/common/span_args.hpp"
+#include "exporters/output/output_buffer.hpp"
+#include "exporters/output/protobuf.hpp"
+#include "trace/model/name_cache.hpp"
 
 namespace opscope::exporters {
 
@@ -53,7 +53,7 @@ class PerfettoPackets final : public SpanArgs {
 
   OutputBuffer out_;
   Uuid last_uuid_ = 0;
-  std::array<trace::Interner, 4> tables_;
+  std::array<Interner, 4> tables_;
   size_t interned_bytes_ = 0;
   trace::NameCache<std::pair<uint32_t, uint32_t>> names_;  // The ids of a name's category and text.
   ProtoMessage framed_, packet_, event_, annotation_, new_texts_;

@@ -1,12 +1,12 @@
-#include "exporters/span_table.hpp"
+#include "exporters/formats/span_table.hpp"
 
 #include <unordered_map>
 
-#include "exporters/span_args.hpp"
-#include "exporters/step_marks.hpp"
-#include "exporters/text.hpp"
-#include "trace/interner.hpp"
-#include "trace/name_cache.hpp"
+#include "base/interner.hpp"
+#include "exporters/formats/common/span_args.hpp"
+#include "exporters/formats/common/step_marks.hpp"
+#include "exporters/text/text.hpp"
+#include "trace/model/name_cache.hpp"
 
 namespace opscope::exporters {
 namespace span_table {
@@ -59,8 +59,8 @@ class Texts {
 
  private:
   Cells<int32_t, -1> codes_;
-  trace::Interner raw_;
-  trace::Interner valid_;
+  Interner raw_;
+  Interner valid_;
   std::vector<int32_t> valid_ids_;
 };
 

@@ -1,4 +1,4 @@
-#include "exporters/trace_events.hpp"
+#include "exporters/formats/trace_events.hpp"
 
 #include <fmt/format.h>
 

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "exporters/arrows.hpp"
-#include "exporters/json.hpp"
-#include "exporters/labels.hpp"
-#include "exporters/microseconds.hpp"
-#include "exporters/output_buffer.hpp"
-#include "exporters/span_args.hpp"
+#include "exporters/formats/common/arrows.hpp"
+#include "exporters/formats/common/labels.hpp"
+#include "exporters/formats/common/span_args.hpp"
+#include "exporters/output/json.hpp"
+#include "exporters/output/microseconds.hpp"
+#include "exporters/output/output_buffer.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::exporters {

@@ -1,4 +1,4 @@
-#include "exporters/json.hpp"
+#include "exporters/output/json.hpp"
 
 #include <fmt/format.h>
 

@@ -8,12 +8,12 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/json_string.hpp"
+#include "base/json_string.hpp"
 
 namespace opscope::exporters {
 
-using trace::append_json_string;
-using trace::json_string;
+using append_json_string;
+using json_string;
 
 class JsonObject {
  public:

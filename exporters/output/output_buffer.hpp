@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "exporters/output_file.hpp"
+#include "exporters/output/output_file.hpp"
 
 namespace opscope::exporters {
 

@@ -1,4 +1,4 @@
-#include "exporters/output_file.hpp"
+#include "exporters/output/output_file.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <random>
 
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::exporters {
 namespace {

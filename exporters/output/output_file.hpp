@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 struct z_stream_s;
 

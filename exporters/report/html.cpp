@@ -1,4 +1,4 @@
-#include "exporters/html.hpp"
+#include "exporters/report/html.hpp"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <memory>
 
 #include "analysis/wording.hpp"
-#include "exporters/report_files.hpp"
-#include "exporters/report_json.hpp"
-#include "exporters/span_args.hpp"
+#include "exporters/formats/common/span_args.hpp"
+#include "exporters/report/report_files.hpp"
+#include "exporters/report/report_json.hpp"
 
 namespace opscope::exporters {
 namespace {

@@ -1,4 +1,4 @@
-// The files of exporters/report/, carried inside the library. Any thread may read them.
+// The files of exporters/report/page/, carried inside the library. Any thread may read them.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-#include "exporters/report_json.hpp"
+#include "exporters/report/report_json.hpp"
 
 #include <fmt/ranges.h>
 
@@ -7,10 +7,10 @@
 
 #include "analysis/info.hpp"
 #include "analysis/wording.hpp"
-#include "exporters/explain_text.hpp"
-#include "exporters/info_text.hpp"
-#include "exporters/summary_text.hpp"
-#include "exporters/text.hpp"
+#include "exporters/text/explain_text.hpp"
+#include "exporters/text/info_text.hpp"
+#include "exporters/text/summary_text.hpp"
+#include "exporters/text/text.hpp"
 
 namespace opscope::exporters {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "analysis/report_data.hpp"
+#include "analysis/report/report_data.hpp"
 
 namespace opscope::exporters {
 

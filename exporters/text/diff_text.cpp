@@ -1,12 +1,12 @@
-#include "exporters/diff_text.hpp"
+#include "exporters/text/diff_text.hpp"
 
 #include <fmt/format.h>
 
 #include "analysis/info.hpp"
-#include "exporters/info_text.hpp"
-#include "exporters/json.hpp"
-#include "exporters/table.hpp"
-#include "exporters/text.hpp"
+#include "exporters/output/json.hpp"
+#include "exporters/text/info_text.hpp"
+#include "exporters/text/table.hpp"
+#include "exporters/text/text.hpp"
 
 namespace opscope::exporters {
 namespace {

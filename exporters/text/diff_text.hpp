@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "analysis/diff.hpp"
+#include "analysis/diff/diff.hpp"
 
 namespace opscope::exporters {
 

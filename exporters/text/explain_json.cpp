@@ -1,6 +1,6 @@
 #include "analysis/info.hpp"
-#include "exporters/explain_text.hpp"
-#include "exporters/info_text.hpp"
+#include "exporters/text/explain_text.hpp"
+#include "exporters/text/info_text.hpp"
 
 namespace opscope::exporters {
 namespace {

@@ -1,12 +1,12 @@
-#include "exporters/explain_text.hpp"
+#include "exporters/text/explain_text.hpp"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "analysis/wording.hpp"
-#include "exporters/table.hpp"
-#include "exporters/text.hpp"
+#include "exporters/text/table.hpp"
+#include "exporters/text/text.hpp"
 
 namespace opscope::exporters {
 namespace {

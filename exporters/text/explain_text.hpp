@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "analysis/explain.hpp"
-#include "exporters/json.hpp"
+#include "analysis/explain/explain.hpp"
+#include "exporters/output/json.hpp"
 
 namespace opscope::exporters {
 

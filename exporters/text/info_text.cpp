@@ -1,15 +1,15 @@
-#include "exporters/info_text.hpp"
+#include "exporters/text/info_text.hpp"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "analysis/info.hpp"
-#include "exporters/json.hpp"
-#include "exporters/table.hpp"
-#include "exporters/text.hpp"
-#include "trace/limit_hits.hpp"
-#include "trace/sampling.hpp"
+#include "exporters/output/json.hpp"
+#include "exporters/text/table.hpp"
+#include "exporters/text/text.hpp"
+#include "trace/model/limit_hits.hpp"
+#include "trace/model/sampling.hpp"
 
 namespace opscope::exporters {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "exporters/json.hpp"
+#include "exporters/output/json.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::exporters {

@@ -1,12 +1,12 @@
-#include "exporters/memory_text.hpp"
+#include "exporters/text/memory_text.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
-#include "exporters/table.hpp"
-#include "exporters/text.hpp"
+#include "exporters/text/table.hpp"
+#include "exporters/text/text.hpp"
 
 namespace opscope::exporters {
 namespace {

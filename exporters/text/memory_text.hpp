@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/memory.hpp"
-#include "exporters/json.hpp"
+#include "analysis/memory/peaks.hpp"
+#include "exporters/output/json.hpp"
 
 namespace opscope::exporters {
 

@@ -1,4 +1,4 @@
-#include "exporters/summary_fields.hpp"
+#include "exporters/text/summary_fields.hpp"
 
 #include <algorithm>
 

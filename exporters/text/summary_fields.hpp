@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "analysis/summary.hpp"
+#include "analysis/summary/summary.hpp"
 
 namespace opscope::exporters {
 

@@ -1,4 +1,4 @@
-#include "exporters/summary_text.hpp"
+#include "exporters/text/summary_text.hpp"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,12 @@
 #include <map>
 
 #include "analysis/info.hpp"
-#include "exporters/info_text.hpp"
-#include "exporters/json.hpp"
-#include "exporters/memory_text.hpp"
-#include "exporters/summary_fields.hpp"
-#include "exporters/table.hpp"
-#include "exporters/text.hpp"
+#include "exporters/output/json.hpp"
+#include "exporters/text/info_text.hpp"
+#include "exporters/text/memory_text.hpp"
+#include "exporters/text/summary_fields.hpp"
+#include "exporters/text/table.hpp"
+#include "exporters/text/text.hpp"
 
 namespace opscope::exporters {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "analysis/summary.hpp"
+#include "analysis/summary/summary.hpp"
 
 namespace opscope::exporters {
 

@@ -1,8 +1,8 @@
-#include "exporters/table.hpp"
+#include "exporters/text/table.hpp"
 
 #include <algorithm>
 
-#include "exporters/text.hpp"
+#include "exporters/text/text.hpp"
 
 namespace opscope::exporters {
 

@@ -1,4 +1,4 @@
-#include "exporters/text.hpp"
+#include "exporters/text/text.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <clocale>
 #include <cwchar>
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::exporters {
 namespace {

@@ -1,15 +1,15 @@
-#include "hooks/device.hpp"
+#include "hooks/device/device.hpp"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
-#include "hooks/cupti.hpp"
-#include "hooks/events.hpp"
-#include "hooks/hook_loader.hpp"
+#include "base/failure.hpp"
+#include "hooks/device/cupti/tracer.hpp"
+#include "hooks/device/events/tracer.hpp"
+#include "hooks/loader/hook_loader.hpp"
 #include "hooks/tracks.hpp"
-#include "recording/failure.hpp"
 
 namespace opscope::hooks {
 namespace {

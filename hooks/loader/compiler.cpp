@@ -1,4 +1,4 @@
-#include "hooks/compiler.hpp"
+#include "hooks/loader/compiler.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -10,7 +10,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "recording/environment.hpp"
+#include "base/environment.hpp"
 
 namespace opscope::hooks {
 namespace {

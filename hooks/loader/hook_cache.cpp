@@ -1,4 +1,4 @@
-#include "hooks/hook_cache.hpp"
+#include "hooks/loader/hook_cache.hpp"
 
 #include <fcntl.h>
 #include <link.h>
@@ -10,12 +10,12 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "hooks/compiler.hpp"
-#include "hooks/hook_sources.hpp"
-#include "recording/environment.hpp"
-#include "recording/failure.hpp"
-#include "recording/file.hpp"
-#include "recording/scratch.hpp"
+#include "base/environment.hpp"
+#include "base/failure.hpp"
+#include "base/file.hpp"
+#include "base/scratch.hpp"
+#include "hooks/loader/compiler.hpp"
+#include "hooks/loader/hook_sources.hpp"
 
 namespace opscope::hooks {
 namespace {

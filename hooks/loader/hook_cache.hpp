@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "hooks/libtorch.hpp"
+#include "hooks/loader/libtorch.hpp"
 
 namespace opscope::hooks {
 

@@ -1,13 +1,13 @@
-#include "hooks/hook_loader.hpp"
+#include "hooks/loader/hook_loader.hpp"
 
 #include <dlfcn.h>
 
 #include <atomic>
 #include <memory>
 
-#include "hooks/hook_cache.hpp"
-#include "hooks/operators.hpp"
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
+#include "hooks/loader/hook_cache.hpp"
+#include "hooks/operators/operators.hpp"
 
 // Null unless the program links the hook itself. This reference is also what makes the linker export it.
 #pragma weak opscope_torch_hook

@@ -1,4 +1,4 @@
-#include "hooks/import_slots.hpp"
+#include "hooks/loader/import_slots.hpp"
 
 #include <dlfcn.h>
 #include <link.h>

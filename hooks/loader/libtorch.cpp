@@ -1,4 +1,4 @@
-#include "hooks/libtorch.hpp"
+#include "hooks/loader/libtorch.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -8,9 +8,9 @@
 #include <span>
 #include <vector>
 
-#include "recording/environment.hpp"
-#include "recording/failure.hpp"
-#include "recording/file.hpp"
+#include "base/environment.hpp"
+#include "base/failure.hpp"
+#include "base/file.hpp"
 
 namespace opscope::hooks {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "hooks/word_cache.hpp"
+#include "base/word_cache.hpp"
 
 namespace opscope::hooks {
 

@@ -1,7 +1,7 @@
 // LibTorch tells of memory only to a profiler that is installed on the allocating thread, and there can be only one. So
 // this redirects three calls instead: the two with which the host's allocators get and return memory, and the one with
 // which every other allocator reports. No allocator or deleter changes, and each call goes on to its own function.
-#include "hooks/memory.hpp"
+#include "hooks/memory/memory.hpp"
 
 #include <array>
 #include <atomic>
@@ -9,12 +9,12 @@
 #include <mutex>
 #include <thread>
 
-#include "hooks/block_sizes.hpp"
-#include "hooks/import_slots.hpp"
+#include "base/failure.hpp"
 #include "hooks/limit_hits.hpp"
-#include "recording/failure.hpp"
-#include "recording/gate.hpp"
-#include "recording/value_records.hpp"
+#include "hooks/loader/import_slots.hpp"
+#include "hooks/memory/block_sizes.hpp"
+#include "recording/format/value_records.hpp"
+#include "recording/write/gate.hpp"
 
 namespace opscope::hooks {
 namespace memory {

@@ -1,16 +1,16 @@
-#include "hooks/collectives.hpp"
+#include "hooks/operators/collectives.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 
-#include "hooks/hook_loader.hpp"
+#include "base/failure.hpp"
 #include "hooks/limit_hits.hpp"
-#include "hooks/scopes.hpp"
+#include "hooks/loader/hook_loader.hpp"
+#include "hooks/operators/scopes.hpp"
 #include "hooks/torch/collectives_abi.hpp"
 #include "hooks/tracks.hpp"
-#include "recording/collective_record.hpp"
-#include "recording/failure.hpp"
+#include "recording/format/collective_record.hpp"
 
 #pragma weak opscope_torch_collectives
 

@@ -1,10 +1,10 @@
 // Every instruction here is paid for each operator. Count them with `make bench BENCH_FLAGS="--only instructions"`.
-#include "hooks/shortcut.hpp"
+#include "hooks/operators/fast_path.hpp"
 
 #include <cstring>
 
-#include "hooks/operator_names.hpp"
-#include "recording/gate.hpp"
+#include "hooks/operators/operator_names.hpp"
+#include "recording/write/gate.hpp"
 
 namespace opscope::hooks {
 namespace shortcut {

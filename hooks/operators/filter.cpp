@@ -1,4 +1,4 @@
-#include "hooks/filter.hpp"
+#include "hooks/operators/filter.hpp"
 
 #include <fnmatch.h>
 
@@ -7,7 +7,7 @@
 #include <atomic>
 #include <utility>
 
-#include "recording/name_table.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::hooks {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "recording/span_writer.hpp"
+#include "recording/write/span_writer.hpp"
 
 namespace opscope::hooks {
 

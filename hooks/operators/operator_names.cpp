@@ -1,10 +1,10 @@
-#include "hooks/operator_names.hpp"
+#include "hooks/operators/operator_names.hpp"
 
 #include <bit>
 
+#include "base/text.hpp"
 #include "hooks/limit_hits.hpp"
-#include "recording/name_table.hpp"
-#include "recording/text.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::hooks::operator_names {
 namespace {

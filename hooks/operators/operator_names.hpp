@@ -5,7 +5,7 @@
 #include <atomic>
 #include <span>
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::hooks::operator_names {
 

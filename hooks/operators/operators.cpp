@@ -1,4 +1,4 @@
-#include "hooks/operators.hpp"
+#include "hooks/operators/operators.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,10 +6,10 @@
 #include <span>
 
 #include "hooks/observer.hpp"
-#include "hooks/operator_names.hpp"
-#include "hooks/scopes.hpp"
-#include "hooks/shortcut.hpp"
-#include "recording/gate.hpp"
+#include "hooks/operators/fast_path.hpp"
+#include "hooks/operators/operator_names.hpp"
+#include "hooks/operators/scopes.hpp"
+#include "recording/write/gate.hpp"
 
 namespace opscope::hooks {
 namespace {

@@ -4,9 +4,9 @@
 #include <string_view>
 #include <utility>
 
-#include "hooks/filter.hpp"
 #include "hooks/limit_hits.hpp"
-#include "recording/gate.hpp"
+#include "hooks/operators/filter.hpp"
+#include "recording/write/gate.hpp"
 
 namespace opscope::hooks {
 

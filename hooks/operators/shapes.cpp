@@ -1,16 +1,16 @@
-#include "hooks/shapes.hpp"
+#include "hooks/operators/shapes.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 
-#include "hooks/hook_loader.hpp"
+#include "base/word_cache.hpp"
+#include "hooks/loader/hook_loader.hpp"
 #include "hooks/torch/shapes_abi.hpp"
-#include "hooks/word_cache.hpp"
-#include "recording/gate.hpp"
-#include "recording/name_table.hpp"
-#include "recording/value_records.hpp"
+#include "recording/format/value_records.hpp"
+#include "recording/write/gate.hpp"
+#include "recording/write/name_table.hpp"
 
 #pragma weak opscope_torch_shapes
 

@@ -1,4 +1,4 @@
-#include "hooks/python_api.hpp"
+#include "hooks/python/api.hpp"
 
 #include <dlfcn.h>
 

@@ -69,7 +69,7 @@ T& field_at(uintptr_t address) {
 inline Object object_at(uintptr_t address) { return reinterpret_cast<Object>(address); }
 // NOLINTEND(performance-no-int-to-ptr)
 
-// Offsets that all versions with a GIL share. python_frames.hpp checks them.
+// Offsets that all versions with a GIL share. hooks/python/frames.hpp checks them.
 inline constexpr uintptr_t kObjectType = 8;
 inline constexpr uintptr_t kTypeName = 24;
 

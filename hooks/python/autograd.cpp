@@ -1,13 +1,13 @@
-#include "hooks/python_autograd.hpp"
+#include "hooks/python/autograd.hpp"
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
 
-#include "hooks/hook_loader.hpp"
+#include "base/word_cache.hpp"
+#include "hooks/loader/hook_loader.hpp"
 #include "hooks/torch/autograd_abi.hpp"
-#include "hooks/word_cache.hpp"
-#include "recording/python_layouts.hpp"
+#include "recording/format/python_records.hpp"
 
 #pragma weak opscope_torch_autograd
 

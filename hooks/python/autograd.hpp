@@ -2,7 +2,7 @@
 // these. It keeps the latest quarter of a million nodes, and older ones have no origin.
 #pragma once
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::hooks::python {
 

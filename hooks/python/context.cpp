@@ -1,16 +1,16 @@
-#include "hooks/python_context.hpp"
+#include "hooks/python/context.hpp"
 
 #include <atomic>
 
+#include "base/failure.hpp"
 #include "hooks/limit_hits.hpp"
-#include "hooks/python_autograd.hpp"
-#include "hooks/python_frames.hpp"
-#include "hooks/python_greenlets.hpp"
-#include "hooks/python_modules.hpp"
-#include "hooks/python_stacks.hpp"
-#include "recording/failure.hpp"
-#include "recording/gate.hpp"
-#include "recording/python_layouts.hpp"
+#include "hooks/python/autograd.hpp"
+#include "hooks/python/frames.hpp"
+#include "hooks/python/greenlets.hpp"
+#include "hooks/python/modules.hpp"
+#include "hooks/python/stacks.hpp"
+#include "recording/format/python_records.hpp"
+#include "recording/write/gate.hpp"
 
 namespace opscope::hooks {
 namespace python {

@@ -1,4 +1,4 @@
-#include "hooks/python_frames.hpp"
+#include "hooks/python/frames.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -9,9 +9,9 @@
 #include <cstring>
 #include <memory>
 
-#include "hooks/python_lines.hpp"
-#include "recording/failure.hpp"
-#include "recording/text.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "hooks/python/lines.hpp"
 
 namespace opscope::hooks::python {
 namespace {

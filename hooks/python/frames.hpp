@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "hooks/python_api.hpp"
+#include "hooks/python/api.hpp"
 
 namespace opscope::hooks::python {
 

@@ -1,9 +1,9 @@
-#include "hooks/python_greenlets.hpp"
+#include "hooks/python/greenlets.hpp"
 
 #include <unordered_map>
 #include <utility>
 
-#include "hooks/python_frames.hpp"
+#include "hooks/python/frames.hpp"
 
 namespace opscope::hooks::python::greenlets {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-#include "hooks/python_module_paths.hpp"
+#include "hooks/python/module_paths.hpp"
 
 namespace opscope::hooks::python {
 

@@ -1,13 +1,13 @@
-#include "hooks/python_module_paths.hpp"
+#include "hooks/python/module_paths.hpp"
 
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/failure.hpp"
+#include "base/word_cache.hpp"
 #include "hooks/limit_hits.hpp"
-#include "hooks/python_frames.hpp"
+#include "hooks/python/frames.hpp"
 #include "hooks/tracks.hpp"
-#include "hooks/word_cache.hpp"
-#include "recording/failure.hpp"
 
 namespace opscope::hooks::python {
 namespace {

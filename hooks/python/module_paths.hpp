@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "hooks/python_api.hpp"
-#include "recording/format.hpp"
+#include "hooks/python/api.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::hooks::python {
 

@@ -1,13 +1,13 @@
-#include "hooks/python_modules.hpp"
+#include "hooks/python/modules.hpp"
 
 #include <utility>
 
+#include "base/failure.hpp"
 #include "hooks/limit_hits.hpp"
-#include "hooks/python_frames.hpp"
-#include "hooks/python_greenlets.hpp"
-#include "hooks/python_module_paths.hpp"
-#include "recording/failure.hpp"
-#include "recording/gate.hpp"
+#include "hooks/python/frames.hpp"
+#include "hooks/python/greenlets.hpp"
+#include "hooks/python/module_paths.hpp"
+#include "recording/write/gate.hpp"
 
 namespace opscope::hooks::python {
 namespace {

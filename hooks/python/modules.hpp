@@ -4,8 +4,8 @@
 // function and its code stay the same, so torch.compile sees no change, and no Python runs for a module's call.
 #pragma once
 
-#include "hooks/python_api.hpp"
-#include "hooks/python_autograd.hpp"
+#include "hooks/python/api.hpp"
+#include "hooks/python/autograd.hpp"
 
 namespace opscope::hooks::python {
 

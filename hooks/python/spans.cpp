@@ -1,11 +1,11 @@
-#include "hooks/python_spans.hpp"
+#include "hooks/python/spans.hpp"
 
 #include <array>
 #include <memory>
 #include <utility>
 
-#include "hooks/events.hpp"
-#include "hooks/scopes.hpp"
+#include "hooks/device/events/tracer.hpp"
+#include "hooks/operators/scopes.hpp"
 #include "hooks/tracks.hpp"
 
 namespace opscope::hooks::python {

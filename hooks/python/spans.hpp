@@ -2,7 +2,7 @@
 // set. They need the GIL, and serve any CPython. Being no Python code, they are nothing that torch.compile could trace.
 #pragma once
 
-#include "hooks/python_api.hpp"
+#include "hooks/python/api.hpp"
 
 namespace opscope::hooks::python {
 

@@ -1,16 +1,16 @@
-#include "hooks/python_stacks.hpp"
+#include "hooks/python/stacks.hpp"
 
 #include <array>
 #include <atomic>
 #include <utility>
 #include <vector>
 
+#include "base/failure.hpp"
+#include "base/word_cache.hpp"
 #include "hooks/limit_hits.hpp"
-#include "hooks/python_frames.hpp"
+#include "hooks/python/frames.hpp"
 #include "hooks/tracks.hpp"
-#include "hooks/word_cache.hpp"
-#include "recording/failure.hpp"
-#include "recording/python_layouts.hpp"
+#include "recording/format/python_records.hpp"
 
 namespace opscope::hooks::python {
 namespace {

@@ -2,8 +2,8 @@
 // and one look-up.
 #pragma once
 
-#include "hooks/python_api.hpp"
-#include "recording/format.hpp"
+#include "hooks/python/api.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::hooks::python {
 

@@ -1,12 +1,12 @@
-#include "importers/chrome_events.hpp"
+#include "importers/chrome/events.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "trace/foreign_names.hpp"
-#include "trace/limit_hits.hpp"
+#include "trace/model/limit_hits.hpp"
+#include "trace/names/foreign_names.hpp"
 
 namespace opscope::importers {
 namespace {

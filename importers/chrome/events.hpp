@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "importers/event_table.hpp"
-#include "importers/json_scanner.hpp"
+#include "importers/json/scanner.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 

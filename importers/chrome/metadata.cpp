@@ -1,11 +1,11 @@
-#include "importers/chrome_facts.hpp"
+#include "importers/chrome/metadata.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "importers/limits.hpp"
-#include "recording/text.hpp"
 
 namespace opscope::importers {
 namespace {

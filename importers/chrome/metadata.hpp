@@ -2,8 +2,8 @@
 // from the thread that fills the table.
 #pragma once
 
-#include "importers/event_table.hpp"
-#include "importers/json_value.hpp"
+#include "importers/json/value.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 

@@ -1,11 +1,11 @@
-#include "importers/chrome_reader.hpp"
+#include "importers/chrome/reader.hpp"
 
 #include <algorithm>
 
-#include "importers/chrome_events.hpp"
-#include "importers/chrome_facts.hpp"
-#include "importers/json_value.hpp"
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
+#include "importers/chrome/events.hpp"
+#include "importers/chrome/metadata.hpp"
+#include "importers/json/value.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -1,8 +1,8 @@
 // Reads Chrome's trace event format, which is also what Kineto and torch.profiler write. Any thread may call it.
 #pragma once
 
-#include "importers/event_table.hpp"
-#include "importers/input.hpp"
+#include "importers/files/input.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 

@@ -1,4 +1,4 @@
-#include "importers/compressed_recording.hpp"
+#include "importers/files/compressed_recording.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,10 +6,10 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "importers/input.hpp"
-#include "recording/environment.hpp"
-#include "recording/failure.hpp"
-#include "trace/recording_source.hpp"
+#include "base/environment.hpp"
+#include "base/failure.hpp"
+#include "importers/files/input.hpp"
+#include "trace/replay/recording_source.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -2,7 +2,7 @@
 // into a temporary file that has no name. Between readings it holds no descriptor and no disk space.
 #pragma once
 
-#include "trace/source.hpp"
+#include "trace/model/source.hpp"
 
 namespace opscope::importers {
 

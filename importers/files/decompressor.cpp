@@ -1,4 +1,4 @@
-#include "importers/decompressor.hpp"
+#include "importers/files/decompressor.hpp"
 
 #include <zlib.h>
 #include <zstd.h>

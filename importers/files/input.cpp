@@ -1,4 +1,4 @@
-#include "importers/input.hpp"
+#include "importers/files/input.hpp"
 
 #include <fcntl.h>
 
@@ -7,10 +7,10 @@
 #include <cerrno>
 #include <cstring>
 
-#include "importers/decompressor.hpp"
+#include "base/failure.hpp"
+#include "importers/files/decompressor.hpp"
+#include "importers/json/unicode.hpp"
 #include "importers/limits.hpp"
-#include "importers/unicode.hpp"
-#include "recording/failure.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "recording/file.hpp"
-#include "trace/model.hpp"
+#include "base/file.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::importers {
 

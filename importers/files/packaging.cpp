@@ -1,4 +1,4 @@
-#include "importers/packaging.hpp"
+#include "importers/files/packaging.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -8,9 +8,9 @@
 #include <filesystem>
 #include <vector>
 
-#include "recording/text.hpp"
-#include "trace/file_names.hpp"
-#include "trace/short_text.hpp"
+#include "base/short_text.hpp"
+#include "base/text.hpp"
+#include "trace/inputs/file_names.hpp"
 
 namespace opscope::importers {
 namespace packaging {
@@ -92,8 +92,8 @@ std::vector<Member> list_zip(const std::string& path) {
   std::vector<Member> members;
   if (!file.read_at(file.size() - tail.size(), tail.data(), tail.size())) return members;
   for (size_t at = 0; (at = tail.find("PK\x01\x02", at)) != tail.npos && at + kNameOffset <= tail.size(); ++at) {
-    members.push_back({tail.substr(at + kNameOffset, trace::word_at<uint16_t>(&tail[at + kNameSizeOffset])),
-                       trace::word_at<uint32_t>(&tail[at + kSizeOffset])});
+    members.push_back({tail.substr(at + kNameOffset, word_at<uint16_t>(&tail[at + kNameSizeOffset])),
+                       word_at<uint32_t>(&tail[at + kSizeOffset])});
   }
   return members;
 }

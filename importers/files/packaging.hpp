@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "importers/input.hpp"
+#include "importers/files/input.hpp"
 
 namespace opscope::importers {
 

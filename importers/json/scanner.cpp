@@ -1,9 +1,9 @@
-#include "importers/json_scanner.hpp"
+#include "importers/json/scanner.hpp"
 
 #include <cmath>
 
-#include "importers/unicode.hpp"
-#include "recording/text.hpp"
+#include "base/text.hpp"
+#include "importers/json/unicode.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -3,7 +3,8 @@
 //
 // No library serves here. simdjson needs a whole document in memory, at most 4 GB of it, and valid throughout.
 // RapidJSON and its like stream, but stop for good at the first bad quote. A trace is gigabytes long, often cut short,
-// and may hold unescaped names. So each event is scanned on its own, and json_value.hpp mends the few that fail.
+// and may hold unescaped names. So each event is scanned on its own, and importers/json/value.hpp mends the few that
+// fail.
 #pragma once
 
 #include <array>
@@ -13,8 +14,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/short_text.hpp"
 #include "importers/limits.hpp"
-#include "trace/short_text.hpp"
 
 namespace opscope::importers {
 
@@ -108,7 +109,7 @@ class JsonScanner {
     static_assert(std::endian::native == std::endian::little);
     constexpr uint64_t kOnes = 0x0101010101010101;
     for (;; at_ += sizeof(uint64_t)) {
-      const auto word = trace::word_at<uint64_t>(at_);
+      const auto word = word_at<uint64_t>(at_);
       // Flipping bit 1 puts the quote just above the control characters, so that one subtraction finds them all.
       const uint64_t found =
           (((word ^ kOnes * 2) - kOnes * 0x21) | ((word ^ kOnes * '\\') - kOnes)) & ~word & kOnes << 7;

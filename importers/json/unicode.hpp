@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::importers {
 

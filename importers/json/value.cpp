@@ -1,4 +1,4 @@
-#include "importers/json_value.hpp"
+#include "importers/json/value.hpp"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <array>
 #include <cmath>
 
-#include "importers/json_scanner.hpp"
-#include "trace/json_string.hpp"
+#include "base/json_string.hpp"
+#include "importers/json/scanner.hpp"
 
 namespace opscope::importers {
 namespace {
@@ -154,14 +154,14 @@ void append_json(std::string& out, const JsonValue& value) {
   if (value.kind == JsonValue::Kind::kWord && is_json_word(value.text)) {
     out += value.text;
   } else if (value.kind == JsonValue::Kind::kWord || value.kind == JsonValue::Kind::kString) {
-    trace::append_json_string(out, value.text);
+    append_json_string(out, value.text);
   } else {
     const bool is_object = value.kind == JsonValue::Kind::kObject;
     out += is_object ? '{' : '[';
     for (const JsonValue& item : value.items) {
       if (&item != value.items.data()) out += ", ";
       if (is_object) {
-        trace::append_json_string(out, item.key);
+        append_json_string(out, item.key);
         out += ": ";
       }
       append_json(out, item);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/details.hpp"
+#include "trace/model/details.hpp"
 
 namespace opscope::importers {
 

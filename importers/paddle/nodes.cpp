@@ -1,4 +1,4 @@
-#include "importers/paddle_nodes.hpp"
+#include "importers/paddle/nodes.hpp"
 
 #include <fmt/format.h>
 
@@ -6,11 +6,11 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "importers/json_scanner.hpp"
+#include "base/json_string.hpp"
+#include "importers/json/scanner.hpp"
 #include "importers/limits.hpp"
-#include "trace/foreign_names.hpp"
-#include "trace/json_string.hpp"
-#include "trace/paddle_schema.hpp"
+#include "trace/names/foreign_names.hpp"
+#include "trace/names/paddle_schema.hpp"
 
 namespace opscope::importers {
 namespace paddle {
@@ -72,8 +72,8 @@ void add_inputs(ArgumentStore& arguments, const ProtoView& shapes, const ProtoVi
   std::string types;
   std::string sizes;
   shapes.for_each_text(MapField::kKeys, [&](std::string_view key) {
-    append_item(names, trace::json_string(key));
-    append_item(types, trace::json_string(dtype_by_key[key]));
+    append_item(names, json_string(key));
+    append_item(types, json_string(dtype_by_key[key]));
     if (types.size() > kMaxStringBytes) throw std::length_error("too many inputs to an operator");
   });
   shapes.for_each_message(MapField::kValues, [&](const ProtoView& input) { append_item(sizes, sizes_of(input)); });

@@ -2,8 +2,8 @@
 // Call it from the thread that fills the table.
 #pragma once
 
-#include "importers/event_table.hpp"
-#include "importers/proto_view.hpp"
+#include "importers/paddle/proto_view.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 

@@ -1,12 +1,12 @@
-#include "importers/paddle_reader.hpp"
+#include "importers/paddle/reader.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "importers/json_scanner.hpp"
-#include "importers/paddle_nodes.hpp"
-#include "trace/paddle_schema.hpp"
+#include "importers/json/scanner.hpp"
+#include "importers/paddle/nodes.hpp"
+#include "trace/names/paddle_schema.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -2,8 +2,8 @@
 // thread may call it.
 #pragma once
 
-#include "importers/event_table.hpp"
-#include "importers/input.hpp"
+#include "importers/files/input.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 

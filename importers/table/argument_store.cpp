@@ -1,11 +1,11 @@
-#include "importers/argument_store.hpp"
+#include "importers/table/argument_store.hpp"
 
 #include <cmath>
 #include <limits>
 #include <stdexcept>
 #include <unordered_set>
 
-#include "importers/json_scanner.hpp"
+#include "importers/json/scanner.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -9,13 +9,13 @@
 #include <protozero/varint.hpp>
 #include <string>
 
-#include "trace/interner.hpp"
+#include "base/interner.hpp"
 
 namespace opscope::importers {
 
-using trace::FlatArray;
-using trace::Interner;
-using trace::same_text;
+using FlatArray;
+using Interner;
+using same_text;
 
 // The keys that the readers give a meaning to. Others get the numbers after these.
 enum class Key : uint32_t {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "importers/event_table.hpp"
-#include "importers/json_scanner.hpp"
-#include "importers/json_value.hpp"
-#include "recording/text.hpp"
+#include "base/text.hpp"
+#include "importers/json/scanner.hpp"
+#include "importers/json/value.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 namespace {

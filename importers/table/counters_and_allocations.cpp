@@ -1,11 +1,11 @@
-#include "importers/moments.hpp"
+#include "importers/table/counters_and_allocations.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "importers/json_scanner.hpp"
-#include "trace/foreign_names.hpp"
+#include "importers/json/scanner.hpp"
+#include "trace/names/foreign_names.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -1,7 +1,7 @@
 // Sends a table's allocations and counters to a sink. Call it from the thread that replays.
 #pragma once
 
-#include "importers/event_table.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 

@@ -1,10 +1,10 @@
-#include "importers/details_pool.hpp"
+#include "importers/table/details_pool.hpp"
 
 #include <algorithm>
 
-#include "importers/json_value.hpp"
+#include "base/text.hpp"
+#include "importers/json/value.hpp"
 #include "importers/limits.hpp"
-#include "recording/text.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "importers/argument_store.hpp"
-#include "trace/details.hpp"
+#include "importers/table/argument_store.hpp"
+#include "trace/model/details.hpp"
 
 namespace opscope::importers {
 

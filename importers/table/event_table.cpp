@@ -1,4 +1,4 @@
-#include "importers/event_table.hpp"
+#include "importers/table/event_table.hpp"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <unordered_set>
 
-#include "importers/json_scanner.hpp"
-#include "trace/foreign_names.hpp"
-#include "trace/limit_hits.hpp"
+#include "importers/json/scanner.hpp"
+#include "trace/model/limit_hits.hpp"
+#include "trace/names/foreign_names.hpp"
 
 namespace opscope::importers {
 namespace {

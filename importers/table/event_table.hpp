@@ -6,8 +6,8 @@
 #include <map>
 #include <vector>
 
-#include "importers/argument_store.hpp"
-#include "trace/model.hpp"
+#include "importers/table/argument_store.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::importers {
 

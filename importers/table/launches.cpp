@@ -2,7 +2,7 @@
 // that an arrow leads from, else the operator with its external id.
 #include <algorithm>
 
-#include "importers/event_table.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -1,6 +1,6 @@
-#include "importers/python_context.hpp"
+#include "importers/table/python_context.hpp"
 
-#include "importers/json_scanner.hpp"
+#include "importers/json/scanner.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "importers/details_pool.hpp"
-#include "trace/model.hpp"
+#include "importers/table/details_pool.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::importers {
 

@@ -1,12 +1,12 @@
-#include "importers/replay.hpp"
+#include "importers/table/replay.hpp"
 
 #include <algorithm>
 
-#include "importers/details_pool.hpp"
-#include "importers/moments.hpp"
-#include "importers/python_context.hpp"
-#include "trace/lanes.hpp"
-#include "trace/limit_hits.hpp"
+#include "importers/table/counters_and_allocations.hpp"
+#include "importers/table/details_pool.hpp"
+#include "importers/table/python_context.hpp"
+#include "trace/model/lanes.hpp"
+#include "trace/model/limit_hits.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -2,7 +2,7 @@
 // may call it.
 #pragma once
 
-#include "importers/event_table.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 

@@ -1,11 +1,11 @@
-#include "importers/table_source.hpp"
+#include "importers/table/table_source.hpp"
 
 #include <algorithm>
 #include <mutex>
 
-#include "importers/replay.hpp"
-#include "recording/failure.hpp"
-#include "trace/file_names.hpp"
+#include "base/failure.hpp"
+#include "importers/table/replay.hpp"
+#include "trace/inputs/file_names.hpp"
 
 namespace opscope::importers {
 namespace {

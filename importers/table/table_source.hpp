@@ -2,9 +2,9 @@
 // are read again when their turn comes. Use each source from one thread; different ones share nothing unguarded.
 #pragma once
 
-#include "importers/event_table.hpp"
-#include "importers/input.hpp"
-#include "trace/source.hpp"
+#include "importers/files/input.hpp"
+#include "importers/table/event_table.hpp"
+#include "trace/model/source.hpp"
 
 namespace opscope::importers {
 

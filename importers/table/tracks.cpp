@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <set>
 
-#include "importers/event_table.hpp"
-#include "importers/json_scanner.hpp"
+#include "importers/json/scanner.hpp"
+#include "importers/table/event_table.hpp"
 
 namespace opscope::importers {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::plugin {
 

@@ -1,13 +1,13 @@
 // The C functions that only opscope's own Python package calls, with the GIL held. They are no public interface.
-#include "hooks/cupti.hpp"
-#include "hooks/python_frames.hpp"
-#include "hooks/python_greenlets.hpp"
-#include "hooks/python_modules.hpp"
-#include "hooks/python_spans.hpp"
-#include "hooks/python_stacks.hpp"
+#include "hooks/device/cupti/tracer.hpp"
+#include "hooks/python/frames.hpp"
+#include "hooks/python/greenlets.hpp"
+#include "hooks/python/modules.hpp"
+#include "hooks/python/spans.hpp"
+#include "hooks/python/stacks.hpp"
 #include "hooks/tracks.hpp"
-#include "plugin/c_boundary.hpp"
-#include "plugin/profiler.hpp"
+#include "plugin/c_api/boundary.hpp"
+#include "plugin/session/profiler.hpp"
 
 namespace python = opscope::hooks::python;
 

@@ -1,19 +1,19 @@
 // The C interface for the calls that return a result.
-#include "plugin/c_reading.hpp"
+#include "plugin/c_api/reading.hpp"
 
 #include <memory>
 
 #include "analysis/info.hpp"
-#include "analysis/summary.hpp"
-#include "exporters/diff_text.hpp"
-#include "exporters/explain_text.hpp"
+#include "analysis/summary/summary.hpp"
 #include "exporters/export.hpp"
-#include "exporters/info_text.hpp"
-#include "exporters/summary_text.hpp"
+#include "exporters/text/diff_text.hpp"
+#include "exporters/text/explain_text.hpp"
+#include "exporters/text/info_text.hpp"
+#include "exporters/text/summary_text.hpp"
 #include "importers/open.hpp"
-#include "plugin/c_boundary.hpp"
-#include "plugin/doctor.hpp"
-#include "plugin/selection.hpp"
+#include "plugin/c_api/boundary.hpp"
+#include "plugin/options/selection.hpp"
+#include "plugin/session/doctor.hpp"
 
 namespace opscope::plugin {
 namespace {

@@ -1,13 +1,13 @@
 // The C interface for recording, and the start that LD_PRELOAD relies on.
 #include <pthread.h>
 
-#include "hooks/hook_loader.hpp"
-#include "hooks/scopes.hpp"
-#include "plugin/c_boundary.hpp"
-#include "plugin/endings.hpp"
-#include "plugin/profiler.hpp"
-#include "plugin/run_facts.hpp"
-#include "recording/gate.hpp"
+#include "hooks/loader/hook_loader.hpp"
+#include "hooks/operators/scopes.hpp"
+#include "plugin/c_api/boundary.hpp"
+#include "plugin/session/endings.hpp"
+#include "plugin/session/profiler.hpp"
+#include "plugin/session/run_facts.hpp"
+#include "recording/write/gate.hpp"
 
 namespace opscope::plugin {
 namespace {

@@ -1,11 +1,11 @@
-#include "plugin/c_span_table.hpp"
+#include "plugin/c_api/span_table.hpp"
 
 #include <memory>
 
-#include "exporters/json.hpp"
-#include "exporters/span_table.hpp"
-#include "plugin/c_boundary.hpp"
-#include "plugin/c_reading.hpp"
+#include "exporters/formats/span_table.hpp"
+#include "exporters/output/json.hpp"
+#include "plugin/c_api/boundary.hpp"
+#include "plugin/c_api/reading.hpp"
 
 namespace opscope::plugin {
 namespace {

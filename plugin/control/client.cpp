@@ -1,4 +1,4 @@
-#include "plugin/control.hpp"
+#include "plugin/control/client.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <array>
 #include <cerrno>
 
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::plugin {
 namespace {

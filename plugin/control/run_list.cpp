@@ -1,4 +1,4 @@
-#include "plugin/run_list.hpp"
+#include "plugin/control/run_list.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -11,13 +11,13 @@
 #include <map>
 #include <set>
 
-#include "plugin/options.hpp"
-#include "recording/absorb.hpp"
-#include "recording/environment.hpp"
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/scratch.hpp"
-#include "recording/text.hpp"
+#include "base/environment.hpp"
+#include "base/failure.hpp"
+#include "base/scratch.hpp"
+#include "base/text.hpp"
+#include "plugin/options/options.hpp"
+#include "recording/live/recover.hpp"
+#include "recording/read/file_state.hpp"
 
 namespace opscope::plugin {
 namespace {

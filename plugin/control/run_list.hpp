@@ -2,13 +2,13 @@
 //
 // It keeps a private folder with a file, LIST. A process that records adds the path of its recording to LIST, ended by
 // a zero byte, and creates LIST.PID. Whoever reaps that process renames this to LIST.PID.STATUS, with the status that
-// wait() gave: see cli/preload/wait.c.
+// wait() gave: see cli/run/preload/wait.c.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope::plugin {
 

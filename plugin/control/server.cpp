@@ -1,4 +1,4 @@
-#include "plugin/control_server.hpp"
+#include "plugin/control/server.hpp"
 
 #include <poll.h>
 #include <unistd.h>
@@ -6,9 +6,9 @@
 #include <array>
 #include <cerrno>
 
-#include "plugin/control.hpp"
-#include "recording/background.hpp"
-#include "recording/failure.hpp"
+#include "base/background_thread.hpp"
+#include "base/failure.hpp"
+#include "plugin/control/client.hpp"
 
 namespace opscope::plugin {
 namespace {

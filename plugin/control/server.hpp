@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope::plugin {
 

@@ -1,4 +1,4 @@
-#include "plugin/earlier_runs.hpp"
+#include "plugin/options/earlier_runs.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -7,13 +7,13 @@
 #include <map>
 #include <vector>
 
-#include "recording/absorb.hpp"
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/live_mapping.hpp"
-#include "recording/scratch.hpp"
-#include "recording/side_file.hpp"
-#include "recording/text.hpp"
+#include "base/failure.hpp"
+#include "base/scratch.hpp"
+#include "base/text.hpp"
+#include "recording/live/live_mapping.hpp"
+#include "recording/live/live_reader.hpp"
+#include "recording/live/recover.hpp"
+#include "recording/read/file_state.hpp"
 
 namespace opscope::plugin {
 namespace {

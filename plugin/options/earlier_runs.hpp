@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope::plugin {
 

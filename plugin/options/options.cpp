@@ -1,4 +1,4 @@
-#include "plugin/options.hpp"
+#include "plugin/options/options.hpp"
 
 #include <fmt/ranges.h>
 #include <unistd.h>
@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "plugin/values.hpp"
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
+#include "plugin/options/values.hpp"
 
 namespace opscope::plugin {
 namespace {

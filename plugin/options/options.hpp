@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "hooks/tracer.hpp"
-#include "recording/recorder.hpp"
+#include "recording/store/recorder.hpp"
 
 namespace opscope::plugin {
 
@@ -69,7 +69,7 @@ Options options_from_environment();
 inline constexpr const char* kOutputVariable = "OPSCOPE_OUTPUT";
 // Names the list that run_list.hpp describes.
 inline constexpr const char* kRunListVariable = "OPSCOPE_RUN_LIST";
-// The pid of the command of `opscope run` and of its process group, for cli/preload/kill.c.
+// The pid of the command of `opscope run` and of its process group, for cli/run/preload/kill.c.
 inline constexpr const char* kRunGroupVariable = "OPSCOPE_RUN_GROUP";
 // Describes the recording of the process that spawned this one.
 inline constexpr const char* kParentVariable = "OPSCOPE_PARENT";

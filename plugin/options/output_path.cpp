@@ -1,4 +1,4 @@
-#include "plugin/output_path.hpp"
+#include "plugin/options/output_path.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -9,14 +9,14 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "plugin/earlier_runs.hpp"
-#include "plugin/process.hpp"
-#include "plugin/rank.hpp"
-#include "plugin/run_list.hpp"
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/live_mapping.hpp"
-#include "recording/text.hpp"
+#include "base/failure.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "plugin/control/run_list.hpp"
+#include "plugin/options/earlier_runs.hpp"
+#include "plugin/options/rank.hpp"
+#include "recording/live/live_mapping.hpp"
+#include "recording/read/file_state.hpp"
 
 namespace opscope::plugin {
 namespace {

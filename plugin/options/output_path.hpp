@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope::plugin {
 

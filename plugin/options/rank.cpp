@@ -1,4 +1,4 @@
-#include "plugin/rank.hpp"
+#include "plugin/options/rank.hpp"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -8,9 +8,9 @@
 #include <atomic>
 #include <filesystem>
 
-#include "plugin/process.hpp"
-#include "recording/environment.hpp"
-#include "recording/text.hpp"
+#include "base/environment.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
 
 namespace opscope::plugin {
 namespace {

@@ -1,7 +1,7 @@
-#include "plugin/selection.hpp"
+#include "plugin/options/selection.hpp"
 
-#include "plugin/values.hpp"
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
+#include "plugin/options/values.hpp"
 
 namespace opscope::plugin {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::plugin {
 

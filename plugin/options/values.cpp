@@ -1,4 +1,4 @@
-#include "plugin/values.hpp"
+#include "plugin/options/values.hpp"
 
 #include <fmt/ranges.h>
 
@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "recording/failure.hpp"
-#include "recording/text.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
 
 namespace opscope::plugin {
 namespace {

@@ -1,10 +1,10 @@
-#include "plugin/doctor.hpp"
+#include "plugin/session/doctor.hpp"
 
-#include "exporters/table.hpp"
-#include "hooks/hook_cache.hpp"
-#include "hooks/hook_loader.hpp"
-#include "hooks/libtorch.hpp"
-#include "recording/clock.hpp"
+#include "exporters/text/table.hpp"
+#include "hooks/loader/hook_cache.hpp"
+#include "hooks/loader/hook_loader.hpp"
+#include "hooks/loader/libtorch.hpp"
+#include "recording/format/clock.hpp"
 
 namespace opscope::plugin {
 

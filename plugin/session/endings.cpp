@@ -1,4 +1,4 @@
-#include "plugin/endings.hpp"
+#include "plugin/session/endings.hpp"
 
 #include <cxxabi.h>
 #include <dlfcn.h>
@@ -13,11 +13,11 @@
 #include <memory>
 #include <typeinfo>
 
+#include "base/process.hpp"
+#include "base/scratch.hpp"
+#include "base/text.hpp"
 #include "hooks/tracks.hpp"
-#include "plugin/process.hpp"
-#include "recording/absorb.hpp"
-#include "recording/scratch.hpp"
-#include "recording/text.hpp"
+#include "recording/live/recover.hpp"
 
 namespace opscope::plugin {
 namespace {

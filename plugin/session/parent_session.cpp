@@ -1,4 +1,4 @@
-#include "plugin/heritage.hpp"
+#include "plugin/session/parent_session.hpp"
 
 #include <fcntl.h>
 
@@ -6,8 +6,8 @@
 #include <iomanip>
 #include <sstream>
 
-#include "recording/environment.hpp"
-#include "recording/file_state.hpp"
+#include "base/environment.hpp"
+#include "recording/read/file_state.hpp"
 
 namespace opscope::plugin {
 

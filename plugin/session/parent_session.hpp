@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "plugin/options.hpp"
-#include "recording/file.hpp"
+#include "base/file.hpp"
+#include "plugin/options/options.hpp"
 
 namespace opscope::plugin {
 

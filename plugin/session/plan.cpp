@@ -1,9 +1,9 @@
-#include "plugin/plan.hpp"
+#include "plugin/session/plan.hpp"
 
-#include "plugin/output_path.hpp"
-#include "plugin/rank.hpp"
-#include "recording/environment.hpp"
-#include "recording/format.hpp"
+#include "base/environment.hpp"
+#include "plugin/options/output_path.hpp"
+#include "plugin/options/rank.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::plugin {
 

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "plugin/heritage.hpp"
-#include "plugin/options.hpp"
-#include "plugin/steps.hpp"
+#include "plugin/options/options.hpp"
+#include "plugin/session/parent_session.hpp"
+#include "plugin/triggers/steps.hpp"
 
 namespace opscope::plugin {
 

@@ -1,4 +1,4 @@
-#include "plugin/profiler.hpp"
+#include "plugin/session/profiler.hpp"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -12,22 +12,22 @@
 #include <memory>
 #include <mutex>
 
-#include "exporters/summary_text.hpp"
-#include "hooks/collectives.hpp"
-#include "hooks/hook_loader.hpp"
-#include "hooks/libtorch.hpp"
-#include "plugin/control.hpp"
-#include "plugin/endings.hpp"
-#include "plugin/run_facts.hpp"
-#include "plugin/run_list.hpp"
-#include "plugin/session.hpp"
-#include "recording/absorb.hpp"
-#include "recording/background.hpp"
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/gate.hpp"
-#include "recording/thread_names.hpp"
-#include "trace/snapshot_reasons.hpp"
+#include "base/background_thread.hpp"
+#include "base/failure.hpp"
+#include "exporters/text/summary_text.hpp"
+#include "hooks/loader/hook_loader.hpp"
+#include "hooks/loader/libtorch.hpp"
+#include "hooks/operators/collectives.hpp"
+#include "plugin/control/client.hpp"
+#include "plugin/control/run_list.hpp"
+#include "plugin/session/endings.hpp"
+#include "plugin/session/run_facts.hpp"
+#include "plugin/session/session.hpp"
+#include "recording/live/recover.hpp"
+#include "recording/read/file_state.hpp"
+#include "recording/write/gate.hpp"
+#include "recording/write/thread_names.hpp"
+#include "trace/model/snapshot_reasons.hpp"
 
 namespace opscope::plugin {
 namespace {

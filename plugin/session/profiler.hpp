@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "plugin/options.hpp"
-#include "plugin/rank.hpp"
-#include "plugin/steps.hpp"
+#include "plugin/options/options.hpp"
+#include "plugin/options/rank.hpp"
+#include "plugin/triggers/steps.hpp"
 
 namespace opscope::plugin {
 

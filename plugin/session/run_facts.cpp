@@ -1,4 +1,4 @@
-#include "plugin/run_facts.hpp"
+#include "plugin/session/run_facts.hpp"
 
 #include <dlfcn.h>
 #include <fmt/ranges.h>
@@ -10,11 +10,11 @@
 #include <cerrno>
 
 #include "analysis/wording.hpp"
-#include "exporters/text.hpp"
+#include "base/environment.hpp"
+#include "base/process.hpp"
+#include "exporters/text/text.hpp"
 #include "hooks/tracks.hpp"
-#include "plugin/process.hpp"
-#include "recording/environment.hpp"
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::plugin {
 namespace {

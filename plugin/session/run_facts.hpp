@@ -2,9 +2,9 @@
 #pragma once
 
 #include "hooks/torch/abi.hpp"
-#include "plugin/heritage.hpp"
-#include "plugin/options.hpp"
-#include "plugin/rank.hpp"
+#include "plugin/options/options.hpp"
+#include "plugin/options/rank.hpp"
+#include "plugin/session/parent_session.hpp"
 
 namespace opscope::plugin {
 

@@ -1,4 +1,4 @@
-#include "plugin/session.hpp"
+#include "plugin/session/session.hpp"
 
 #include <unistd.h>
 
@@ -6,14 +6,14 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/failure.hpp"
 #include "hooks/tracks.hpp"
-#include "plugin/earlier_runs.hpp"
-#include "plugin/output_path.hpp"
-#include "plugin/rank.hpp"
-#include "plugin/run_facts.hpp"
-#include "plugin/run_list.hpp"
-#include "recording/absorb.hpp"
-#include "recording/failure.hpp"
+#include "plugin/control/run_list.hpp"
+#include "plugin/options/earlier_runs.hpp"
+#include "plugin/options/output_path.hpp"
+#include "plugin/options/rank.hpp"
+#include "plugin/session/run_facts.hpp"
+#include "recording/live/recover.hpp"
 
 namespace opscope::plugin {
 namespace {

@@ -6,13 +6,13 @@
 #include <optional>
 
 #include "hooks/tracers.hpp"
-#include "plugin/control_server.hpp"
-#include "plugin/heritage.hpp"
-#include "plugin/plan.hpp"
-#include "plugin/snapshots.hpp"
-#include "plugin/steps.hpp"
-#include "plugin/watchdog.hpp"
-#include "recording/recorder.hpp"
+#include "plugin/control/server.hpp"
+#include "plugin/session/parent_session.hpp"
+#include "plugin/session/plan.hpp"
+#include "plugin/triggers/snapshots.hpp"
+#include "plugin/triggers/steps.hpp"
+#include "plugin/triggers/watchdog.hpp"
+#include "recording/store/recorder.hpp"
 
 namespace opscope::plugin {
 

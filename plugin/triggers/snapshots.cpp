@@ -1,12 +1,12 @@
-#include "plugin/snapshots.hpp"
+#include "plugin/triggers/snapshots.hpp"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "exporters/output_file.hpp"
-#include "plugin/earlier_runs.hpp"
-#include "plugin/output_path.hpp"
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
+#include "exporters/output/output_file.hpp"
+#include "plugin/options/earlier_runs.hpp"
+#include "plugin/options/output_path.hpp"
 
 namespace opscope::plugin {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "hooks/tracers.hpp"
-#include "recording/recorder.hpp"
+#include "recording/store/recorder.hpp"
 
 namespace opscope::plugin {
 

@@ -1,4 +1,4 @@
-#include "plugin/steps.hpp"
+#include "plugin/triggers/steps.hpp"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "plugin/options.hpp"
+#include "plugin/options/options.hpp"
 
 namespace opscope::plugin {
 

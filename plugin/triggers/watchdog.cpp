@@ -1,14 +1,14 @@
-#include "plugin/watchdog.hpp"
+#include "plugin/triggers/watchdog.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>
 
-#include "exporters/text.hpp"
-#include "recording/background.hpp"
-#include "recording/gate.hpp"
-#include "trace/snapshot_reasons.hpp"
+#include "base/background_thread.hpp"
+#include "exporters/text/text.hpp"
+#include "recording/write/gate.hpp"
+#include "trace/model/snapshot_reasons.hpp"
 
 namespace opscope::plugin {
 

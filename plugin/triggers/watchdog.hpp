@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "plugin/heritage.hpp"
-#include "plugin/snapshots.hpp"
+#include "plugin/session/parent_session.hpp"
+#include "plugin/triggers/snapshots.hpp"
 
 namespace opscope::plugin {
 

@@ -1,8 +1,8 @@
-#include "recording/block.hpp"
+#include "recording/format/block.hpp"
 
 #include <algorithm>
 
-#include "recording/journal.hpp"
+#include "recording/format/journal.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "recording/checksum.hpp"
-#include "recording/file.hpp"
-#include "recording/format.hpp"
+#include "base/file.hpp"
+#include "recording/format/checksum.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

@@ -1,4 +1,4 @@
-#include "recording/planes.hpp"
+#include "recording/format/byte_shuffle.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

@@ -1,4 +1,4 @@
-#include "recording/checksum.hpp"
+#include "recording/format/checksum.hpp"
 
 #include <zlib.h>
 

@@ -1,13 +1,13 @@
-#include "recording/chunk_codec.hpp"
+#include "recording/format/chunk_codec.hpp"
 
 #include <zstd.h>
 
 #include <array>
 #include <new>
 
-#include "recording/block.hpp"
-#include "recording/failure.hpp"
-#include "recording/planes.hpp"
+#include "base/failure.hpp"
+#include "recording/format/block.hpp"
+#include "recording/format/byte_shuffle.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;

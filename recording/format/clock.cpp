@@ -1,10 +1,10 @@
-#include "recording/clock.hpp"
+#include "recording/format/clock.hpp"
 
 #include <ctime>
 #include <limits>
 
-#include "recording/environment.hpp"
-#include "recording/file.hpp"
+#include "base/environment.hpp"
+#include "base/file.hpp"
 
 namespace opscope::recording {
 namespace {

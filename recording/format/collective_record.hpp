@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

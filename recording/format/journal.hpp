@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "recording/block.hpp"
-#include "recording/file.hpp"
-#include "recording/format.hpp"
+#include "base/file.hpp"
+#include "recording/format/block.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

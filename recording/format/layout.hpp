@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "recording/clock.hpp"
+#include "recording/format/clock.hpp"
 
 namespace opscope::recording {
 

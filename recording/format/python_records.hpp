@@ -2,7 +2,7 @@
 // together.
 #pragma once
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

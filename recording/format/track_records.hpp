@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "recording/format.hpp"
-#include "recording/journal.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

@@ -1,4 +1,4 @@
-#include "recording/bus_errors.hpp"
+#include "recording/live/bus_errors.hpp"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "recording/clock.hpp"
+#include "recording/format/clock.hpp"
 
 namespace opscope::recording::bus_errors {
 namespace {

@@ -1,4 +1,4 @@
-#include "recording/live_file.hpp"
+#include "recording/live/live_file.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -7,8 +7,8 @@
 #include <array>
 #include <vector>
 
-#include "recording/bus_errors.hpp"
-#include "recording/journal.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/live/bus_errors.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -13,8 +13,8 @@
 #include <span>
 #include <string>
 
-#include "recording/format.hpp"
-#include "recording/live_mapping.hpp"
+#include "recording/format/layout.hpp"
+#include "recording/live/live_mapping.hpp"
 
 namespace opscope::recording {
 

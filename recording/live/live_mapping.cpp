@@ -1,4 +1,4 @@
-#include "recording/live_mapping.hpp"
+#include "recording/live/live_mapping.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -11,10 +11,10 @@
 #include <filesystem>
 #include <vector>
 
-#include "recording/bus_errors.hpp"
-#include "recording/disk.hpp"
-#include "recording/environment.hpp"
-#include "recording/failure.hpp"
+#include "base/environment.hpp"
+#include "base/failure.hpp"
+#include "recording/live/bus_errors.hpp"
+#include "recording/store/disk.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <string>
 
-#include "recording/disk_budget.hpp"
-#include "recording/file.hpp"
+#include "base/file.hpp"
+#include "recording/store/disk_budget.hpp"
 
 namespace opscope::recording {
 

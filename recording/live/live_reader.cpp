@@ -1,11 +1,11 @@
-#include "recording/side_file.hpp"
+#include "recording/live/live_reader.hpp"
 
 #include <fcntl.h>
 
 #include <filesystem>
 
-#include "recording/journal.hpp"
-#include "recording/records.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/format/records.hpp"
 
 namespace opscope::recording {
 namespace {

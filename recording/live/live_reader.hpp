@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

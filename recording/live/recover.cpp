@@ -1,4 +1,4 @@
-#include "recording/absorb.hpp"
+#include "recording/live/recover.hpp"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -6,14 +6,14 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "recording/block.hpp"
-#include "recording/chunk_codec.hpp"
-#include "recording/disk.hpp"
-#include "recording/file_state.hpp"
-#include "recording/journal.hpp"
-#include "recording/live_mapping.hpp"
-#include "recording/side_file.hpp"
-#include "recording/text.hpp"
+#include "base/text.hpp"
+#include "recording/format/block.hpp"
+#include "recording/format/chunk_codec.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/live/live_mapping.hpp"
+#include "recording/live/live_reader.hpp"
+#include "recording/read/file_state.hpp"
+#include "recording/store/disk.hpp"
 
 namespace opscope::recording {
 namespace {

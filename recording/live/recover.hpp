@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 
 namespace opscope::recording {
 

@@ -1,11 +1,11 @@
-#include "recording/file_state.hpp"
+#include "recording/read/file_state.hpp"
 
 #include <fcntl.h>
 
 #include <cerrno>
 
-#include "recording/block.hpp"
-#include "recording/journal.hpp"
+#include "recording/format/block.hpp"
+#include "recording/format/journal.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "recording/file.hpp"
-#include "recording/format.hpp"
+#include "base/file.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

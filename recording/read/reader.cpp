@@ -1,4 +1,4 @@
-#include "recording/reader.hpp"
+#include "recording/read/reader.hpp"
 
 #include <fcntl.h>
 
@@ -7,12 +7,12 @@
 #include <cstring>
 #include <filesystem>
 
-#include "recording/block.hpp"
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/journal.hpp"
-#include "recording/side_file.hpp"
-#include "recording/text.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "recording/format/block.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/live/live_reader.hpp"
+#include "recording/read/file_state.hpp"
 
 namespace opscope::recording {
 namespace {

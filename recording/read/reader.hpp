@@ -11,11 +11,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "recording/chunk_codec.hpp"
-#include "recording/file.hpp"
-#include "recording/format.hpp"
-#include "recording/name_table.hpp"
-#include "recording/records.hpp"
+#include "base/file.hpp"
+#include "recording/format/chunk_codec.hpp"
+#include "recording/format/layout.hpp"
+#include "recording/format/records.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::recording {
 

@@ -1,9 +1,9 @@
-#include "recording/stats_folder.hpp"
+#include "recording/stats/stats_aggregator.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "recording/name_table.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
-#include "recording/records.hpp"
-#include "recording/stats_table.hpp"
+#include "recording/format/records.hpp"
+#include "recording/stats/stats_table.hpp"
 
 namespace opscope::recording {
 

@@ -1,9 +1,9 @@
-#include "recording/stats_table.hpp"
+#include "recording/stats/stats_table.hpp"
 
 #include <utility>
 
-#include "recording/file.hpp"
-#include "recording/journal.hpp"
+#include "base/file.hpp"
+#include "recording/format/journal.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -1,4 +1,4 @@
-#include "recording/disk.hpp"
+#include "recording/store/disk.hpp"
 
 #include <sys/stat.h>
 #include <sys/statvfs.h>

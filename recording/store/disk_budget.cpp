@@ -1,4 +1,4 @@
-#include "recording/disk_budget.hpp"
+#include "recording/store/disk_budget.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "recording/clock.hpp"
-#include "recording/disk.hpp"
-#include "recording/file_state.hpp"
-#include "recording/scratch.hpp"
+#include "base/scratch.hpp"
+#include "recording/format/clock.hpp"
+#include "recording/read/file_state.hpp"
+#include "recording/store/disk.hpp"
 
 namespace opscope::recording {
 namespace {

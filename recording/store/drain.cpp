@@ -1,11 +1,11 @@
-#include "recording/drain.hpp"
+#include "recording/store/drain.hpp"
 
 #include <algorithm>
 
-#include "recording/background.hpp"
-#include "recording/bus_errors.hpp"
-#include "recording/gate.hpp"
-#include "recording/journal.hpp"
+#include "base/background_thread.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/live/bus_errors.hpp"
+#include "recording/write/gate.hpp"
 
 namespace opscope::recording {
 namespace {

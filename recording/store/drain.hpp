@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "recording/store.hpp"
+#include "recording/store/store.hpp"
 
 namespace opscope::recording {
 

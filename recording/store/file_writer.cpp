@@ -1,4 +1,4 @@
-#include "recording/file_writer.hpp"
+#include "recording/store/file_writer.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,10 +6,10 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "recording/block.hpp"
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/journal.hpp"
+#include "base/failure.hpp"
+#include "recording/format/block.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/read/file_state.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -11,11 +11,11 @@
 #include <string_view>
 #include <vector>
 
-#include "recording/chunk_codec.hpp"
-#include "recording/chunk_pool.hpp"
-#include "recording/disk_budget.hpp"
-#include "recording/file.hpp"
-#include "recording/live_file.hpp"
+#include "base/file.hpp"
+#include "recording/format/chunk_codec.hpp"
+#include "recording/live/live_file.hpp"
+#include "recording/store/disk_budget.hpp"
+#include "recording/write/chunk_pool.hpp"
 
 namespace opscope::recording {
 

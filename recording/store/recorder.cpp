@@ -1,4 +1,4 @@
-#include "recording/recorder.hpp"
+#include "recording/store/recorder.hpp"
 
 #include <unistd.h>
 
@@ -8,16 +8,16 @@
 #include <limits>
 #include <random>
 
-#include "recording/block.hpp"
-#include "recording/channel.hpp"
-#include "recording/disk.hpp"
-#include "recording/environment.hpp"
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/gate.hpp"
-#include "recording/journal.hpp"
-#include "recording/name_table.hpp"
-#include "recording/records.hpp"
+#include "base/environment.hpp"
+#include "base/failure.hpp"
+#include "recording/format/block.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/format/records.hpp"
+#include "recording/read/file_state.hpp"
+#include "recording/store/disk.hpp"
+#include "recording/write/channel.hpp"
+#include "recording/write/gate.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::recording {
 namespace {

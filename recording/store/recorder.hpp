@@ -7,13 +7,13 @@
 #include <optional>
 #include <string>
 
-#include "recording/chunk_pool.hpp"
-#include "recording/chunk_writer.hpp"
-#include "recording/disk_budget.hpp"
-#include "recording/drain.hpp"
-#include "recording/file.hpp"
-#include "recording/file_writer.hpp"
-#include "recording/live_file.hpp"
+#include "base/file.hpp"
+#include "recording/live/live_file.hpp"
+#include "recording/store/disk_budget.hpp"
+#include "recording/store/drain.hpp"
+#include "recording/store/file_writer.hpp"
+#include "recording/write/chunk_pool.hpp"
+#include "recording/write/chunk_writer.hpp"
 
 namespace opscope::recording {
 

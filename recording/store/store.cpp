@@ -1,10 +1,10 @@
-#include "recording/store.hpp"
+#include "recording/store/store.hpp"
 
 #include <algorithm>
 #include <vector>
 
-#include "recording/name_table.hpp"
-#include "recording/stats_folder.hpp"
+#include "recording/stats/stats_aggregator.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::recording {
 namespace {

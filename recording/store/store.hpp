@@ -4,8 +4,8 @@
 #include <memory>
 #include <string_view>
 
-#include "recording/chunk_pool.hpp"
-#include "recording/file_writer.hpp"
+#include "recording/store/file_writer.hpp"
+#include "recording/write/chunk_pool.hpp"
 
 namespace opscope::recording {
 

@@ -1,4 +1,4 @@
-#include "recording/channel.hpp"
+#include "recording/write/channel.hpp"
 
 #include <utility>
 

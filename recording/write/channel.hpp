@@ -8,7 +8,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "recording/chunk_writer.hpp"
+#include "recording/write/chunk_writer.hpp"
 
 namespace opscope::recording {
 

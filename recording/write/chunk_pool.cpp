@@ -1,10 +1,10 @@
-#include "recording/chunk_pool.hpp"
+#include "recording/write/chunk_pool.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "recording/bus_errors.hpp"
-#include "recording/records.hpp"
+#include "recording/format/records.hpp"
+#include "recording/live/bus_errors.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
-#include "recording/format.hpp"
-#include "recording/live_file.hpp"
+#include "recording/format/layout.hpp"
+#include "recording/live/live_file.hpp"
 
 namespace opscope::recording {
 

@@ -1,9 +1,9 @@
-#include "recording/chunk_writer.hpp"
+#include "recording/write/chunk_writer.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "recording/thread_names.hpp"
+#include "recording/write/thread_names.hpp"
 
 namespace opscope::recording {
 namespace {

@@ -6,9 +6,9 @@
 #include <span>
 #include <string_view>
 
-#include "recording/chunk_pool.hpp"
-#include "recording/format.hpp"
-#include "recording/live_file.hpp"
+#include "recording/format/layout.hpp"
+#include "recording/live/live_file.hpp"
+#include "recording/write/chunk_pool.hpp"
 
 namespace opscope::recording {
 

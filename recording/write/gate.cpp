@@ -1,4 +1,4 @@
-#include "recording/gate.hpp"
+#include "recording/write/gate.hpp"
 
 #include <linux/membarrier.h>
 #include <pthread.h>
@@ -11,10 +11,10 @@
 #include <thread>
 #include <unordered_set>
 
-#include "recording/channel.hpp"
-#include "recording/failure.hpp"
-#include "recording/name_table.hpp"
-#include "recording/thread_names.hpp"
+#include "base/failure.hpp"
+#include "recording/write/channel.hpp"
+#include "recording/write/name_table.hpp"
+#include "recording/write/thread_names.hpp"
 
 namespace opscope::recording::gate {
 namespace {

@@ -11,8 +11,8 @@
 #include <atomic>
 #include <string_view>
 
-#include "recording/chunk_writer.hpp"
-#include "recording/span_writer.hpp"
+#include "recording/write/chunk_writer.hpp"
+#include "recording/write/span_writer.hpp"
 
 namespace opscope::recording::gate {
 

@@ -1,4 +1,4 @@
-#include "recording/name_table.hpp"
+#include "recording/write/name_table.hpp"
 
 #include <algorithm>
 

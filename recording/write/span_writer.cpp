@@ -1,12 +1,12 @@
-#include "recording/span_writer.hpp"
+#include "recording/write/span_writer.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <new>
 
-#include "recording/name_table.hpp"
-#include "recording/text.hpp"
+#include "base/text.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::recording {
 namespace {

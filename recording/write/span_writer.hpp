@@ -8,8 +8,8 @@
 #include <span>
 #include <string_view>
 
-#include "recording/chunk_writer.hpp"
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
+#include "recording/write/chunk_writer.hpp"
 
 namespace opscope::recording {
 

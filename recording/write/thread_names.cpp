@@ -1,4 +1,4 @@
-#include "recording/thread_names.hpp"
+#include "recording/write/thread_names.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::recording {
 namespace {

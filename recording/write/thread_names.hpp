@@ -7,7 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 

@@ -1,4 +1,4 @@
-#include "analysis/activity_log.hpp"
+#include "analysis/explain/activity_log.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,12 +1,11 @@
-#include "analysis/memory.hpp"
-
 #include <gtest/gtest.h>
 
 #include <map>
 #include <random>
 
-#include "analysis/flops.hpp"
-#include "trace/shape_records.hpp"
+#include "analysis/memory/peaks.hpp"
+#include "analysis/summary/flops.hpp"
+#include "trace/replay/details/shape_records.hpp"
 
 namespace opscope::tests::memory {
 namespace {

@@ -1,10 +1,10 @@
-#include "analysis/ranks.hpp"
+#include "analysis/ranks/ranks.hpp"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "analysis/cover.hpp"
+#include "base/interval_set.hpp"
 #include "tests/support/made_up_ranks.hpp"
 
 namespace opscope::tests::rank_findings {
@@ -116,7 +116,7 @@ TEST(Overlap, IsTheShareOfCommunicationDuringWhichOperatorsRun) {
 }
 
 TEST(Overlap, ACoverKeepsItsSumWhenItMustJoinPieces) {
-  analysis::Cover cover;
+  Cover cover;
   for (int64_t piece = 0; piece < 250'000; ++piece) cover.add(100 * piece, 100 * piece + 30);
   cover.close();
   EXPECT_EQ(cover.total_ns(), 250'000 * 30);

@@ -1,8 +1,8 @@
-#include "analysis/summary.hpp"
+#include "analysis/summary/summary.hpp"
 
 #include <random>
 
-#include "analysis/distribution.hpp"
+#include "analysis/summary/distribution.hpp"
 #include "tests/support/recordings.hpp"
 
 namespace opscope::tests {

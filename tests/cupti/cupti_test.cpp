@@ -1,16 +1,15 @@
 // What needs the sanitizers or many cases. The Python tests beside it have the rest.
-#include "hooks/cupti.hpp"
-
 #include <dlfcn.h>
 
 #include <atomic>
 #include <random>
 #include <thread>
 
-#include "hooks/cupti/buffers.hpp"
-#include "hooks/cupti/captures.hpp"
-#include "hooks/cupti/clock.hpp"
-#include "hooks/cupti/devices.hpp"
+#include "hooks/device/cupti/buffers.hpp"
+#include "hooks/device/cupti/captures.hpp"
+#include "hooks/device/cupti/clock.hpp"
+#include "hooks/device/cupti/devices.hpp"
+#include "hooks/device/cupti/tracer.hpp"
 #include "tests/support/recordings.hpp"
 
 namespace opscope::tests {

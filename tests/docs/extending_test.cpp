@@ -6,11 +6,11 @@
 #include <sstream>
 
 #include "exporters/export.hpp"
-#include "exporters/output_buffer.hpp"
-#include "exporters/text.hpp"
+#include "exporters/output/output_buffer.hpp"
+#include "exporters/text/text.hpp"
 #include "hooks/tracer.hpp"
 #include "hooks/tracks.hpp"
-#include "importers/table_source.hpp"
+#include "importers/table/table_source.hpp"
 #include "tests/support/recordings.hpp"
 
 namespace opscope::hooks::howto {

@@ -5,8 +5,8 @@
 #include <random>
 #include <sstream>
 
-#include "exporters/arrows.hpp"
 #include "exporters/export.hpp"
+#include "exporters/formats/common/arrows.hpp"
 #include "tests/support/folder.hpp"
 
 namespace opscope::tests::formats {

@@ -1,12 +1,12 @@
-#include "exporters/text.hpp"
+#include "exporters/text/text.hpp"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "exporters/json.hpp"
-#include "exporters/microseconds.hpp"
-#include "exporters/table.hpp"
+#include "exporters/output/json.hpp"
+#include "exporters/output/microseconds.hpp"
+#include "exporters/text/table.hpp"
 
 namespace opscope::tests {
 namespace {

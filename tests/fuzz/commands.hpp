@@ -2,12 +2,12 @@
 // it.
 #pragma once
 
-#include "analysis/summary.hpp"
-#include "exporters/chrome.hpp"
-#include "exporters/info_text.hpp"
-#include "exporters/summary_text.hpp"
+#include "analysis/summary/summary.hpp"
+#include "base/failure.hpp"
+#include "exporters/formats/chrome.hpp"
+#include "exporters/text/info_text.hpp"
+#include "exporters/text/summary_text.hpp"
 #include "importers/open.hpp"
-#include "recording/failure.hpp"
 #include "tests/support/rules.hpp"
 
 namespace opscope::fuzz {

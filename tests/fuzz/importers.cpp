@@ -4,7 +4,7 @@
 #define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
-#include "recording/file.hpp"
+#include "base/file.hpp"
 #include "tests/fuzz/commands.hpp"
 #include "tests/support/folder.hpp"
 

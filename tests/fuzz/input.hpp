@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "recording/chunk_codec.hpp"
-#include "recording/journal.hpp"
+#include "recording/format/chunk_codec.hpp"
+#include "recording/format/journal.hpp"
 
 namespace opscope::fuzz {
 

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "recording/absorb.hpp"
-#include "recording/file_state.hpp"
+#include "recording/live/recover.hpp"
+#include "recording/read/file_state.hpp"
 #include "tests/fuzz/commands.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/support/folder.hpp"

@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <thread>
 
-#include "hooks/scopes.hpp"
-#include "recording/failure.hpp"
-#include "recording/reader.hpp"
-#include "recording/recorder.hpp"
-#include "recording/side_file.hpp"
+#include "base/failure.hpp"
+#include "hooks/operators/scopes.hpp"
+#include "recording/live/live_reader.hpp"
+#include "recording/read/reader.hpp"
+#include "recording/store/recorder.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/support/folder.hpp"
 

@@ -1,4 +1,4 @@
-#include "hooks/block_sizes.hpp"
+#include "hooks/memory/block_sizes.hpp"
 
 #include <gtest/gtest.h>
 

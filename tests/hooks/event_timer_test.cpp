@@ -6,7 +6,7 @@
 #include <new>
 #include <thread>
 
-#include "hooks/event_devices.hpp"
+#include "hooks/device/events/devices.hpp"
 #include "tests/support/recordings.hpp"
 
 namespace opscope::tests {

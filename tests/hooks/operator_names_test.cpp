@@ -1,4 +1,4 @@
-#include "hooks/operator_names.hpp"
+#include "hooks/operators/operator_names.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "recording/name_table.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::tests {
 namespace {

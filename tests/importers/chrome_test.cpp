@@ -1,7 +1,7 @@
 #include <random>
 
+#include "base/failure.hpp"
 #include "exporters/export.hpp"
-#include "recording/failure.hpp"
 #include "tests/importers/imported.hpp"
 
 namespace opscope::tests::chrome_reading {

@@ -7,8 +7,8 @@
 
 #include <filesystem>
 
+#include "base/file.hpp"
 #include "importers/open.hpp"
-#include "recording/file.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/rules.hpp"
 

@@ -1,6 +1,6 @@
 #include <protozero/pbf_writer.hpp>
 
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 #include "tests/importers/imported.hpp"
 
 namespace opscope::tests::paddle_reading {

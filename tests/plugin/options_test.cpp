@@ -1,8 +1,8 @@
-#include "plugin/options.hpp"
+#include "plugin/options/options.hpp"
 
 #include <gtest/gtest.h>
 
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::tests {
 namespace {

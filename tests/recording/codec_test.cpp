@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "recording/checksum.hpp"
-#include "recording/chunk_codec.hpp"
+#include "recording/format/checksum.hpp"
+#include "recording/format/chunk_codec.hpp"
 
 namespace opscope::tests {
 namespace {

@@ -1,7 +1,7 @@
 #include <random>
 
-#include "recording/block.hpp"
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
+#include "recording/format/block.hpp"
 #include "tests/support/recordings.hpp"
 
 namespace opscope::tests {

@@ -1,6 +1,6 @@
 #include <latch>
 
-#include "analysis/summary.hpp"
+#include "analysis/summary/summary.hpp"
 #include "tests/support/busy_threads.hpp"
 #include "tests/support/waiting.hpp"
 

@@ -1,9 +1,9 @@
 // Files whose checksums are right, and whose contents no writer would produce.
 #include <ctime>
 
-#include "analysis/summary.hpp"
-#include "recording/failure.hpp"
-#include "recording/stats_folder.hpp"
+#include "analysis/summary/summary.hpp"
+#include "base/failure.hpp"
+#include "recording/stats/stats_aggregator.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/support/recordings.hpp"
 

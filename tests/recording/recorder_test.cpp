@@ -4,10 +4,10 @@
 #include <thread>
 #include <tuple>
 
-#include "recording/channel.hpp"
-#include "recording/journal.hpp"
-#include "recording/reader.hpp"
-#include "recording/thread_names.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/read/reader.hpp"
+#include "recording/write/channel.hpp"
+#include "recording/write/thread_names.hpp"
 #include "tests/support/busy_threads.hpp"
 #include "tests/support/heap.hpp"
 #include "tests/support/waiting.hpp"

@@ -1,4 +1,4 @@
-#include "recording/stats_folder.hpp"
+#include "recording/stats/stats_aggregator.hpp"
 
 #include <gtest/gtest.h>
 

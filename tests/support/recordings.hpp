@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "hooks/operators.hpp"
-#include "hooks/scopes.hpp"
-#include "recording/recorder.hpp"
+#include "hooks/operators/operators.hpp"
+#include "hooks/operators/scopes.hpp"
+#include "recording/store/recorder.hpp"
 #include "tests/support/folder.hpp"
 #include "trace/trace.hpp"
 

@@ -2,9 +2,9 @@
 #include <random>
 #include <thread>
 
-#include "analysis/summary.hpp"
+#include "analysis/summary/summary.hpp"
 #include "hooks/tracks.hpp"
-#include "recording/thread_names.hpp"
+#include "recording/write/thread_names.hpp"
 #include "tests/support/recordings.hpp"
 
 namespace opscope::tests {

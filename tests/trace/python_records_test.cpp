@@ -1,6 +1,7 @@
+#include "recording/format/python_records.hpp"
+
 #include "hooks/tracks.hpp"
-#include "recording/name_table.hpp"
-#include "recording/python_layouts.hpp"
+#include "recording/write/name_table.hpp"
 #include "tests/support/recordings.hpp"
 
 namespace opscope::tests {

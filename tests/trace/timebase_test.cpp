@@ -1,4 +1,4 @@
-#include "trace/timebase.hpp"
+#include "trace/clocks/timebase.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "trace/clock_fit.hpp"
+#include "trace/clocks/clock_fit.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "trace/quantile.hpp"
+#include "base/quantile.hpp"
 
 namespace opscope::trace {
 namespace {

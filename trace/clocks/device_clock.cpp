@@ -1,4 +1,4 @@
-#include "trace/device_clock.hpp"
+#include "trace/clocks/device_clock.hpp"
 
 #include <algorithm>
 #include <cmath>

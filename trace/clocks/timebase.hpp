@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "recording/clock.hpp"
+#include "recording/format/clock.hpp"
 
 namespace opscope::trace {
 

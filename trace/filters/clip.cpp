@@ -1,4 +1,4 @@
-#include "trace/clip.hpp"
+#include "trace/filters/clip.hpp"
 
 #include <algorithm>
 #include <utility>

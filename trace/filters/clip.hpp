@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::trace {
 

@@ -1,7 +1,7 @@
 // A sink that passes everything on, for those that change or watch only a part of a stream. Use it from one thread.
 #pragma once
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::trace {
 

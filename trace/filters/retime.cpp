@@ -1,4 +1,4 @@
-#include "trace/retime.hpp"
+#include "trace/filters/retime.hpp"
 
 namespace opscope::trace {
 

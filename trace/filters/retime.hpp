@@ -5,7 +5,7 @@
 #include <deque>
 #include <map>
 
-#include "trace/relay.hpp"
+#include "trace/filters/filter.hpp"
 
 namespace opscope::trace {
 

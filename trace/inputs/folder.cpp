@@ -1,13 +1,13 @@
-#include "trace/folder.hpp"
+#include "trace/inputs/folder.hpp"
 
 #include <algorithm>
 #include <deque>
 #include <filesystem>
 #include <set>
 
-#include "recording/failure.hpp"
-#include "recording/side_file.hpp"
-#include "trace/file_names.hpp"
+#include "base/failure.hpp"
+#include "recording/live/live_reader.hpp"
+#include "trace/inputs/file_names.hpp"
 
 namespace opscope::trace {
 namespace {

@@ -1,4 +1,4 @@
-#include "trace/inputs.hpp"
+#include "trace/inputs/inputs.hpp"
 
 #include <fcntl.h>
 
@@ -6,12 +6,12 @@
 #include <filesystem>
 #include <set>
 
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/side_file.hpp"
-#include "trace/file_names.hpp"
-#include "trace/folder.hpp"
-#include "trace/parallel.hpp"
+#include "base/failure.hpp"
+#include "base/parallel.hpp"
+#include "recording/live/live_reader.hpp"
+#include "recording/read/file_state.hpp"
+#include "trace/inputs/file_names.hpp"
+#include "trace/inputs/folder.hpp"
 
 namespace opscope::trace {
 namespace {

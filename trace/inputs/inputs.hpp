@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "trace/source.hpp"
+#include "trace/model/source.hpp"
 
 namespace opscope::trace {
 

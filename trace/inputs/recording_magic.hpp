@@ -1,8 +1,8 @@
 // Knows a recording, or its side file, by how it starts. Any thread may call these.
 #pragma once
 
-#include "recording/file.hpp"
-#include "recording/format.hpp"
+#include "base/file.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::trace {
 

@@ -1,10 +1,10 @@
-#include "trace/ending.hpp"
+#include "trace/model/ending.hpp"
 
 #include <fmt/format.h>
 
 #include <array>
 
-#include "recording/format.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::trace {
 namespace {

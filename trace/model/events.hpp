@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/details.hpp"
-#include "trace/ending.hpp"
+#include "trace/model/details.hpp"
+#include "trace/model/ending.hpp"
 
 namespace opscope::trace {
 

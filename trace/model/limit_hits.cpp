@@ -1,11 +1,11 @@
-#include "trace/limit_hits.hpp"
+#include "trace/model/limit_hits.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::trace {
 namespace {

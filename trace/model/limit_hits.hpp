@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::trace {
 

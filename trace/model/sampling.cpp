@@ -1,10 +1,10 @@
-#include "trace/sampling.hpp"
+#include "trace/model/sampling.hpp"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 
-#include "recording/failure.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::trace {
 

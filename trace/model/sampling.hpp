@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::trace {
 

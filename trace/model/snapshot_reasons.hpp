@@ -1,7 +1,7 @@
 // How the reason starts that an automatic snapshot stores, and that findings go by. Any thread may use these.
 #pragma once
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::trace {
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::trace {
 

@@ -1,4 +1,4 @@
-#include "trace/attempts.hpp"
+#include "trace/ranks/attempts.hpp"
 
 #include <fmt/format.h>
 

@@ -1,9 +1,9 @@
-#include "trace/collective_log.hpp"
+#include "trace/ranks/collective_log.hpp"
 
 #include <algorithm>
 #include <tuple>
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::trace {
 namespace {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "trace/relay.hpp"
+#include "trace/filters/filter.hpp"
 
 namespace opscope::trace {
 

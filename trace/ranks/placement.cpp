@@ -1,12 +1,12 @@
-#include "trace/placement.hpp"
+#include "trace/ranks/placement.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "recording/failure.hpp"
-#include "trace/attempts.hpp"
-#include "trace/parallel.hpp"
-#include "trace/rank_clocks.hpp"
+#include "base/failure.hpp"
+#include "base/parallel.hpp"
+#include "trace/ranks/attempts.hpp"
+#include "trace/ranks/rank_clocks.hpp"
 
 namespace opscope::trace {
 namespace {

@@ -1,4 +1,4 @@
-#include "trace/rank_clocks.hpp"
+#include "trace/ranks/rank_clocks.hpp"
 
 #include <algorithm>
 #include <map>

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "trace/clock_fit.hpp"
-#include "trace/collective_log.hpp"
+#include "trace/clocks/clock_fit.hpp"
+#include "trace/ranks/collective_log.hpp"
 
 namespace opscope::trace {
 

@@ -1,4 +1,4 @@
-#include "trace/detached_spans.hpp"
+#include "trace/replay/detached_spans.hpp"
 
 #include <algorithm>
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "recording/reader.hpp"
+#include "recording/read/reader.hpp"
 
 namespace opscope::trace {
 

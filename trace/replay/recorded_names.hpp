@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "recording/reader.hpp"
-#include "trace/model.hpp"
+#include "recording/read/reader.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::trace {
 

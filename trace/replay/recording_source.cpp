@@ -1,19 +1,19 @@
-#include "trace/recording_source.hpp"
+#include "trace/replay/recording_source.hpp"
 
 #include <fcntl.h>
 
 #include <algorithm>
 #include <filesystem>
 
-#include "recording/failure.hpp"
-#include "recording/file_state.hpp"
-#include "recording/reader.hpp"
-#include "recording/text.hpp"
-#include "trace/channel_spans.hpp"
-#include "trace/limit_hits.hpp"
-#include "trace/sampling.hpp"
-#include "trace/stats_replay.hpp"
-#include "trace/timeline_replay.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "recording/read/file_state.hpp"
+#include "recording/read/reader.hpp"
+#include "trace/model/limit_hits.hpp"
+#include "trace/model/sampling.hpp"
+#include "trace/replay/channel/channel_spans.hpp"
+#include "trace/replay/stats_replay.hpp"
+#include "trace/replay/timeline_replay.hpp"
 
 namespace opscope::trace {
 namespace {

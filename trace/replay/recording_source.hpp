@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "recording/file.hpp"
-#include "trace/source.hpp"
+#include "base/file.hpp"
+#include "trace/model/source.hpp"
 
 namespace opscope::trace {
 

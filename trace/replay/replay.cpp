@@ -1,6 +1,6 @@
-#include "trace/replay.hpp"
+#include "trace/replay/replay.hpp"
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::trace {
 

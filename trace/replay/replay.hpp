@@ -1,13 +1,13 @@
 // What the parts of one pass over a recording share. Use it from one thread.
 #pragma once
 
-#include "recording/reader.hpp"
-#include "trace/detached_spans.hpp"
-#include "trace/model.hpp"
-#include "trace/python_records.hpp"
-#include "trace/recorded_names.hpp"
-#include "trace/shape_records.hpp"
-#include "trace/timebase.hpp"
+#include "recording/read/reader.hpp"
+#include "trace/clocks/timebase.hpp"
+#include "trace/model/events.hpp"
+#include "trace/replay/detached_spans.hpp"
+#include "trace/replay/details/python_records.hpp"
+#include "trace/replay/details/shape_records.hpp"
+#include "trace/replay/recorded_names.hpp"
 
 namespace opscope::trace {
 

@@ -1,9 +1,9 @@
-#include "trace/stats_replay.hpp"
+#include "trace/replay/stats_replay.hpp"
 
 #include <algorithm>
 
-#include "recording/stats_folder.hpp"
-#include "trace/limit_hits.hpp"
+#include "recording/stats/stats_aggregator.hpp"
+#include "trace/model/limit_hits.hpp"
 
 namespace opscope::trace {
 namespace {

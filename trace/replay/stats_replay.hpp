@@ -1,7 +1,7 @@
 // Reads a stats recording: its stored table, and any chunks that had not been folded into it. Use it from one thread.
 #pragma once
 
-#include "trace/replay.hpp"
+#include "trace/replay/replay.hpp"
 
 namespace opscope::trace {
 

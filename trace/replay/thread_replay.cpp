@@ -1,10 +1,10 @@
-#include "trace/thread_replay.hpp"
+#include "trace/replay/thread_replay.hpp"
 
 #include <algorithm>
 
-#include "recording/text.hpp"
-#include "trace/collective_records.hpp"
-#include "trace/limit_hits.hpp"
+#include "base/text.hpp"
+#include "trace/model/limit_hits.hpp"
+#include "trace/replay/details/collective_records.hpp"
 
 namespace opscope::trace {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "trace/lanes.hpp"
-#include "trace/replay.hpp"
+#include "trace/model/lanes.hpp"
+#include "trace/replay/replay.hpp"
 
 namespace opscope::trace {
 

@@ -1,10 +1,10 @@
-#include "trace/timeline_replay.hpp"
+#include "trace/replay/timeline_replay.hpp"
 
 #include <algorithm>
 
-#include "trace/thread_replay.hpp"
-#include "trace/track_replay.hpp"
-#include "trace/weave.hpp"
+#include "trace/replay/channel/launch_merger.hpp"
+#include "trace/replay/channel/track_replay.hpp"
+#include "trace/replay/thread_replay.hpp"
 
 namespace opscope::trace {
 namespace {

@@ -2,7 +2,7 @@
 // Use it from one thread.
 #pragma once
 
-#include "trace/replay.hpp"
+#include "trace/replay/replay.hpp"
 
 namespace opscope::trace {
 

@@ -1,4 +1,4 @@
-#include "analysis/optimizer_watch.hpp"
+#include "analysis/explain/collectors/optimizer.hpp"
 
 #include <algorithm>
 

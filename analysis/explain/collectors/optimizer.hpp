@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/cover.hpp"
-#include "trace/model.hpp"
+#include "base/interval_set.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::analysis {
 

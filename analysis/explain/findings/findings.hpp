@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "analysis/explain/time_use.hpp"
 #include "analysis/finding.hpp"
-#include "analysis/time_use.hpp"
 
 namespace opscope::analysis {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "analysis/detectors.hpp"
-#include "analysis/distribution.hpp"
-#include "analysis/step_contrast.hpp"
+#include "analysis/explain/findings/findings.hpp"
+#include "analysis/explain/step_contrast.hpp"
+#include "analysis/summary/distribution.hpp"
 #include "analysis/wording.hpp"
 
 namespace opscope::analysis {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "analysis/detectors.hpp"
+#include "analysis/explain/findings/findings.hpp"
 #include "analysis/wording.hpp"
 
 namespace opscope::analysis {

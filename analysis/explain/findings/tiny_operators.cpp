@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/detectors.hpp"
+#include "analysis/explain/findings/findings.hpp"
 #include "analysis/wording.hpp"
 
 namespace opscope::analysis {

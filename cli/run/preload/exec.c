@@ -11,8 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/preload/loadable.h"
-#include "cli/preload/next.h"
+#include "cli/run/preload/loadable.h"
+#include "cli/run/preload/next.h"
 
 DEFINE_NEXT(execve)
 DEFINE_NEXT(execvpe)

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "cli/preload/next.h"
+#include "cli/run/preload/next.h"
 
 DEFINE_NEXT(kill)
 

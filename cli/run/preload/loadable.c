@@ -1,4 +1,4 @@
-#include "cli/preload/loadable.h"
+#include "cli/run/preload/loadable.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* Tells `opscope run` how each recording process ended. Only a process's parent learns that, from one of these calls.
- * plugin/run_list.hpp describes the files. */
+ * plugin/control/run_list.hpp describes the files. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "cli/preload/next.h"
+#include "cli/run/preload/next.h"
 
 DEFINE_NEXT(wait4)
 DEFINE_NEXT(waitid)

@@ -4,7 +4,7 @@
  * It starts with every signal blocked, and with a socket as its standard input. For each byte that it reads there, it
  * sends what it has not sent yet, and then a zero. It ignores its arguments: they are the command's, so that `pkill -f`
  * picks either both or neither. For the same reason it is a program of its own, with another name than opscope. */
-#include "cli/programs/witness.h"
+#include "cli/run/programs/witness.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,12 +1,12 @@
-#include "exporters/arrows.hpp"
+#include "exporters/formats/common/arrows.hpp"
 
 #include <algorithm>
 #include <cerrno>
 #include <tuple>
 #include <utility>
 
-#include "recording/failure.hpp"
-#include "recording/scratch.hpp"
+#include "base/failure.hpp"
+#include "base/scratch.hpp"
 
 namespace opscope::exporters {
 namespace {

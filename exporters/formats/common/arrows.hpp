@@ -8,9 +8,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "recording/file.hpp"
-#include "trace/interner.hpp"
-#include "trace/model.hpp"
+#include "base/file.hpp"
+#include "base/interner.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::exporters {
 
@@ -83,7 +83,7 @@ class Arrows {
   std::vector<Moment> moments_;                                 // By track index.
   std::vector<IdPages> launched_;                               // By track index.
   std::unordered_map<uint32_t, std::set<uint32_t>> launchers_;  // Tracks by thread id, which lanes share.
-  trace::Interner flow_names_;
+  Interner flow_names_;
   std::vector<FlowEnd> held_;
   File spill_;
   size_t spilled_ = 0;

@@ -1,4 +1,4 @@
-#include "exporters/labels.hpp"
+#include "exporters/formats/common/labels.hpp"
 
 #include <fmt/format.h>
 

@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "trace/foreign_names.hpp"
+#include "trace/names/foreign_names.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::exporters {

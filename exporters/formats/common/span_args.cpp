@@ -1,4 +1,4 @@
-#include "exporters/span_args.hpp"
+#include "exporters/formats/common/span_args.hpp"
 
 #include <fmt/ranges.h>
 

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "exporters/json.hpp"
-#include "trace/model.hpp"
+#include "exporters/output/json.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::exporters {
 

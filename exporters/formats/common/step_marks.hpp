@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::exporters {
 

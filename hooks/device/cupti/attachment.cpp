@@ -1,10 +1,10 @@
-#include "hooks/cupti/attachment.hpp"
+#include "hooks/device/cupti/attachment.hpp"
 
 #include <utility>
 
-#include "hooks/cupti/buffers.hpp"
-#include "recording/environment.hpp"
-#include "recording/failure.hpp"
+#include "base/environment.hpp"
+#include "base/failure.hpp"
+#include "hooks/device/cupti/buffers.hpp"
 
 namespace opscope::hooks::cupti {
 namespace {

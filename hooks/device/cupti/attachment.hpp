@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "hooks/cupti/plan.hpp"
+#include "hooks/device/cupti/plan.hpp"
 
 namespace opscope::hooks::cupti {
 

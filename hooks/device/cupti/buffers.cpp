@@ -1,4 +1,4 @@
-#include "hooks/cupti/buffers.hpp"
+#include "hooks/device/cupti/buffers.hpp"
 
 #include <algorithm>
 #include <tuple>

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <vector>
 
-#include "hooks/cupti/library.hpp"
+#include "hooks/device/cupti/library.hpp"
 
 namespace opscope::hooks::cupti {
 

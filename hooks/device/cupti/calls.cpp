@@ -1,8 +1,8 @@
-#include "hooks/cupti/calls.hpp"
+#include "hooks/device/cupti/calls.hpp"
 
 #include <algorithm>
 
-#include "recording/text.hpp"
+#include "base/text.hpp"
 
 namespace opscope::hooks::cupti {
 namespace {

@@ -1,4 +1,4 @@
-#include "hooks/cupti/clock.hpp"
+#include "hooks/device/cupti/clock.hpp"
 
 #include <algorithm>
 #include <cmath>

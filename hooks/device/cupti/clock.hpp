@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <deque>
 
-#include "hooks/cupti/library.hpp"
-#include "recording/clock.hpp"
+#include "hooks/device/cupti/library.hpp"
+#include "recording/format/clock.hpp"
 
 namespace opscope::hooks::cupti {
 

@@ -1,10 +1,10 @@
-#include "hooks/cupti/collector.hpp"
+#include "hooks/device/cupti/collector.hpp"
 
 #include <atomic>
 #include <utility>
 
-#include "recording/background.hpp"
-#include "recording/failure.hpp"
+#include "base/background_thread.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::hooks::cupti {
 namespace {

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <optional>
 
-#include "hooks/cupti/attachment.hpp"
-#include "hooks/cupti/decoder.hpp"
+#include "hooks/device/cupti/attachment.hpp"
+#include "hooks/device/cupti/decoder.hpp"
 
 namespace opscope::hooks::cupti {
 

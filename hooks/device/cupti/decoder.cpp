@@ -1,9 +1,9 @@
-#include "hooks/cupti/decoder.hpp"
+#include "hooks/device/cupti/decoder.hpp"
 
 #include <limits>
 #include <utility>
 
-#include "recording/thread_names.hpp"
+#include "recording/write/thread_names.hpp"
 
 namespace opscope::hooks::cupti {
 namespace {

@@ -10,11 +10,11 @@
 #include <unordered_map>
 #include <variant>
 
-#include "hooks/cupti/buffers.hpp"
-#include "hooks/cupti/captures.hpp"
-#include "hooks/cupti/clock.hpp"
-#include "hooks/cupti/plan.hpp"
-#include "hooks/cupti/spans.hpp"
+#include "hooks/device/cupti/buffers.hpp"
+#include "hooks/device/cupti/captures.hpp"
+#include "hooks/device/cupti/clock.hpp"
+#include "hooks/device/cupti/plan.hpp"
+#include "hooks/device/cupti/spans.hpp"
 
 namespace opscope::hooks::cupti {
 

@@ -1,4 +1,4 @@
-#include "hooks/cupti/devices.hpp"
+#include "hooks/device/cupti/devices.hpp"
 
 #include <algorithm>
 

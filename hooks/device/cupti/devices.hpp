@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "hooks/cupti/library.hpp"
+#include "hooks/device/cupti/library.hpp"
 #include "hooks/tracks.hpp"
 
 namespace opscope::hooks::cupti {

@@ -1,4 +1,4 @@
-#include "hooks/cupti/library.hpp"
+#include "hooks/device/cupti/library.hpp"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "recording/environment.hpp"
-#include "recording/failure.hpp"
+#include "base/environment.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::hooks::cupti {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "hooks/cupti/records.hpp"
+#include "hooks/device/cupti/records.hpp"
 
 namespace opscope::hooks::cupti {
 

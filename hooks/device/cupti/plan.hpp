@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "hooks/cupti/calls.hpp"
-#include "hooks/cupti/library.hpp"
-#include "hooks/cupti/warnings.hpp"
+#include "hooks/device/cupti/calls.hpp"
+#include "hooks/device/cupti/library.hpp"
+#include "hooks/device/cupti/warnings.hpp"
 
 namespace opscope::hooks::cupti {
 

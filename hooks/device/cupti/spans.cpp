@@ -1,4 +1,4 @@
-#include "hooks/cupti/spans.hpp"
+#include "hooks/device/cupti/spans.hpp"
 
 #include <cxxabi.h>
 #include <fmt/format.h>

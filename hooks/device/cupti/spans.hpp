@@ -6,10 +6,10 @@
 #include <string>
 #include <unordered_map>
 
-#include "hooks/cupti/devices.hpp"
-#include "hooks/cupti/library.hpp"
+#include "hooks/device/cupti/devices.hpp"
+#include "hooks/device/cupti/library.hpp"
 #include "hooks/tracks.hpp"
-#include "recording/clock.hpp"
+#include "recording/format/clock.hpp"
 
 namespace opscope::hooks::cupti {
 

@@ -1,4 +1,4 @@
-#include "hooks/cupti.hpp"
+#include "hooks/device/cupti/tracer.hpp"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -6,11 +6,11 @@
 #include <functional>
 #include <utility>
 
-#include "hooks/cupti/collector.hpp"
-#include "hooks/hook_loader.hpp"
-#include "hooks/libtorch.hpp"
+#include "base/failure.hpp"
+#include "hooks/device/cupti/collector.hpp"
+#include "hooks/loader/hook_loader.hpp"
+#include "hooks/loader/libtorch.hpp"
 #include "hooks/torch/kineto_abi.hpp"
-#include "recording/failure.hpp"
 
 #pragma weak opscope_torch_kineto
 

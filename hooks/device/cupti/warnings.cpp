@@ -1,7 +1,7 @@
-#include "hooks/cupti/warnings.hpp"
+#include "hooks/device/cupti/warnings.hpp"
 
+#include "base/failure.hpp"
 #include "hooks/tracks.hpp"
-#include "recording/failure.hpp"
 
 namespace opscope::hooks::cupti {
 

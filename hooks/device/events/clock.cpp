@@ -1,4 +1,4 @@
-#include "hooks/event_clock.hpp"
+#include "hooks/device/events/clock.hpp"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "recording/clock.hpp"
+#include "recording/format/clock.hpp"
 
 namespace opscope::hooks {
 namespace {

@@ -1,4 +1,4 @@
-#include "hooks/event_devices.hpp"
+#include "hooks/device/events/devices.hpp"
 
 #include <dlfcn.h>
 

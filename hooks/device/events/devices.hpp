@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "hooks/event_timer.hpp"
+#include "hooks/device/events/timer.hpp"
 
 namespace opscope::hooks::event_devices {
 

@@ -1,4 +1,4 @@
-#include "hooks/event_losses.hpp"
+#include "hooks/device/events/losses.hpp"
 
 #include <fmt/format.h>
 

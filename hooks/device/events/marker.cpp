@@ -1,13 +1,13 @@
-#include "hooks/event_marker.hpp"
+#include "hooks/device/events/marker.hpp"
 
 #include <algorithm>
 #include <array>
 #include <span>
 #include <string_view>
 
-#include "hooks/event_devices.hpp"
-#include "recording/gate.hpp"
-#include "recording/thread_names.hpp"
+#include "hooks/device/events/devices.hpp"
+#include "recording/write/gate.hpp"
+#include "recording/write/thread_names.hpp"
 
 namespace opscope::hooks {
 namespace {

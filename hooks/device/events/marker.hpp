@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "hooks/event_timer.hpp"
+#include "hooks/device/events/timer.hpp"
 #include "hooks/observer.hpp"
 
 namespace opscope::hooks {

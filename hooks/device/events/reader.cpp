@@ -1,4 +1,4 @@
-#include "hooks/event_reader.hpp"
+#include "hooks/device/events/reader.hpp"
 
 #include <fmt/format.h>
 

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "hooks/event_clock.hpp"
+#include "hooks/device/events/clock.hpp"
 
 namespace opscope::hooks {
 

@@ -1,4 +1,4 @@
-#include "hooks/event_timer.hpp"
+#include "hooks/device/events/timer.hpp"
 
 #include <algorithm>
 #include <system_error>
@@ -6,8 +6,8 @@
 #include <tuple>
 #include <utility>
 
-#include "recording/background.hpp"
-#include "recording/failure.hpp"
+#include "base/background_thread.hpp"
+#include "base/failure.hpp"
 
 namespace opscope::hooks {
 namespace {

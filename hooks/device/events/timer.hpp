@@ -10,8 +10,8 @@
 #include <optional>
 #include <vector>
 
-#include "hooks/event_losses.hpp"
-#include "hooks/event_reader.hpp"
+#include "hooks/device/events/losses.hpp"
+#include "hooks/device/events/reader.hpp"
 
 namespace opscope::hooks {
 

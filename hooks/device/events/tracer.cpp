@@ -1,14 +1,14 @@
-#include "hooks/events.hpp"
+#include "hooks/device/events/tracer.hpp"
 
 #include <pthread.h>
 
 #include <atomic>
 #include <utility>
 
-#include "hooks/event_devices.hpp"
-#include "hooks/event_marker.hpp"
-#include "hooks/hook_loader.hpp"
-#include "recording/gate.hpp"
+#include "hooks/device/events/devices.hpp"
+#include "hooks/device/events/marker.hpp"
+#include "hooks/loader/hook_loader.hpp"
+#include "recording/write/gate.hpp"
 
 #pragma weak opscope_torch_events
 

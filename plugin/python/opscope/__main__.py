@@ -9,7 +9,7 @@ import sys
 
 from ._native import PACKAGE
 
-_IGNORED = b"OPSCOPE_IGNORED_SIGNALS"  # Set by cli/programs/launcher.c, which runs before Python does.
+_IGNORED = b"OPSCOPE_IGNORED_SIGNALS"  # Set by cli/run/programs/launcher.c, which runs before Python does.
 
 
 def main() -> None:

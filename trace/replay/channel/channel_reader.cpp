@@ -1,4 +1,4 @@
-#include "trace/channel_reader.hpp"
+#include "trace/replay/channel/channel_reader.hpp"
 
 #include <algorithm>
 #include <array>

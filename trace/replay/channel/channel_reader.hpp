@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "recording/track_records.hpp"
-#include "trace/device_clock.hpp"
-#include "trace/replay.hpp"
+#include "recording/format/track_records.hpp"
+#include "trace/clocks/device_clock.hpp"
+#include "trace/replay/replay.hpp"
 
 namespace opscope::trace {
 

@@ -1,4 +1,4 @@
-#include "trace/channel_spans.hpp"
+#include "trace/replay/channel/channel_spans.hpp"
 
 #include <fmt/ranges.h>
 

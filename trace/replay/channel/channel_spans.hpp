@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "trace/channel_reader.hpp"
+#include "trace/replay/channel/channel_reader.hpp"
 
 namespace opscope::trace {
 

@@ -1,4 +1,4 @@
-#include "trace/weave.hpp"
+#include "trace/replay/channel/launch_merger.hpp"
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "trace/channel_spans.hpp"
+#include "trace/replay/channel/channel_spans.hpp"
 
 namespace opscope::trace {
 

@@ -1,9 +1,9 @@
-#include "trace/track_replay.hpp"
+#include "trace/replay/channel/track_replay.hpp"
 
 #include <algorithm>
 #include <deque>
 
-#include "trace/lanes.hpp"
+#include "trace/model/lanes.hpp"
 
 namespace opscope::trace {
 namespace {

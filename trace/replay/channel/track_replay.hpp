@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "trace/channel_spans.hpp"
+#include "trace/replay/channel/channel_spans.hpp"
 
 namespace opscope::trace {
 

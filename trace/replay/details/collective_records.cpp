@@ -1,7 +1,7 @@
-#include "trace/collective_records.hpp"
+#include "trace/replay/details/collective_records.hpp"
 
-#include "recording/collective_record.hpp"
-#include "recording/journal.hpp"
+#include "recording/format/collective_record.hpp"
+#include "recording/format/journal.hpp"
 
 namespace opscope::trace {
 

@@ -1,8 +1,8 @@
-#include "trace/python_records.hpp"
+#include "trace/replay/details/python_records.hpp"
 
-#include "recording/journal.hpp"
-#include "recording/python_layouts.hpp"
-#include "recording/text.hpp"
+#include "base/text.hpp"
+#include "recording/format/journal.hpp"
+#include "recording/format/python_records.hpp"
 
 namespace opscope::trace {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <unordered_map>
 
-#include "recording/records.hpp"
-#include "trace/recorded_names.hpp"
-#include "trace/span_context.hpp"
+#include "recording/format/records.hpp"
+#include "trace/replay/details/span_context.hpp"
+#include "trace/replay/recorded_names.hpp"
 
 namespace opscope::trace {
 

@@ -1,4 +1,4 @@
-#include "trace/shape_records.hpp"
+#include "trace/replay/details/shape_records.hpp"
 
 #include <fmt/format.h>
 
@@ -7,10 +7,10 @@
 #include <bit>
 #include <cmath>
 
-#include "recording/text.hpp"
-#include "recording/value_records.hpp"
-#include "trace/dtypes.hpp"
-#include "trace/foreign_names.hpp"
+#include "base/text.hpp"
+#include "recording/format/value_records.hpp"
+#include "trace/names/dtypes.hpp"
+#include "trace/names/foreign_names.hpp"
 
 namespace opscope::trace {
 namespace shape_records {

@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "recording/records.hpp"
-#include "trace/span_context.hpp"
+#include "recording/format/records.hpp"
+#include "trace/replay/details/span_context.hpp"
 
 namespace opscope::trace {
 

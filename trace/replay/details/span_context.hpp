@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "trace/model.hpp"
+#include "trace/model/events.hpp"
 
 namespace opscope::trace {
 

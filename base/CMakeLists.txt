@@ -1,0 +1,1 @@
+opscope_library(base USES opscope_dep_fmt Threads::Threads)
