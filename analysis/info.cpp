@@ -4,15 +4,15 @@
 
 namespace opscope::analysis {
 
-trace::Report combine(const std::vector<trace::Report>& reports) {
-  if (reports.size() == 1) {
-    trace::Report only = reports.front();
+trace::FileInfo combine(const std::vector<trace::FileInfo>& file_infos) {
+  if (file_infos.size() == 1) {
+    trace::FileInfo only = file_infos.front();
     only.complete = only.complete && only.unread.empty();
     return only;
   }
-  trace::Report all;
+  trace::FileInfo all;
   all.complete = true;
-  for (const trace::Report& one : reports) {
+  for (const trace::FileInfo& one : file_infos) {
     all.format = all.format.empty() || all.format == one.format ? one.format : "mixed";
     all.version = std::max(all.version, one.version);
     all.size_bytes += one.size_bytes;
@@ -31,7 +31,7 @@ trace::Report combine(const std::vector<trace::Report>& reports) {
     for (const auto& [key, count] : one.limit_hits) all.limit_hits[key] += count;
     all.limit_hits_are_exact = all.limit_hits_are_exact && one.limit_hits_are_exact;
     // The first crash speaks for all, or else the first process.
-    if (&one == &reports.front() || (one.ending.is_crash() && !all.ending.is_crash())) all.ending = one.ending;
+    if (&one == &file_infos.front() || (one.ending.is_crash() && !all.ending.is_crash())) all.ending = one.ending;
     all.being_written = all.being_written || one.being_written;
     all.in_flight.insert(all.in_flight.end(), one.in_flight.begin(), one.in_flight.end());
   }

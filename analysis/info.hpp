@@ -9,9 +9,9 @@ namespace opscope::analysis {
 
 // One report for all. The path, pid and metadata are kept only if there is a single file. The first to describe
 // a device speaks for it. It is complete only if each file is, and no input was left unread.
-trace::Report combine(const std::vector<trace::Report>& reports);
+trace::FileInfo combine(const std::vector<trace::FileInfo>& file_infos);
 
-inline std::vector<trace::Report> inspect(trace::Trace& trace, const trace::Progress& progress = {}) {
+inline std::vector<trace::FileInfo> inspect(trace::Trace& trace, const trace::Progress& progress = {}) {
   trace::Sink discard;
   return trace.read(discard, progress);
 }

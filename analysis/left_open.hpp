@@ -10,8 +10,8 @@ namespace opscope::analysis {
 inline constexpr int64_t kEndSlackNs = 1'000'000;
 
 // A running job always has something in flight. That is news only if the job died, or its watchdog saw it hang.
-inline bool hung_or_died(const trace::Report& report) {
-  return is_snapshot_for(report, trace::kHangReason) || (!report.complete && !report.being_written);
+inline bool hung_or_died(const trace::FileInfo& file_info) {
+  return is_snapshot_for(file_info, trace::kHangReason) || (!file_info.complete && !file_info.being_written);
 }
 
 // `end_ns` is what Trace::end_of() gives.

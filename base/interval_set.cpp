@@ -5,18 +5,18 @@
 namespace opscope {
 namespace {
 
-constexpr size_t kMostCoverPieces = 100'000;
+constexpr size_t kMaxCoverPieces = 100'000;
 
 }  // namespace
 
-void Cover::add(int64_t begin_ns, int64_t end_ns) {
+void IntervalSet::add(int64_t begin_ns, int64_t end_ns) {
   if (end_ns <= begin_ns) return;
   pieces_.push_back({begin_ns, end_ns, static_cast<double>(end_ns - begin_ns)});
-  if (pieces_.size() < 2 * kMostCoverPieces) return;
-  for (join(); pieces_.size() > kMostCoverPieces; join()) joined_gap_ns_ = 2 * joined_gap_ns_ + 1000;
+  if (pieces_.size() < 2 * kMaxCoverPieces) return;
+  for (join(); pieces_.size() > kMaxCoverPieces; join()) joined_gap_ns_ = 2 * joined_gap_ns_ + 1000;
 }
 
-void Cover::join() {
+void IntervalSet::join() {
   const auto is_earlier = [](const Piece& a, const Piece& b) { return a.begin_ns < b.begin_ns; };
   if (!std::is_sorted(pieces_.begin(), pieces_.end(), is_earlier))
     std::stable_sort(pieces_.begin(), pieces_.end(), is_earlier);
@@ -33,13 +33,13 @@ void Cover::join() {
   pieces_.resize(kept);
 }
 
-void Cover::close() {
+void IntervalSet::close() {
   join();
   before_ns_.resize(1);
   for (const Piece& piece : pieces_) before_ns_.push_back(before_ns_.back() + piece.covered_ns);
 }
 
-double Cover::up_to_ns(int64_t ns) const {
+double IntervalSet::up_to_ns(int64_t ns) const {
   const auto piece = std::partition_point(pieces_.begin(), pieces_.end(), [&](auto& one) { return one.end_ns <= ns; });
   const double whole_ns = before_ns_[static_cast<size_t>(piece - pieces_.begin())];
   if (piece == pieces_.end() || ns <= piece->begin_ns) return whole_ns;
@@ -47,11 +47,11 @@ double Cover::up_to_ns(int64_t ns) const {
                         static_cast<double>(piece->end_ns - piece->begin_ns);
 }
 
-double Cover::within_ns(int64_t begin_ns, int64_t end_ns) const {
+double IntervalSet::within_ns(int64_t begin_ns, int64_t end_ns) const {
   return std::max(0.0, up_to_ns(end_ns) - up_to_ns(begin_ns));
 }
 
-double Cover::shared_ns(const Cover& other) const {
+double IntervalSet::shared_ns(const IntervalSet& other) const {
   double shared = 0;
   for (const Piece& piece : pieces_) {
     shared += other.within_ns(piece.begin_ns, piece.end_ns) * piece.covered_ns /

@@ -8,7 +8,7 @@
 namespace opscope {
 
 // It is exact up to a hundred thousand separate stretches. Beyond that, near ones are joined, and keep their sum.
-class Cover {
+class IntervalSet {
  public:
   void add(int64_t begin_ns, int64_t end_ns);
   // Must come between the last add() and the questions below.
@@ -17,7 +17,7 @@ class Cover {
   bool empty() const { return pieces_.empty(); }
   double total_ns() const { return before_ns_.back(); }
   double within_ns(int64_t begin_ns, int64_t end_ns) const;
-  double shared_ns(const Cover& other) const;
+  double shared_ns(const IntervalSet& other) const;
 
  private:
   struct Piece {

@@ -11,11 +11,11 @@ namespace opscope {
 namespace {
 
 // Each thread holds a file open, and the memory for reading it.
-constexpr size_t kMostThreads = 64;
+constexpr size_t kMaxThreads = 64;
 
 size_t usable_cores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<size_t>(CPU_COUNT(&cores)) : kMostThreads;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<size_t>(CPU_COUNT(&cores)) : kMaxThreads;
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ void in_parallel(size_t count, const std::function<void(size_t)>& work) {
     }
   };
   std::vector<std::future<void>> others;
-  const size_t threads = std::min({count, usable_cores(), kMostThreads});
+  const size_t threads = std::min({count, usable_cores(), kMaxThreads});
   // The default policy runs a task at get() if no thread can be made.
   while (others.size() + 1 < threads) others.push_back(std::async(take_turns));
   take_turns();

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { kMostOptions = 8, kDrainWaitUs = 300000 };
+enum { kMaxOptions = 8, kDrainWaitUs = 300000 };
 
 static void* native;
 static void* plugin;
@@ -23,8 +23,8 @@ __attribute__((noinline)) static void mark(void) {
 
 static int start_opscope(char* words) {
   const char* output = strsep(&words, " ");
-  const char* options[kMostOptions + 1] = {0};
-  for (int count = 0; count < kMostOptions; ++count) options[count] = strsep(&words, " ");
+  const char* options[kMaxOptions + 1] = {0};
+  for (int count = 0; count < kMaxOptions; ++count) options[count] = strsep(&words, " ");
   if (FIND(plugin, opscope_start, "opscope_start")(output, options) == OPSCOPE_OK) return 1;
   fprintf(stderr, "%s\n", FIND(plugin, opscope_last_error, "opscope_last_error")());
   return 0;

@@ -18,8 +18,8 @@
 namespace opscope::cli {
 namespace {
 
-void warn_of_losses(const trace::Trace& trace, const std::vector<trace::Report>& reports) {
-  for (const std::string& warning : exporters::warnings_of(trace, reports)) warn(warning);
+void warn_of_losses(const trace::Trace& trace, const std::vector<trace::FileInfo>& file_infos) {
+  for (const std::string& warning : exporters::warnings_of(trace, file_infos)) warn(warning);
 }
 
 }  // namespace
@@ -31,11 +31,11 @@ void print_result(std::string_view text) {
 void export_command(const Inputs& inputs, const std::string& output, const std::string& format) {
   const exporters::Format& chosen = exporters::choose_format(output, format);
   trace::Trace trace = importers::open_trace(inputs.paths, inputs.part);
-  const auto reports = exporters::export_trace(trace, output, chosen, ProgressBar("exporting").callback());
-  warn_of_losses(trace, reports);
+  const auto file_infos = exporters::export_trace(trace, output, chosen, ProgressBar("exporting").callback());
+  warn_of_losses(trace, file_infos);
   if (isatty(STDERR_FILENO) != 0 && output != "-") {
     const bool for_perfetto = chosen.name == "chrome" || chosen.name == "kineto" || chosen.name == "perfetto";
-    warn(fmt::format("wrote {} to {}{}", exporters::count_of(analysis::combine(reports).spans, "span"),
+    warn(fmt::format("wrote {} to {}{}", exporters::count_of(analysis::combine(file_infos).spans, "span"),
                      exporters::printable(output), for_perfetto ? "; open it at https://ui.perfetto.dev" : ""));
   }
 }
@@ -44,7 +44,7 @@ analysis::Summary read_summary(const Inputs& inputs, const analysis::SummaryQuer
   query.check();
   trace::Trace trace = importers::open_trace(inputs.paths, inputs.part);
   auto summary = analysis::summarize(trace, query, ProgressBar("reading").callback());
-  warn_of_losses(trace, summary.reports);
+  warn_of_losses(trace, summary.file_infos);
   return summary;
 }
 
@@ -56,7 +56,7 @@ void summary_command(const Inputs& inputs, const analysis::SummaryQuery& query, 
 void explain_command(const Inputs& inputs, bool json) {
   trace::Trace trace = importers::open_trace(inputs.paths, inputs.part);
   const auto explanation = analysis::explain(trace, ProgressBar("reading").callback());
-  warn_of_losses(trace, explanation.reports);
+  warn_of_losses(trace, explanation.file_infos);
   print_result(json ? exporters::explain_json(explanation) : exporters::explain_text(explanation));
 }
 
@@ -65,8 +65,8 @@ bool diff_command(const Inputs& inputs, const std::string& by, std::optional<dou
   trace::Trace before = importers::open_trace({inputs.paths.at(0)}, inputs.part);
   trace::Trace after = importers::open_trace({inputs.paths.at(1)}, inputs.part);
   const analysis::Diff diff = analysis::diff(before, after, group, ProgressBar("reading").callback());
-  warn_of_losses(before, diff.reports_before);
-  warn_of_losses(after, diff.reports_after);
+  warn_of_losses(before, diff.files_before);
+  warn_of_losses(after, diff.files_after);
   print_result(json ? exporters::diff_json(diff) : exporters::diff_text(diff));
   if (!fail_above) return true;
   if (diff.total.before_ns == 0 || diff.total.after_ns == 0) {
@@ -80,16 +80,16 @@ bool diff_command(const Inputs& inputs, const std::string& by, std::optional<dou
 
 void info_command(const Inputs& inputs, bool json) {
   trace::Trace trace = importers::open_trace(inputs.paths, inputs.part);
-  const auto reports = analysis::inspect(trace, ProgressBar("reading").callback());
+  const auto file_infos = analysis::inspect(trace, ProgressBar("reading").callback());
   // The result itself has each file's ending, damage and dropped spans.
-  std::vector<trace::Report> rest = reports;
-  for (trace::Report& report : rest) {
-    report.complete = true;
-    report.dropped = {};
-    report.damaged_bytes = report.damaged_chunks = 0;
+  std::vector<trace::FileInfo> rest = file_infos;
+  for (trace::FileInfo& file_info : rest) {
+    file_info.complete = true;
+    file_info.dropped = {};
+    file_info.damaged_bytes = file_info.damaged_chunks = 0;
   }
   warn_of_losses(trace, rest);
-  print_result(json ? exporters::info_json(reports) : exporters::info_text(reports));
+  print_result(json ? exporters::info_json(file_infos) : exporters::info_text(file_infos));
 }
 
 }  // namespace opscope::cli

@@ -56,22 +56,22 @@ const Format& choose_format(const std::string& path, std::string_view name) {
                  path, fmt::join(endings, ", "), kGzipEnding, fmt::join(format_names(), ", "));
 }
 
-std::vector<trace::Report> export_trace(trace::Trace& trace, const std::string& path, const Format& format,
-                                        const trace::Progress& progress) {
+std::vector<trace::FileInfo> export_trace(trace::Trace& trace, const std::string& path, const Format& format,
+                                          const trace::Progress& progress) {
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored) &&
       trace::starts_as_recording(File(path, O_RDONLY | O_NONBLOCK))) {
     throw Failure("{}: is a recording, which an export will not replace; choose another output", path);
   }
   OutputFile out(path, lower_case(path).ends_with(kGzipEnding));
-  auto reports = format.write(trace, out, progress);
-  for (const trace::Report& report : reports) {
-    if (path != "-" && std::filesystem::equivalent(report.path, path, ignored)) {
+  auto file_infos = format.write(trace, out, progress);
+  for (const trace::FileInfo& file_info : file_infos) {
+    if (path != "-" && std::filesystem::equivalent(file_info.path, path, ignored)) {
       throw Failure("{}: is an input, which an export will not replace; choose another output", path);
     }
   }
   out.commit();
-  return reports;
+  return file_infos;
 }
 
 }  // namespace opscope::exporters

@@ -13,7 +13,7 @@ namespace opscope::exporters {
 struct Format {
   std::string_view name;
   std::string_view ending;
-  std::vector<trace::Report> (*write)(trace::Trace&, OutputFile&, const trace::Progress&);
+  std::vector<trace::FileInfo> (*write)(trace::Trace&, OutputFile&, const trace::Progress&);
 };
 
 std::vector<std::string_view> format_names();
@@ -22,7 +22,7 @@ std::vector<std::string_view> format_names();
 const Format& choose_format(const std::string& path, std::string_view name);
 
 // A path that ends in .gz is gzipped.
-std::vector<trace::Report> export_trace(trace::Trace& trace, const std::string& path, const Format& format,
-                                        const trace::Progress& progress = {});
+std::vector<trace::FileInfo> export_trace(trace::Trace& trace, const std::string& path, const Format& format,
+                                          const trace::Progress& progress = {});
 
 }  // namespace opscope::exporters

@@ -71,7 +71,7 @@ constexpr opscope_tracer_host kCustomHost{
     },
     write_custom_span,
     [](opscope_id counter, opscope_id clock, int64_t ns, double value) {
-      tracks::write_sample(counter, static_cast<tracks::ClockId>(clock), ns, value);
+      tracks::write_counter(counter, static_cast<tracks::ClockId>(clock), ns, value);
     },
     [](const char* key, const char* value) { or_nothing([&] { tracks::set_metadata(text_of(key), text_of(value)); }); },
     tracks::count_lost};

@@ -92,7 +92,7 @@ class SystemTracer : public Tracer {
   // A counter holds its value until the next, so a period's use is written at its start.
   SystemUse sample_period(const SystemUse& before) {
     const auto write = [&](tracks::NameId counter, double value) {
-      tracks::write_sample(counter, tracks::kMonotonicClock, before.monotonic_ns, value);
+      tracks::write_counter(counter, tracks::kMonotonicClock, before.monotonic_ns, value);
     };
     if (before.resident_bytes != 0) write(resident_, static_cast<double>(before.resident_bytes));
     std::unique_lock lock(mutex_);

@@ -19,7 +19,7 @@ using recording::NameTable;
 constexpr size_t kMaxKeySize = 255;
 constexpr size_t kMaxTextSize = 1024;
 
-// The side file has 256 KiB for these entries, and the counts of limits that were hit must fit there too.
+// The live file has 256 KiB for these entries, and the counts of limits that were hit must fit there too.
 constexpr size_t kRoomForMetadata = (256 << 10) - kRoomForLimitHits;
 
 std::string_view clip_and_count(std::string_view text, size_t size) noexcept {
@@ -118,10 +118,10 @@ void write(const Span& span) noexcept {
   Channel::instance().put(recording::RecordKind::kTrackSpan, bytes_of(record), {tail.data(), size});
 }
 
-void write_sample(NameId counter, ClockId clock, int64_t time, double value) noexcept {
+void write_counter(NameId counter, ClockId clock, int64_t time, double value) noexcept {
   if (counter == 0) return count_hit(Limit::kCounterSamples);
-  Channel::instance().put(recording::RecordKind::kSample,
-                          bytes_of(recording::SampleRecord{time, std::bit_cast<uint64_t>(value), counter, clock}));
+  Channel::instance().put(recording::RecordKind::kCounter,
+                          bytes_of(recording::CounterRecord{time, std::bit_cast<uint64_t>(value), counter, clock}));
 }
 
 void count_lost(uint64_t spans) noexcept { Channel::instance().count_lost_spans(spans); }

@@ -75,7 +75,7 @@ struct Span {
 };
 
 void write(const Span& span) noexcept;
-void write_sample(NameId counter, ClockId clock, int64_t time, double value) noexcept;
+void write_counter(NameId counter, ClockId clock, int64_t time, double value) noexcept;
 // Spans that the tracer should have written and could not.
 void count_lost(uint64_t spans) noexcept;
 

@@ -18,7 +18,7 @@ constexpr uint32_t kFirstSparePid = 1 << 23;
 constexpr uint64_t kMaxOffsetNs = uint64_t{1} << 61;
 // Clocks are aligned on this much more than the end of a trace that was asked for.
 constexpr int64_t kTailMarginNs = 60'000'000'000;
-constexpr uint32_t kLargestWorld = 1 << 20;
+constexpr uint32_t kMaxWorldSize = 1 << 20;
 
 // When those of these steps ran that the source has, from its own start.
 std::optional<Window> window_of(Source& source, StepRange range) {
@@ -80,7 +80,7 @@ void Trace::align(const Selection& selection) {
 void Trace::warn_of_missing_ranks(bool has_folder) {
   for (const Attempt& attempt : attempts_) {
     const uint32_t world_size = processes_[attempt.front()].world_size;
-    if (world_size > kLargestWorld || (attempt.size() == 1 && !has_folder)) continue;
+    if (world_size > kMaxWorldSize || (attempt.size() == 1 && !has_folder)) continue;
     std::vector<uint32_t> missing;
     auto next = attempt.begin();
     for (uint32_t rank = 0; rank < world_size; ++rank) {
@@ -203,7 +203,7 @@ void Trace::name_processes() {
   }
 }
 
-Report Trace::read_one(size_t index, Sink& sink, const Progress& progress) {
+FileInfo Trace::read_one(size_t index, Sink& sink, const Progress& progress) {
   const Window& window = windows_[index];
   const Placement& placement = placements_[index];
   const Stretch stretch{offset_of(index), placement.drift};
@@ -212,22 +212,23 @@ Report Trace::read_one(size_t index, Sink& sink, const Progress& progress) {
   Sink& clipped = window.is_everything() ? sink : clip;
   Retime retime(clipped, stretch);
   const bool drifts = stretch.drift != 0;
-  Report report = sources_[index]->read(drifts ? retime : clipped, stretch.from_ns,
-                                        drifts && !window.is_everything() ? stretch.undo(window) : window, progress);
-  if (!window.is_everything()) clip.recount(report);
-  report.metadata.insert(placement.metadata.begin(), placement.metadata.end());
-  report.warnings.insert(report.warnings.end(), placement.warnings.begin(), placement.warnings.end());
-  if (index == 0) report.unread = unread_;
-  return report;
+  FileInfo file_info =
+      sources_[index]->read(drifts ? retime : clipped, stretch.from_ns,
+                            drifts && !window.is_everything() ? stretch.undo(window) : window, progress);
+  if (!window.is_everything()) clip.recount(file_info);
+  file_info.metadata.insert(placement.metadata.begin(), placement.metadata.end());
+  file_info.warnings.insert(file_info.warnings.end(), placement.warnings.begin(), placement.warnings.end());
+  if (index == 0) file_info.unread = unread_;
+  return file_info;
 }
 
-std::vector<Report> Trace::read(Sink& sink, const Progress& progress) {
-  std::vector<Report> reports;
+std::vector<FileInfo> Trace::read(Sink& sink, const Progress& progress) {
+  std::vector<FileInfo> file_infos;
   const Progress share = [&](double done) {
-    if (progress) progress((static_cast<double>(reports.size()) + done) / static_cast<double>(sources_.size()));
+    if (progress) progress((static_cast<double>(file_infos.size()) + done) / static_cast<double>(sources_.size()));
   };
-  while (reports.size() < sources_.size()) reports.push_back(read_one(reports.size(), sink, share));
-  return reports;
+  while (file_infos.size() < sources_.size()) file_infos.push_back(read_one(file_infos.size(), sink, share));
+  return file_infos;
 }
 
 }  // namespace opscope::trace

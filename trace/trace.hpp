@@ -30,11 +30,11 @@ class Trace {
   void require_timeline() const;
 
   // Streams every file, oldest first, in bounded memory. May be called again.
-  std::vector<Report> read(Sink& sink, const Progress& progress = {});
+  std::vector<FileInfo> read(Sink& sink, const Progress& progress = {});
 
   // Each file is one process. Different ones may be read at the same time, from different threads.
   const std::vector<Process>& processes() const { return processes_; }
-  Report read_one(size_t index, Sink& sink, const Progress& progress = {});
+  FileInfo read_one(size_t index, Sink& sink, const Progress& progress = {});
   // The last moment that a file knows of. Nothing if the selection stops before that.
   std::optional<int64_t> end_of(size_t index) const;
   // When the steps begin that a reading of the file would tell of, which it may do only after their spans.

@@ -9,16 +9,14 @@
 namespace opscope::analysis {
 namespace {
 
-using quantile;
-
-constexpr size_t kFewestSteps = 2;
-constexpr size_t kFewestSamples = 4;
+constexpr size_t kMinSteps = 2;
+constexpr size_t kMinSamples = 4;
 constexpr double kStandardErrors = 4;
 constexpr double kScatters = 3;
-constexpr double kLeastChange = 0.08;
-constexpr double kLeastShareOfAll = 0.005;
+constexpr double kMinChange = 0.08;
+constexpr double kMinShareOfAll = 0.005;
 constexpr double kNoiseOfFewSamples = 0.15;
-constexpr double kLeastAssumedNoise = 0.03;
+constexpr double kMinAssumedNoise = 0.03;
 
 // A row's time in one run.
 struct Estimate {
@@ -35,9 +33,9 @@ Estimate estimate_from(const std::vector<double>& samples, double scale) {
   double deviation = (quantile(samples, 0.5) - quantile(samples, 0.1)) / 1.28;
   if (samples.size() == 1) {
     deviation = kNoiseOfFewSamples * typical;
-  } else if (samples.size() < kFewestSamples) {
+  } else if (samples.size() < kMinSamples) {
     const double second_fastest = quantile(samples, samples.size() == 2 ? 1 : 0.5);
-    deviation = std::max(second_fastest - quantile(samples, 0), kLeastAssumedNoise * typical);
+    deviation = std::max(second_fastest - quantile(samples, 0), kMinAssumedNoise * typical);
   }
   const double error = 1.36 * deviation / std::sqrt(static_cast<double>(std::max<size_t>(samples.size(), 1)));
   return {typical * scale, typical * scale, quantile(samples, 0) * scale, error * scale,
@@ -62,7 +60,7 @@ Estimate estimate(const RowTimes& times, size_t steps) {
   if (steps > 0) return estimate_step(times, steps);
   const auto total_ns = static_cast<double>(times.total_ns);
   if (times.stretches_ns.empty()) {
-    const double noise = times.calls < kFewestSamples ? kNoiseOfFewSamples : kLeastAssumedNoise;
+    const double noise = times.calls < kMinSamples ? kNoiseOfFewSamples : kMinAssumedNoise;
     return {total_ns, total_ns, total_ns, noise * total_ns, noise};
   }
   Estimate whole = estimate_from(times.stretches_ns, static_cast<double>(times.calls));
@@ -91,7 +89,7 @@ struct Pair {
 // than the scatter of the ratios between like stretches.
 void match_stretches(const RowTimes& before, const RowTimes& after, Pair& pair) {
   if (before.calls != after.calls || before.stretches_ns.size() != after.stretches_ns.size() ||
-      before.stretches_ns.size() < kFewestSamples) {
+      before.stretches_ns.size() < kMinSamples) {
     return;
   }
   std::vector<double> logs(before.stretches_ns.size());
@@ -118,7 +116,7 @@ Drift drift_of(const std::vector<Pair>& pairs, double all_ns) {
     logs.push_back(std::log(after.typical_ns / before.typical_ns));
     scatters.push_back(std::max(before.scatter, after.scatter));
   }
-  if (logs.size() < kFewestSamples) return {};
+  if (logs.size() < kMinSamples) return {};
   const double middle = quantile(logs, 0.5);
   for (double& log : logs) log = std::abs(log - middle);
   // A machine that is steady within the runs is not believed to have wandered far between them.
@@ -131,7 +129,7 @@ bool is_significant(const Pair& pair, const Drift& drift, double all_ns) {
   const double size_ns = std::min(before.typical_ns, after.typical_ns);
   const double least_ns =
       std::max({kStandardErrors * std::hypot(before.error_ns, after.error_ns),
-                std::max(kLeastChange, kScatters * drift.scatter) * size_ns, kLeastShareOfAll * all_ns});
+                std::max(kMinChange, kScatters * drift.scatter) * size_ns, kMinShareOfAll * all_ns});
   const auto exceeds = [&](const Estimate& slow, const Estimate& fast, double ratio) {
     ratio = std::max(ratio, 1.0);
     return slow.typical_ns - fast.typical_ns * ratio > least_ns &&
@@ -174,7 +172,7 @@ Diff diff(trace::Trace& before, trace::Trace& after, GroupBy by, const trace::Pr
   RunTimes old_run = time(before, 0);
   RunTimes new_run = time(after, 0.5);
   Diff result;
-  if (old_run.steps >= kFewestSteps && new_run.steps >= kFewestSteps) {
+  if (old_run.steps >= kMinSteps && new_run.steps >= kMinSteps) {
     result.steps_before = old_run.steps;
     result.steps_after = new_run.steps;
   }
@@ -200,8 +198,8 @@ Diff diff(trace::Trace& before, trace::Trace& after, GroupBy by, const trace::Pr
   std::stable_sort(result.rows.begin(), result.rows.end(),
                    [](const auto& a, const auto& b) { return size_of(a.self) > size_of(b.self); });
   result.total = total_of(result.rows);
-  result.reports_before = std::move(old_run.reports);
-  result.reports_after = std::move(new_run.reports);
+  result.files_before = std::move(old_run.file_infos);
+  result.files_after = std::move(new_run.file_infos);
   return result;
 }
 

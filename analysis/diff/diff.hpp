@@ -26,8 +26,8 @@ struct Diff {
   // If both are 0, the times are those of the whole runs. Else they are those of a typical step.
   size_t steps_before = 0;
   size_t steps_after = 0;
-  std::vector<trace::Report> reports_before;
-  std::vector<trace::Report> reports_after;
+  std::vector<trace::FileInfo> files_before;
+  std::vector<trace::FileInfo> files_after;
 
   // `share` is 0.05 for 5%.
   bool is_slower_by(double share) const;

@@ -9,12 +9,12 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kMostSampledSteps = 128;
-constexpr size_t kLeastSampledSteps = 6;  // Of each process.
-constexpr size_t kMostCallsApart = 1024;  // In a step. Later calls are added to earlier ones.
-constexpr size_t kMostStretches = 32;
+constexpr size_t kMaxSampledSteps = 128;
+constexpr size_t kMinSampledSteps = 6;   // Of each process.
+constexpr size_t kMaxCallsApart = 1024;  // In a step. Later calls are added to earlier ones.
+constexpr size_t kMaxStretches = 32;
 
-// Keeps the sums of at most kMostStretches runs of calls, by doubling their length.
+// Keeps the sums of at most kMaxStretches runs of calls, by doubling their length.
 class Stretches {
  public:
   void add(uint64_t ns) {
@@ -22,9 +22,9 @@ class Stretches {
     if (++unfinished_calls_ < length_) return;
     sums_ns_.push_back(static_cast<double>(std::exchange(unfinished_ns_, 0)));
     unfinished_calls_ = 0;
-    if (sums_ns_.size() < kMostStretches) return;
-    for (size_t at = 0; at < kMostStretches / 2; ++at) sums_ns_[at] = sums_ns_[2 * at] + sums_ns_[2 * at + 1];
-    sums_ns_.resize(kMostStretches / 2);
+    if (sums_ns_.size() < kMaxStretches) return;
+    for (size_t at = 0; at < kMaxStretches / 2; ++at) sums_ns_[at] = sums_ns_[2 * at] + sums_ns_[2 * at + 1];
+    sums_ns_.resize(kMaxStretches / 2);
     length_ *= 2;
   }
 
@@ -46,10 +46,10 @@ class RunTimer : public Grouping {
   using Grouping::Grouping;
 
   // What comes before the first mark is start-up, or the rest of a step, and is no sample.
-  void begin_process(std::vector<int64_t> starts_ns, size_t most_samples) {
+  void begin_process(std::vector<int64_t> starts_ns, size_t max_samples) {
     starts_ns_ = std::move(starts_ns);
     last_whole_ns_ = -1;
-    stride_ = starts_ns_.size() / most_samples + 1;
+    stride_ = starts_ns_.size() / max_samples + 1;
     first_sample_ = all_ns_.size();
     all_ns_.resize(first_sample_ + (starts_ns_.size() + stride_ - 1) / stride_);
   }
@@ -136,8 +136,8 @@ class RunTimer : public Grouping {
     if (next == starts_ns_.begin() || step % stride_ != 0) return;
     all_ns_[first_sample_ + step / stride_] += charge.self_ns;
     InStep& in_step = entry.samples[first_sample_ + step / stride_];
-    if (in_step.calls < kMostCallsApart) in_step.calls_ns.push_back(0);
-    in_step.calls_ns[in_step.calls++ % kMostCallsApart] += static_cast<float>(charge.self_ns);
+    if (in_step.calls < kMaxCallsApart) in_step.calls_ns.push_back(0);
+    in_step.calls_ns[in_step.calls++ % kMaxCallsApart] += static_cast<float>(charge.self_ns);
   }
 
   std::vector<Entry> entries_;
@@ -154,17 +154,17 @@ class RunTimer : public Grouping {
 RunTimes time_run(trace::Trace& trace, GroupBy by, const trace::Progress& progress) {
   const size_t processes = trace.processes().size();
   RunTimer timer(by);
-  std::vector<trace::Report> reports;
+  std::vector<trace::FileInfo> file_infos;
   for (size_t index = 0; index < processes; ++index) {
-    timer.begin_process(trace.step_starts_of(index), std::max(kMostSampledSteps / processes + 1, kLeastSampledSteps));
-    reports.push_back(trace.read_one(index, timer));
+    timer.begin_process(trace.step_starts_of(index), std::max(kMaxSampledSteps / processes + 1, kMinSampledSteps));
+    file_infos.push_back(trace.read_one(index, timer));
     timer.end_process();
     if (progress) progress(static_cast<double>(index + 1) / static_cast<double>(processes));
   }
-  trace::require_self_time(reports, "a diff");
-  timer.warn_of_lack(reports.front());
+  trace::require_self_time(file_infos, "a diff");
+  timer.warn_of_lack(file_infos.front());
   RunTimes run = timer.take();
-  run.reports = std::move(reports);
+  run.file_infos = std::move(file_infos);
   return run;
 }
 

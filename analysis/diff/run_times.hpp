@@ -21,7 +21,7 @@ struct RowTimes {
 struct RunTimes {
   std::map<RowKey, RowTimes> rows;
   size_t steps = 0;  // Whole ones, which have spans. Of many, an even sample.
-  std::vector<trace::Report> reports;
+  std::vector<trace::FileInfo> file_infos;
 };
 
 RunTimes time_run(trace::Trace& trace, GroupBy by, const trace::Progress& progress);

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kLogBlockBytes = 16 << 10;
 
-constexpr size_t kLongestChange = 16;
+constexpr size_t kMaxChangeBytes = 16;
 constexpr unsigned kActivityBits = 4;
 static_assert(kActivities <= 1 << kActivityBits);
 
@@ -97,7 +97,7 @@ class ActivityLog::Cursor {
 
 void ActivityLog::add(Changes& changes, int64_t ns, TrackState state) {
   if (changes.used > 0) ns = std::max(ns, changes.last_ns);
-  if (changes.used + kLongestChange > changes.tail.size()) make_room(changes);
+  if (changes.used + kMaxChangeBytes > changes.tail.size()) make_room(changes);
   const uint64_t delta_ns = static_cast<uint64_t>(ns) - static_cast<uint64_t>(std::exchange(changes.last_ns, ns));
   changes.last = state;
   char* const start = changes.tail.data();
@@ -108,7 +108,7 @@ void ActivityLog::add(Changes& changes, int64_t ns, TrackState state) {
 
 void ActivityLog::make_room(Changes& changes) {
   if (changes.tail.size() < kLogBlockBytes)
-    return changes.tail.resize(std::min(2 * changes.tail.size() + kLongestChange, kLogBlockBytes));
+    return changes.tail.resize(std::min(2 * changes.tail.size() + kMaxChangeBytes, kLogBlockBytes));
   changes.full.push_back(store(changes.tail.substr(0, std::exchange(changes.used, 0))));
 }
 

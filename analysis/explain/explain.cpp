@@ -14,7 +14,7 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kMostStepBars = 400;
+constexpr size_t kMaxStepBars = 400;
 
 bool is_shorter_step(const TimedStep& a, const TimedStep& b) { return a.duration_ns() < b.duration_ns(); }
 
@@ -29,7 +29,7 @@ std::optional<StepFigures> figures_of_steps(const std::vector<TimedStep>& all) {
     for (const TimedStep& step : steps) figures.mean.*part += step.split.*part;
     figures.mean.*part /= steps.size();
   }
-  figures.steps_per_bar = (all.size() + kMostStepBars - 1) / kMostStepBars;
+  figures.steps_per_bar = (all.size() + kMaxStepBars - 1) / kMaxStepBars;
   for (size_t at = 0; at < all.size(); at += figures.steps_per_bar) {
     const auto run = std::span(all).subspan(at, std::min(figures.steps_per_bar, all.size() - at));
     figures.bars.push_back(*std::max_element(run.begin(), run.end(), is_shorter_step));
@@ -37,21 +37,21 @@ std::optional<StepFigures> figures_of_steps(const std::vector<TimedStep>& all) {
   return figures;
 }
 
-Breakdown breakdown_of(const Survey& survey, const TimeUse& use) {
+Breakdown breakdown_of(const ProcessStats& stats, const TimeUse& use) {
   using Basis = Breakdown::Basis;
   if (use.split.total_ns() == use.split.idle_ns && !use.of_device) return {};
-  const Basis basis = use.of_device ? Basis::kDevice : (survey.only_totals ? Basis::kTotals : Basis::kHost);
+  const Basis basis = use.of_device ? Basis::kDevice : (stats.only_totals ? Basis::kTotals : Basis::kHost);
   return {basis, use.split, use.idle_ns, use.overlaps_ns};
 }
 
-std::vector<Finding> findings_of(trace::Trace& trace, size_t process, const Survey& survey, const TimeUse& use) {
+std::vector<Finding> findings_of(trace::Trace& trace, size_t process, const ProcessStats& stats, const TimeUse& use) {
   std::vector<Finding> findings;
-  find_stalls(survey, use, findings);
-  find_device_gaps(survey, use, findings);
-  find_tiny_operators(survey, use, findings);
-  find_slow_optimizer(survey, use, findings);
-  find_recompilation(survey, use, findings);
-  find_in_flight(survey, findings);
+  find_stalls(stats, use, findings);
+  find_device_gaps(stats, use, findings);
+  find_tiny_operators(stats, use, findings);
+  find_slow_optimizer(stats, use, findings);
+  find_recompilation(stats, use, findings);
+  find_in_flight(stats, findings);
   find_outlier_steps(trace, process, use, findings);
   return findings;
 }
@@ -66,7 +66,7 @@ class Explainer {
   Explainer(trace::Trace& trace, const trace::Progress& progress)
       : trace_(trace), progress_(progress), findings_(trace.processes().size()), done_(findings_.size()) {
     result_.processes.resize(findings_.size());
-    result_.reports.resize(findings_.size());
+    result_.file_infos.resize(findings_.size());
     quiet_ns_.resize(findings_.size());
   }
 
@@ -88,17 +88,17 @@ class Explainer {
  private:
   // Runs on several threads at once, each with another process.
   void examine(size_t process) {
-    Survey survey =
-        survey_process(ranks_, process, trace_.end_of(process), [&](double done) { report_progress(process, done); });
-    const TimeUse use = time_use_of(survey);
-    findings_[process] = findings_of(trace_, process, survey, use);
-    result_.processes[process] = {trace_.processes()[process], use.extent, breakdown_of(survey, use),
+    ProcessStats stats = collect_process_stats(ranks_, process, trace_.end_of(process),
+                                               [&](double done) { report_progress(process, done); });
+    const TimeUse use = time_use_of(stats);
+    findings_[process] = findings_of(trace_, process, stats, use);
+    result_.processes[process] = {trace_.processes()[process], use.extent, breakdown_of(stats, use),
                                   figures_of_steps(use.steps)};
-    quiet_ns_[process] = quiet_ns_of(survey).value_or(0);
-    result_.reports[process] = std::move(survey.report);
+    quiet_ns_[process] = quiet_ns_of(stats).value_or(0);
+    result_.file_infos[process] = std::move(stats.file_info);
     const std::lock_guard lock(mutex_);
-    for (const auto& [key, calls] : survey.kernels) {
-      const bool fits = kernels_.size() < kMostNames || kernels_.contains(key);
+    for (const auto& [key, calls] : stats.kernels) {
+      const bool fits = kernels_.size() < kMaxNames || kernels_.contains(key);
       kernels_[fits ? key : std::pair(std::string(kOtherNames), key.second)].add(calls);
     }
   }
@@ -167,7 +167,7 @@ class Explainer {
     if (std::any_of(findings.begin(), findings.end(), [](auto& one) { return one.is_hang || one.kind == "in_flight"; }))
       return;
     for (size_t process = 0; process < findings_.size(); ++process) {
-      if (!trace_.end_of(process) || !is_snapshot_for(result_.reports[process], trace::kHangReason)) continue;
+      if (!trace_.end_of(process) || !is_snapshot_for(result_.file_infos[process], trace::kHangReason)) continue;
       return findings.push_back(hang_outside_spans(quiet_ns_[process]));
     }
   }
@@ -175,7 +175,7 @@ class Explainer {
   void add_notes() {
     using Basis = Breakdown::Basis;
     const Basis basis = result_.breakdown.basis;
-    if (trace::sample_of(result_.reports)) {
+    if (trace::sample_of(result_.file_infos)) {
       result_.notes.emplace_back(
           "A sampled recording has no self time, so its time is not split, and it was searched only for what scopes "
           "show: data loading and compilation. For the rest, record without `sample`.");
@@ -198,7 +198,7 @@ class Explainer {
   Explanation result_;
 
   std::mutex mutex_;  // Guards the rest, and the calls of progress_.
-  decltype(Survey::kernels) kernels_;
+  decltype(ProcessStats::kernels) kernels_;
   std::vector<double> done_;
   double all_done_ = 0;
 };

@@ -58,7 +58,7 @@ struct Explanation {
   std::optional<StepFigures> steps;  // Of the one of them with the slowest step.
   std::vector<KernelRow> kernels;    // Of all processes, most time first.
   std::vector<std::string> notes;    // What the trace could not show.
-  std::vector<trace::Report> reports;
+  std::vector<trace::FileInfo> file_infos;
 };
 
 // Of an index of overlaps_ns, as in "compute+communication".

@@ -13,12 +13,12 @@ namespace {
 // A copy call that takes longer than this has waited for the device.
 constexpr int64_t kBlockingCopyNs = 100'000;
 // A longer pause between two tiny operators is other work, and not the cost of calling them.
-constexpr int64_t kLongestCallGapNs = 50'000;
-constexpr int64_t kLongestLaunchNs = 1'000'000;
-constexpr size_t kLongestKernelName = 1024;
+constexpr int64_t kMaxCallGapNs = 50'000;
+constexpr int64_t kMaxLaunchNs = 1'000'000;
+constexpr size_t kMaxKernelNameBytes = 1024;
 
 Calls& calls_named(std::map<std::string, Calls>& table, const std::string& name) {
-  return table[table.size() < kMostNames || table.contains(name) ? name : std::string(kOtherNames)];
+  return table[table.size() < kMaxNames || table.contains(name) ? name : std::string(kOtherNames)];
 }
 
 // A span's activity inside a span of another: what an operator calls is part of its work, and so on.
@@ -30,23 +30,23 @@ Activity nested_activity(Activity outer, Activity own) {
 }
 
 // Of totals, only loading and compilation make findings with the whole of a span's time.
-void leave_out_of_totals(Survey& survey) {
-  for (const trace::InFlight& span : survey.report.in_flight) {
+void leave_out_of_totals(ProcessStats& stats) {
+  for (const trace::InFlight& span : stats.file_info.in_flight) {
     const trace::Name name{trace::Category::kScope, span.name};
     const Activity activity = activity_of(name);
     if (activity != Activity::kDataLoading && !is_own_compile_span(name)) continue;
-    Calls& calls = survey.calls_of(activity);
+    Calls& calls = stats.calls_of(activity);
     calls.count -= std::min<uint64_t>(calls.count, 1);
     calls.total_ns -= std::min(calls.total_ns, span.open_ns);
     if (calls.longest_ns <= span.open_ns + kEndSlackNs) calls.longest_ns = 0;
-    std::erase_if(survey.compilations, [&](const Compilation& one) { return one.name == shortened(span.name); });
-    survey.left_open.in_totals_ns = std::max(survey.left_open.in_totals_ns, span.open_ns);
+    std::erase_if(stats.compilations, [&](const Compilation& one) { return one.name == shortened(span.name); });
+    stats.left_open.in_totals_ns = std::max(stats.left_open.in_totals_ns, span.open_ns);
   }
 }
 
 class Surveyor : public trace::Sink {
  public:
-  Surveyor(Survey& survey, std::optional<int64_t> end_ns) : survey_(survey), end_ns_(end_ns) {}
+  Surveyor(ProcessStats& stats, std::optional<int64_t> end_ns) : stats_(stats), end_ns_(end_ns) {}
 
   // Labels and compilations that found no room in the survey.
   uint64_t unnamed() const { return unnamed_; }
@@ -103,16 +103,16 @@ class Surveyor : public trace::Sink {
         (activity == Activity::kCopy || activity == Activity::kCompute)) {
       set(track, span.begin_ns, {Activity::kSync, sync_label(open, span.name, span.details)});
     }
-    if (open.launch != 0 && span.end_ns - span.begin_ns > kLongestLaunchNs && slow_launches_.size() < kMostNames) {
+    if (open.launch != 0 && span.end_ns - span.begin_ns > kMaxLaunchNs && slow_launches_.size() < kMaxNames) {
       slow_launches_.insert(open.launch);
     }
     set(track, span.end_ns, walk.top().state);
     if (activity != walk.top().state.activity) end_activity(track, activity, meaning, span);
     // Collections before the first span belong to the job's imports.
-    if (activity == Activity::kGarbageCollection) survey_.host.end_ns = std::max(survey_.host.end_ns, span.end_ns);
+    if (activity == Activity::kGarbageCollection) stats_.host.end_ns = std::max(stats_.host.end_ns, span.end_ns);
     if (track.kind != trace::Track::Kind::kThread || activity == Activity::kGarbageCollection) return;
-    survey_.host.cover(span.begin_ns, span.end_ns);
-    if (meaning.is_step_span) survey_.step_span_ends_ns[span.begin_ns] = span.end_ns;
+    stats_.host.cover(span.begin_ns, span.end_ns);
+    if (meaning.is_step_span) stats_.step_span_ends_ns[span.begin_ns] = span.end_ns;
     if (meaning.is_step_span && unended) unended_steps_ns_.push_back(span.begin_ns);
   }
 
@@ -127,38 +127,38 @@ class Surveyor : public trace::Sink {
     set(track, gap.end_ns, tracks_[track.index].top().state);
   }
 
-  void step(uint64_t number, int64_t begin_ns) override { survey_.step_marks.emplace_back(number, begin_ns); }
+  void step(uint64_t number, int64_t begin_ns) override { stats_.step_marks.emplace_back(number, begin_ns); }
 
   // Totals do not tell what was nested in what, so an operator counts with its own time alone.
   void totals(const trace::Totals& totals) override {
-    survey_.only_totals = true;
+    stats_.only_totals = true;
     const Meaning& meaning = meaning_of(totals.name);
     if (meaning.activity == Activity::kCompilation && !is_own_compile_span(totals.name)) return;
     if (meaning.is_frame_compilation) {
-      survey_.compilations.push_back(
+      stats_.compilations.push_back(
           {0, totals.total_ns, shortened(totals.name.text), meaning.compilations_before.value_or(0) > 0});
     }
     const bool whole = meaning.activity == Activity::kDataLoading || meaning.activity == Activity::kCompilation;
     const Calls calls{totals.count, whole ? totals.total_ns : totals.self_ns, totals.max_ns};
-    survey_.calls_of(meaning.activity).add(calls);
+    stats_.calls_of(meaning.activity).add(calls);
     if (is_on_device(meaning.activity)) kernel_named(totals.name, meaning.activity).add(calls);
     if (totals.name.category == trace::Category::kOperator && totals.sum_ns < totals.count * kTinyOperatorNs) {
-      survey_.calls_of(Activity::kTinyOperators).add(calls);
-      calls_named(survey_.tiny_by_name, shortened(totals.name.text)).add(calls);
+      stats_.calls_of(Activity::kTinyOperators).add(calls);
+      calls_named(stats_.tiny_by_name, shortened(totals.name.text)).add(calls);
     }
   }
 
   // Only the report tells whether the spans that were open at the end were left so by a hang or a death.
   void finish() {
-    survey_.optimizer = optimizer_.finish();
-    for (const OptimizerCall& call : survey_.optimizer.calls) {
-      survey_.log.set(tracks_.size() * 2, call.begin_ns, {Activity::kOptimizer});
-      survey_.log.set(tracks_.size() * 2, call.end_ns, {});
+    stats_.optimizer = optimizer_.finish();
+    for (const OptimizerCall& call : stats_.optimizer.calls) {
+      stats_.log.set(tracks_.size() * 2, call.begin_ns, {Activity::kOptimizer});
+      stats_.log.set(tracks_.size() * 2, call.end_ns, {});
     }
-    if (!end_ns_ || !hung_or_died(survey_.report)) {
-      for (const auto& [activity, extent] : unended_) survey_.calls_of(activity).add(extent.length_ns());
-    } else if (survey_.only_totals) {
-      leave_out_of_totals(survey_);
+    if (!end_ns_ || !hung_or_died(stats_.file_info)) {
+      for (const auto& [activity, extent] : unended_) stats_.calls_of(activity).add(extent.length_ns());
+    } else if (stats_.only_totals) {
+      leave_out_of_totals(stats_);
     } else {
       measure_quiet(*end_ns_);
       leave_out_unended();
@@ -173,7 +173,7 @@ class Surveyor : public trace::Sink {
     bool is_copy_call;
     bool is_frame_compilation;
     std::optional<uint32_t> compilations_before;
-    OptimizerWatch::Role role;
+    OptimizerCollector::Role role;
     Calls* tally = nullptr;  // Its row among the kernels or the tiny operators.
   };
 
@@ -195,33 +195,33 @@ class Surveyor : public trace::Sink {
   };
 
   static bool is_watched(const trace::Track& track, const Open& around, const Meaning& meaning) {
-    return around.outermost == nullptr && meaning.role != OptimizerWatch::Role::kNone &&
+    return around.outermost == nullptr && meaning.role != OptimizerCollector::Role::kNone &&
            track.kind == trace::Track::Kind::kThread;
   }
 
   void measure_quiet(int64_t end_ns) {
     for (const Walk& walk : tracks_) {
       if (!walk.tid || !walk.last_span_end_ns) continue;
-      uint64_t& since_ns = survey_.left_open.since_last_end_ns.try_emplace(*walk.tid, UINT64_MAX).first->second;
+      uint64_t& since_ns = stats_.left_open.since_last_end_ns.try_emplace(*walk.tid, UINT64_MAX).first->second;
       since_ns = std::min(since_ns, Extent{std::min(*walk.last_span_end_ns, end_ns), end_ns}.length_ns());
     }
   }
 
   void leave_out_unended() {
-    survey_.left_open.quiet_from_ns = last_change_ns_;
-    for (const int64_t begin_ns : unended_steps_ns_) survey_.step_span_ends_ns.erase(begin_ns);
+    stats_.left_open.quiet_from_ns = last_change_ns_;
+    for (const int64_t begin_ns : unended_steps_ns_) stats_.step_span_ends_ns.erase(begin_ns);
     for (const auto& [activity, extent] : unended_) {
       // An operator may hold any amount of ordinary work.
       if (activity == Activity::kCompute || is_on_device(activity)) continue;
-      int64_t& from_ns = survey_.left_open.from_ns.try_emplace(activity, extent.begin_ns).first->second;
+      int64_t& from_ns = stats_.left_open.from_ns.try_emplace(activity, extent.begin_ns).first->second;
       from_ns = std::min(from_ns, extent.begin_ns);
       if (activity != Activity::kCompilation) continue;
-      std::erase_if(survey_.compilations, [at_ns = extent.begin_ns](auto& one) { return one.begin_ns == at_ns; });
+      std::erase_if(stats_.compilations, [at_ns = extent.begin_ns](auto& one) { return one.begin_ns == at_ns; });
     }
   }
 
   void set(const trace::Track& track, int64_t ns, TrackState state) {
-    survey_.log.set(size_t{track.index} * 2, ns, state);
+    stats_.log.set(size_t{track.index} * 2, ns, state);
   }
 
   Meaning& meaning_of(const trace::Name& name) {
@@ -235,17 +235,17 @@ class Surveyor : public trace::Sink {
     const bool is_place = name.category == trace::Category::kScope && !is_step_span(name);
     return meaning.emplace(Meaning{activity_of(name), is_place ? label_of(shortened(name.text)) : uint16_t{0},
                                    is_step_span(name), is_copy_call(name), is_frame_compilation(name),
-                                   compilations_before(name), OptimizerWatch::role_of(name)});
+                                   compilations_before(name), OptimizerCollector::role_of(name)});
   }
 
   uint16_t label_of(const std::string& text) {
     if (const auto found = labels_.find(text); found != labels_.end()) return found->second;
-    if (survey_.labels.size() >= kMostNames) {
+    if (stats_.labels.size() >= kMaxNames) {
       ++unnamed_;
       return 0;
     }
-    survey_.labels.push_back(text);
-    return labels_[text] = static_cast<uint16_t>(survey_.labels.size() - 1);
+    stats_.labels.push_back(text);
+    return labels_[text] = static_cast<uint16_t>(stats_.labels.size() - 1);
   }
 
   uint16_t sync_label(const Open& open, const trace::Name& name, const trace::Details& details) {
@@ -256,9 +256,9 @@ class Surveyor : public trace::Sink {
   }
 
   Calls& kernel_named(const trace::Name& name, Activity activity) {
-    std::pair key(shortened(name.text, kLongestKernelName), activity);
-    if (survey_.kernels.size() >= kMostNames && !survey_.kernels.contains(key)) key.first = kOtherNames;
-    return survey_.kernels[key];
+    std::pair key(shortened(name.text, kMaxKernelNameBytes), activity);
+    if (stats_.kernels.size() >= kMaxNames && !stats_.kernels.contains(key)) key.first = kOtherNames;
+    return stats_.kernels[key];
   }
 
   // Work waits on the device, and not for the host, if it was asked for before the stream was free, or long before it
@@ -266,7 +266,7 @@ class Surveyor : public trace::Sink {
   void note_queueing(const trace::Track& track, const trace::Launch& launch, int64_t begin_ns) {
     const std::optional<int64_t>& free_ns = tracks_[track.index].last_end_ns;
     if ((free_ns && launch.ns <= *free_ns) ||
-        (begin_ns - launch.ns > kLongestLaunchNs && !slow_launches_.contains(launch.id))) {
+        (begin_ns - launch.ns > kMaxLaunchNs && !slow_launches_.contains(launch.id))) {
       set(track, launch.ns, {Activity::kQueued});
     }
   }
@@ -277,10 +277,10 @@ class Surveyor : public trace::Sink {
     if (is_open_at_end(span, end_ns_)) {
       unended_.emplace_back(activity, Extent{span.begin_ns, span.end_ns});
     } else {
-      survey_.calls_of(activity).add(duration_ns);
+      stats_.calls_of(activity).add(duration_ns);
     }
     if (is_on_device(activity)) {
-      survey_.device.cover(span.begin_ns, span.end_ns);
+      stats_.device.cover(span.begin_ns, span.end_ns);
       walk.last_end_ns = span.end_ns;
       if (meaning.tally == nullptr) meaning.tally = &kernel_named(span.name, activity);
       meaning.tally->add(duration_ns);
@@ -296,21 +296,21 @@ class Surveyor : public trace::Sink {
 
   void add_tiny(const trace::Track& track, Meaning& meaning, const trace::Span& span) {
     std::optional<int64_t>& last_end_ns = tracks_[track.index].last_end_ns;
-    const bool follows = last_end_ns && span.begin_ns - *last_end_ns < kLongestCallGapNs;
+    const bool follows = last_end_ns && span.begin_ns - *last_end_ns < kMaxCallGapNs;
     const int64_t from_ns = follows ? *last_end_ns : span.begin_ns;
     last_end_ns = span.end_ns;
-    survey_.log.set(size_t{track.index} * 2 + 1, from_ns, {Activity::kTinyOperators});
-    survey_.log.set(size_t{track.index} * 2 + 1, span.end_ns, {});
+    stats_.log.set(size_t{track.index} * 2 + 1, from_ns, {Activity::kTinyOperators});
+    stats_.log.set(size_t{track.index} * 2 + 1, span.end_ns, {});
 
     const auto duration_ns = static_cast<uint64_t>(span.end_ns - span.begin_ns);
-    survey_.calls_of(Activity::kTinyOperators).add(duration_ns);
-    if (meaning.tally == nullptr) meaning.tally = &calls_named(survey_.tiny_by_name, shortened(span.name.text));
+    stats_.calls_of(Activity::kTinyOperators).add(duration_ns);
+    if (meaning.tally == nullptr) meaning.tally = &calls_named(stats_.tiny_by_name, shortened(span.name.text));
     meaning.tally->add(duration_ns);
     if (span.details.stack != last_stack_ || span.details.module != last_module_) {
       last_stack_ = span.details.stack;
       last_module_ = span.details.module;
       const std::string site = site_of(span.details);
-      last_site_ = site.empty() ? nullptr : &calls_named(survey_.tiny_by_site, site);
+      last_site_ = site.empty() ? nullptr : &calls_named(stats_.tiny_by_site, site);
     }
     if (last_site_ != nullptr) last_site_->add(duration_ns);
   }
@@ -318,15 +318,15 @@ class Surveyor : public trace::Sink {
   void end_compilation(Walk& walk, const trace::Span& span) {
     std::optional<Compilation> compilation = std::exchange(walk.compiling, std::nullopt);
     if (!compilation) return;
-    if (survey_.compilations.size() >= kMostNames) {
+    if (stats_.compilations.size() >= kMaxNames) {
       ++unnamed_;
       return;
     }
     compilation->begin_ns = span.begin_ns;
     compilation->duration_ns = static_cast<uint64_t>(span.end_ns - span.begin_ns);
     walk.unnamed.reset();
-    if (compilation->name.empty()) walk.unnamed = survey_.compilations.size();
-    survey_.compilations.push_back(std::move(*compilation));
+    if (compilation->name.empty()) walk.unnamed = stats_.compilations.size();
+    stats_.compilations.push_back(std::move(*compilation));
   }
 
   // Code that was compiled earlier may run in between, so only a name that is new can be the last compilation's.
@@ -334,8 +334,8 @@ class Surveyor : public trace::Sink {
     Compilation* compilation = nullptr;
     if (meaning.is_frame_compilation && walk.compiling) {
       compilation = &*walk.compiling;
-    } else if (regions_.size() < kMostNames && regions_.insert(shortened(name.text)).second && walk.unnamed) {
-      compilation = &survey_.compilations[*walk.unnamed];
+    } else if (regions_.size() < kMaxNames && regions_.insert(shortened(name.text)).second && walk.unnamed) {
+      compilation = &stats_.compilations[*walk.unnamed];
       walk.unnamed.reset();
     }
     if (compilation == nullptr) return;
@@ -343,10 +343,10 @@ class Surveyor : public trace::Sink {
     compilation->is_repeat = meaning.compilations_before.value_or(0) > 0;
   }
 
-  Survey& survey_;
+  ProcessStats& stats_;
   std::optional<int64_t> end_ns_;
   std::vector<Walk> tracks_;
-  OptimizerWatch optimizer_;
+  OptimizerCollector optimizer_;
   std::vector<std::pair<Activity, Extent>> unended_;
   std::vector<int64_t> unended_steps_ns_;  // Their begins.
   int64_t last_change_ns_ = 0;
@@ -363,14 +363,14 @@ class Surveyor : public trace::Sink {
 
 }  // namespace
 
-Survey survey_process(RankStudy& ranks, size_t process, std::optional<int64_t> end_ns,
-                      const trace::Progress& progress) {
-  Survey survey;
-  Surveyor surveyor(survey, end_ns);
-  survey.report = ranks.read(process, surveyor, progress);
+ProcessStats collect_process_stats(RankStudy& ranks, size_t process, std::optional<int64_t> end_ns,
+                                   const trace::Progress& progress) {
+  ProcessStats stats;
+  Surveyor surveyor(stats, end_ns);
+  stats.file_info = ranks.read(process, surveyor, progress);
   surveyor.finish();
-  trace::count_hits(survey.report, trace::limit::kExplainNames, surveyor.unnamed());
-  return survey;
+  trace::count_hits(stats.file_info, trace::limit::kExplainNames, surveyor.unnamed());
+  return stats;
 }
 
 }  // namespace opscope::analysis

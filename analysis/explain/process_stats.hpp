@@ -58,8 +58,8 @@ struct LeftOpen {
   uint64_t in_totals_ns = 0;                       // Without a timeline, the longest such wait.
 };
 
-struct Survey {
-  trace::Report report;
+struct ProcessStats {
+  trace::FileInfo file_info;
   ActivityLog log;
   std::vector<std::string> labels{""};  // Of the log's states.
   Extent host;
@@ -82,9 +82,10 @@ struct Survey {
 
 // The row of a table of names that stands for all those that did not fit.
 inline constexpr std::string_view kOtherNames = "(other names)";
-inline constexpr size_t kMostNames = 10'000;
+inline constexpr size_t kMaxNames = 10'000;
 
 // `end_ns` is what Trace::end_of() gives.
-Survey survey_process(RankStudy& ranks, size_t process, std::optional<int64_t> end_ns, const trace::Progress& progress);
+ProcessStats collect_process_stats(RankStudy& ranks, size_t process, std::optional<int64_t> end_ns,
+                                   const trace::Progress& progress);
 
 }  // namespace opscope::analysis

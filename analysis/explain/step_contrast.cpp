@@ -65,7 +65,7 @@ class StepContraster : public trace::Sink {
 
   NameContrast& row_of(const trace::Name& name) {
     std::pair key(shortened(name.text), name.category);
-    if (rows_.size() >= kMostNames && !rows_.contains(key)) key.first = kOtherNames;
+    if (rows_.size() >= kMaxNames && !rows_.contains(key)) key.first = kOtherNames;
     const auto [entry, is_new] = rows_.try_emplace(key);
     if (is_new) std::tie(entry->second.name, entry->second.category) = key;
     return entry->second;

@@ -7,15 +7,15 @@ namespace opscope::analysis {
 namespace {
 
 // A gap in the device's work that is shorter than this is the cost of issuing the next piece.
-constexpr uint64_t kLongestLaunchGapNs = 1'000'000;
+constexpr uint64_t kMaxLaunchGapNs = 1'000'000;
 
 // A step ends at the next one's mark. Without that it is whole only if torch.profiler's span, or the part of the trace
 // that was asked for, gives its end.
-std::vector<TimedStep> whole_steps(const Survey& survey, const Extent& extent) {
-  auto marks = survey.step_marks;
+std::vector<TimedStep> whole_steps(const ProcessStats& stats, const Extent& extent) {
+  auto marks = stats.step_marks;
   if (marks.empty() || extent.empty()) return {};
   std::stable_sort(marks.begin(), marks.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
-  const std::optional<trace::StepRange>& in_file = survey.report.steps;
+  const std::optional<trace::StepRange>& in_file = stats.file_info.steps;
   if (marks.front().first == 1 && in_file && in_file->first == 0 && extent.begin_ns < marks.front().second) {
     marks.emplace(marks.begin(), 0, extent.begin_ns);
   }
@@ -26,7 +26,7 @@ std::vector<TimedStep> whole_steps(const Survey& survey, const Extent& extent) {
     int64_t end_ns = begin_ns;
     if (!last && marks[at + 1].first == number + 1) {
       end_ns = marks[at + 1].second;
-    } else if (const auto span = survey.step_span_ends_ns.find(begin_ns); span != survey.step_span_ends_ns.end()) {
+    } else if (const auto span = stats.step_span_ends_ns.find(begin_ns); span != stats.step_span_ends_ns.end()) {
       end_ns = last ? span->second : std::min(span->second, marks[at + 1].second);
     } else if (last && in_file && number < in_file->last) {
       end_ns = extent.end_ns;
@@ -39,10 +39,10 @@ std::vector<TimedStep> whole_steps(const Survey& survey, const Extent& extent) {
 // Walks the time of all tracks at once, and charges each stretch between two changes.
 class TimeSweep {
  public:
-  TimeSweep(const Survey& survey, TimeUse& use)
+  TimeSweep(const ProcessStats& stats, TimeUse& use)
       : use_(use),
-        left_open_(survey.left_open),
-        window_(use.of_device ? survey.device : use.extent),
+        left_open_(stats.left_open),
+        window_(use.of_device ? stats.device : use.extent),
         now_ns_(use.extent.begin_ns) {
     if (use.steps.size() > 2 && use.steps.front().number == 0) use.warm_up_end_ns = use.steps.front().end_ns;
   }
@@ -185,7 +185,7 @@ class TimeSweep {
   [[gnu::noinline]] void charge_gap() {
     uint64_t gap_ns = 0;
     for (const auto& [label, ns] : gap_places_ns_) gap_ns += ns;
-    const Wait wait = gap_->after_sync ? Wait::kSync : (gap_ns < kLongestLaunchGapNs ? Wait::kLaunch : Wait::kHostWork);
+    const Wait wait = gap_->after_sync ? Wait::kSync : (gap_ns < kMaxLaunchGapNs ? Wait::kLaunch : Wait::kHostWork);
     for (const auto& [label, ns] : gap_places_ns_) use_.places_ns[wait][label] += ns;
     if (gap_ns > 0) use_.gaps[wait].add(gap_ns);
     add_wait(wait, gap_->begin_ns, gap_ns, true);
@@ -227,13 +227,13 @@ class TimeSweep {
 };
 
 // Threads overlap in ways that totals do not show, so the parts may add up to more than the run's length.
-TimeUse time_use_of_totals(const Survey& survey) {
-  const auto total_ns = [&](Activity activity) { return survey.calls_of(activity).total_ns; };
+TimeUse time_use_of_totals(const ProcessStats& stats) {
+  const auto total_ns = [&](Activity activity) { return stats.calls_of(activity).total_ns; };
   TimeUse use;
   use.split = {total_ns(Activity::kCompute), total_ns(Activity::kCommunication), total_ns(Activity::kCopy)};
-  const uint64_t length_ns = std::max(use.split.total_ns(), static_cast<uint64_t>(survey.report.duration_ns));
+  const uint64_t length_ns = std::max(use.split.total_ns(), static_cast<uint64_t>(stats.file_info.duration_ns));
   use.split.idle_ns = length_ns - use.split.total_ns();
-  use.left_open_ns = std::min(length_ns, survey.left_open.in_totals_ns);
+  use.left_open_ns = std::min(length_ns, stats.left_open.in_totals_ns);
   use.all.total_ns = length_ns - use.left_open_ns;
   use.all.tiny_operators_ns = total_ns(Activity::kTinyOperators);
   use.all.waits_ns[static_cast<size_t>(Wait::kDataLoading)] = total_ns(Activity::kDataLoading);
@@ -243,17 +243,17 @@ TimeUse time_use_of_totals(const Survey& survey) {
 
 }  // namespace
 
-TimeUse time_use_of(const Survey& survey) {
-  if (survey.only_totals) return time_use_of_totals(survey);
+TimeUse time_use_of(const ProcessStats& stats) {
+  if (stats.only_totals) return time_use_of_totals(stats);
   TimeUse use;
-  use.of_device = !survey.device.empty();
-  use.extent = survey.host;
-  if (use.of_device) use.extent.cover(survey.device.begin_ns, survey.device.end_ns);
+  use.of_device = !stats.device.empty();
+  use.extent = stats.host;
+  if (use.of_device) use.extent.cover(stats.device.begin_ns, stats.device.end_ns);
   if (use.extent.empty()) return use;
-  use.steps = whole_steps(survey, use.extent);
+  use.steps = whole_steps(stats, use.extent);
   if (!use.steps.empty()) use.extent.cover(use.steps.front().begin_ns, use.steps.back().end_ns);
-  TimeSweep sweep(survey, use);
-  survey.log.play(
+  TimeSweep sweep(stats, use);
+  stats.log.play(
       [&](int64_t ns, size_t track, TrackState before, TrackState after) { sweep.change(ns, track, before, after); });
   sweep.finish();
   use.overlaps_ns[0] = 0;

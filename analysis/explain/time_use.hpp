@@ -82,7 +82,7 @@ struct TimeUse {
   std::vector<TimedStep> steps;                            // Only whole ones.
 };
 
-TimeUse time_use_of(const Survey& survey);
+TimeUse time_use_of(const ProcessStats& stats);
 
 // The steps without step 0, which holds the job's start-up, unless there are no others.
 std::span<const TimedStep> steady_steps(const std::vector<TimedStep>& steps);

@@ -7,7 +7,7 @@ namespace opscope::analysis {
 namespace {
 
 constexpr size_t kMemorySlices = 300;
-constexpr size_t kLongestCurveName = 100;
+constexpr size_t kMaxCurveNameBytes = 100;
 
 }  // namespace
 
@@ -16,14 +16,14 @@ void MemoryCurveBuilder::allocation(const trace::Track& /*track*/, const trace::
   if (allocation.reserved_bytes > 0) add(allocation.device, " reserved", {allocation.ns, allocation.reserved_bytes});
 }
 
-void MemoryCurveBuilder::sample(const trace::Sample& sample) {
+void MemoryCurveBuilder::counter(const trace::CounterValue& sample) {
   if (sample.unit != "bytes" || !(std::abs(sample.value) < 0x1p62)) return;
   add(sample.counter, "", {sample.ns, static_cast<int64_t>(sample.value)});
 }
 
 void MemoryCurveBuilder::add(std::string_view source, std::string_view quantity, MemoryPoint point) {
-  name_.assign(source.substr(0, kLongestCurveName)).append(quantity);
-  if (curves_.size() == kMostCurves && !curves_.contains(name_)) {
+  name_.assign(source.substr(0, kMaxCurveNameBytes)).append(quantity);
+  if (curves_.size() == kMaxCurves && !curves_.contains(name_)) {
     left_out_curves_ = true;
     return;
   }

@@ -21,12 +21,12 @@ struct MemoryCurve {
 
 class MemoryCurveBuilder : public trace::Sink {
  public:
-  static constexpr size_t kMostCurves = 8;
+  static constexpr size_t kMaxCurves = 8;
 
   explicit MemoryCurveBuilder(const Extent& extent) : extent_(extent) {}
 
   void allocation(const trace::Track& track, const trace::Allocation& allocation) override;
-  void sample(const trace::Sample& sample) override;
+  void counter(const trace::CounterValue& sample) override;
 
   std::vector<MemoryCurve> take() const;
   bool left_out_curves() const { return left_out_curves_; }

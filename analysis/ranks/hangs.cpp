@@ -16,12 +16,12 @@ namespace {
 using trace::CollectiveCall;
 using Ending = RankRecord::Ending;
 
-constexpr size_t kMostHangs = 4;
-constexpr size_t kMostKindsNamed = 6;
+constexpr size_t kMaxHangs = 4;
+constexpr size_t kMaxKindsNamed = 6;
 // A rank that seems further behind than this has only stopped recording: the others could not have got so far.
 constexpr uint64_t kFurthestBehind = 64;
 // A job that still runs is stuck if it has waited this long, and so many times longer than is usual.
-constexpr int64_t kLeastStuckNs = 500'000'000;
+constexpr int64_t kMinStuckNs = 500'000'000;
 constexpr int64_t kTimesUsual = 20;
 
 bool ended_badly(const RankRecord& record) { return record.ending >= Ending::kHung; }
@@ -113,7 +113,7 @@ bool has_waited_long(const Member& member, const CollectiveCall& call) {
   const auto middle = usual_ns.begin() + static_cast<ptrdiff_t>(usual_ns.size() / 2);
   std::nth_element(usual_ns.begin(), middle, usual_ns.end());
   const int64_t wait_ns = waited_ns(member, call);
-  return wait_ns >= kLeastStuckNs && wait_ns / kTimesUsual >= *middle;
+  return wait_ns >= kMinStuckNs && wait_ns / kTimesUsual >= *middle;
 }
 
 // Its ranks, as far as they are known.
@@ -170,10 +170,10 @@ class Hang {
     std::string message =
         fmt::format("The job {} in collective {} of process group \"{}\", {}: {} entered it", hung ? "hung" : "ended",
                     sequence_, shortened(group.name), signature_, trace::list_ranks(entered_));
-    for (size_t at = 0; at < std::min(absentees_.size(), kMostKindsNamed); ++at) {
+    for (size_t at = 0; at < std::min(absentees_.size(), kMaxKindsNamed); ++at) {
       message += fmt::format("; {} {}", trace::list_ranks(absentees_[at].second), absentees_[at].first);
     }
-    if (absentees_.size() > kMostKindsNamed) message += "; more are missing";
+    if (absentees_.size() > kMaxKindsNamed) message += "; more are missing";
     const size_t unknown = group.size - std::min<size_t>(group.size, ranks_in_group(members_).size());
     if (unknown > 0)
       message += fmt::format("; {} of the group never used it, or left no recording", count_of(unknown, "rank"));
@@ -240,10 +240,10 @@ void find_hangs(Ranks ranks, std::vector<Finding>& findings) {
   }
   // One hang holds up other groups in turn, and has lasted longest.
   std::stable_sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.cost_ns > b.cost_ns; });
-  if (found.size() > hangs::kMostHangs) {
-    found[hangs::kMostHangs - 1].evidence +=
-        fmt::format(" {} more are stuck.", count_of(found.size() - hangs::kMostHangs, "group"));
-    found.resize(hangs::kMostHangs);
+  if (found.size() > hangs::kMaxHangs) {
+    found[hangs::kMaxHangs - 1].evidence +=
+        fmt::format(" {} more are stuck.", count_of(found.size() - hangs::kMaxHangs, "group"));
+    found.resize(hangs::kMaxHangs);
   }
   findings.insert(findings.end(), found.begin(), found.end());
 }

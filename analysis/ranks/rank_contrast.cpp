@@ -16,7 +16,7 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kMostSpots = 50'000;
+constexpr size_t kMaxSpots = 50'000;
 
 // Something that a rank spends time on: an operator, its device work, or the pause between two spans.
 struct Spot {
@@ -105,8 +105,8 @@ class OwnTime : public trace::Sink {
   }
 
   void end_pause(const Walk& walk, int64_t ns, const trace::Name* next, std::string_view next_module) {
-    constexpr int64_t kShortestPauseNs = 20'000;
-    if (!walk.since_ns || ns - *walk.since_ns < kShortestPauseNs) return;
+    constexpr int64_t kMinPauseNs = 20'000;
+    if (!walk.since_ns || ns - *walk.since_ns < kMinPauseNs) return;
     Spot spot = walk.open.back();
     if (spot.what.empty()) {
       if (!next_module.empty() && next_module == walk.last_module) spot.module = next_module;
@@ -124,13 +124,13 @@ class OwnTime : public trace::Sink {
 
   void charge(const Spot& spot, int64_t at_ns, double ns) {
     if (!window_.holds(at_ns)) return;
-    const bool fits = spots.size() < kMostSpots || spots.contains(spot);
+    const bool fits = spots.size() < kMaxSpots || spots.contains(spot);
     SpotTime& time = fits ? spots[spot] : spots[other_spots_];
     time = {time.total_ns + ns, std::max(time.longest_ns, ns)};
   }
 
   const Spot other_spots_{"", "", "places too many to tell apart"};
-  Cover waiting_;
+  IntervalSet waiting_;
   trace::Window window_{trace::Window::kNoEnd, 0};  // From its first collective to its last.
   std::map<uint32_t, Walk> walks_;
 };

@@ -19,7 +19,7 @@ namespace {
 
 // Of all ranks together, at 56 bytes each.
 constexpr size_t kCallsForStudy = 4 << 20;
-constexpr size_t kMostOpenSpansNamed = 6;
+constexpr size_t kMaxOpenSpansNamed = 6;
 
 class OverlapWatcher : public trace::Relay {
  public:
@@ -53,10 +53,10 @@ class OverlapWatcher : public trace::Relay {
     Relay::end(track, span);
   }
 
-  Cover host_communication;
-  Cover device_communication;
-  Cover compute;  // On the host or the device.
-  Cover device_compute;
+  IntervalSet host_communication;
+  IntervalSet device_communication;
+  IntervalSet compute;  // On the host or the device.
+  IntervalSet device_compute;
   std::string last_name;
   int64_t last_end_ns = 0;
   int64_t last_operator_ns = 0;
@@ -103,7 +103,7 @@ class OverlapWatcher : public trace::Relay {
   trace::NameCache<Role> roles_;
 };
 
-std::vector<Blocked> blocked_in_calls(const trace::CollectiveLog& log, const Cover& compute) {
+std::vector<Blocked> blocked_in_calls(const trace::CollectiveLog& log, const IntervalSet& compute) {
   std::vector<size_t> order(log.calls.size());
   std::iota(order.begin(), order.end(), 0);
   std::sort(order.begin(), order.end(), [&](size_t a, size_t b) { return log.calls[a].end_ns < log.calls[b].end_ns; });
@@ -119,21 +119,21 @@ std::vector<Blocked> blocked_in_calls(const trace::CollectiveLog& log, const Cov
   return blocked;
 }
 
-RankRecord::Ending ending_in(const trace::Report& report) {
+RankRecord::Ending ending_in(const trace::FileInfo& file_info) {
   using Ending = RankRecord::Ending;
-  if (report.metadata.contains("snapshot")) {
-    if (!report.complete) return Ending::kUnknown;
-    if (is_snapshot_for(report, trace::kHangReason)) return Ending::kHung;
-    return is_snapshot_for(report, trace::kExceptionReason) ? Ending::kFailed : Ending::kRunning;
+  if (file_info.metadata.contains("snapshot")) {
+    if (!file_info.complete) return Ending::kUnknown;
+    if (is_snapshot_for(file_info, trace::kHangReason)) return Ending::kHung;
+    return is_snapshot_for(file_info, trace::kExceptionReason) ? Ending::kFailed : Ending::kRunning;
   }
-  if (report.being_written) return Ending::kRunning;
-  if (!report.complete) return report.has_last_records ? Ending::kKilled : Ending::kUnknown;
-  return report.metadata.contains("failed") ? Ending::kFailed : Ending::kStopped;
+  if (file_info.being_written) return Ending::kRunning;
+  if (!file_info.complete) return file_info.has_last_records ? Ending::kKilled : Ending::kUnknown;
+  return file_info.metadata.contains("failed") ? Ending::kFailed : Ending::kStopped;
 }
 
 // Of the thread that has been in a span for longest.
-std::string describe_last(const trace::Report& report, const OverlapWatcher& watcher, int64_t end_ns) {
-  const auto& open = report.in_flight;
+std::string describe_last(const trace::FileInfo& file_info, const OverlapWatcher& watcher, int64_t end_ns) {
+  const auto& open = file_info.in_flight;
   const auto oldest =
       std::max_element(open.begin(), open.end(), [](auto& a, auto& b) { return a.open_ns < b.open_ns; });
   if (oldest == open.end()) {
@@ -145,8 +145,8 @@ std::string describe_last(const trace::Report& report, const OverlapWatcher& wat
   for (const trace::InFlight& span : open) {
     if (span.tid == oldest->tid) names.push_back(shortened(span.name));
   }
-  if (names.size() > kMostOpenSpansNamed) {
-    names.erase(names.begin() + 2, names.end() - kMostOpenSpansNamed / 2);
+  if (names.size() > kMaxOpenSpansNamed) {
+    names.erase(names.begin() + 2, names.end() - kMaxOpenSpansNamed / 2);
     names[1] = "...";
   }
   return fmt::format("was in {}", fmt::join(names, " > "));
@@ -154,20 +154,20 @@ std::string describe_last(const trace::Report& report, const OverlapWatcher& wat
 
 }  // namespace
 
-trace::Report read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
-                        RankRecord& record) {
+trace::FileInfo read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
+                          RankRecord& record) {
   OverlapWatcher overlap(sink, trace.end_of(process));
   trace::CollectiveWatcher collectives(overlap, std::min<size_t>(kCallsForStudy / trace.processes().size(), 1 << 17));
-  trace::Report report = trace.read_one(process, collectives, progress);
+  trace::FileInfo file_info = trace.read_one(process, collectives, progress);
   record.process = process;
   record.rank = trace.processes()[process].rank.value_or(0);
   record.world_size = trace.processes()[process].world_size;
   record.log = collectives.finish();
-  trace::count_hits(report, trace::limit::kCollectives, record.log.left_out);
+  trace::count_hits(file_info, trace::limit::kCollectives, record.log.left_out);
 
   const bool on_device = !overlap.device_communication.empty();
-  Cover& communication = on_device ? overlap.device_communication : overlap.host_communication;
-  Cover& compute = on_device ? overlap.device_compute : overlap.compute;
+  IntervalSet& communication = on_device ? overlap.device_communication : overlap.host_communication;
+  IntervalSet& compute = on_device ? overlap.device_compute : overlap.compute;
   communication.close();
   compute.close();
   record.communication_ns = static_cast<uint64_t>(communication.total_ns());
@@ -175,12 +175,12 @@ trace::Report read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, 
   record.blocked = blocked_in_calls(record.log, compute);
 
   if (const auto end_ns = trace.end_of(process)) {
-    record.ending = ending_in(report);
+    record.ending = ending_in(file_info);
     record.end_ns = *end_ns;
     record.last_operator_ns = overlap.last_operator_ns;
-    record.last_doing = describe_last(report, overlap, *end_ns);
+    record.last_doing = describe_last(file_info, overlap, *end_ns);
   }
-  return report;
+  return file_info;
 }
 
 std::vector<std::vector<Member>> members_by_group(Ranks ranks) {

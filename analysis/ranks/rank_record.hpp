@@ -46,8 +46,8 @@ struct RankRecord {
 using Ranks = std::span<const RankRecord* const>;
 
 // Trace::read_one(), which also fills in the record.
-trace::Report read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
-                        RankRecord& record);
+trace::FileInfo read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
+                          RankRecord& record);
 
 // One rank's part in a process group.
 struct Member {

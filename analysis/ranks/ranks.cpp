@@ -53,7 +53,7 @@ void report_overlap(Ranks ranks, std::vector<Finding>& findings) {
 
 }  // namespace
 
-trace::Report RankStudy::read(size_t process, trace::Sink& sink, const trace::Progress& progress) {
+trace::FileInfo RankStudy::read(size_t process, trace::Sink& sink, const trace::Progress& progress) {
   if (!trace_.processes()[process].rank) return trace_.read_one(process, sink, progress);
   return read_rank(trace_, process, sink, progress, records_[process]);
 }

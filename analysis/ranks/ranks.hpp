@@ -16,7 +16,7 @@ class RankStudy {
   explicit RankStudy(trace::Trace& trace) : trace_(trace), records_(trace.processes().size()) {}
 
   // Trace::read_one(), which also takes note of the collectives. Threads may read different processes at once.
-  trace::Report read(size_t process, trace::Sink& sink, const trace::Progress& progress = {});
+  trace::FileInfo read(size_t process, trace::Sink& sink, const trace::Progress& progress = {});
   // Once all are read. It reads each straggler and one of its peers again. An overlap that is no problem is a note.
   std::vector<Finding> findings(std::vector<std::string>& notes);
 

@@ -12,10 +12,10 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kMostStragglers = 8;
+constexpr size_t kMaxStragglers = 8;
 // The largest lags and the longest pauses are cut down to this one, so that a start-up does not decide.
 constexpr size_t kTrustedPlace = 3;
-constexpr double kLeastLongWaitNs = 1e9;
+constexpr double kMinLongWaitNs = 1e9;
 constexpr int64_t kClockSlackNs = 1'000'000;
 
 // A rank is named if it passes any row. The steadier its lag, the smaller a part of the run it need be.
@@ -183,13 +183,13 @@ void find_stragglers(trace::Trace& trace, Ranks ranks, std::vector<Finding>& fin
     if (late.peer == nullptr) continue;
     const RunLength run = run_length_of(record->log);
     const bool habitual = is_habitually_late(late, *record, run.steady_ns);
-    if (habitual || (late.later_cost_ns >= kLeastLongWaitNs && late.later_cost_ns >= run.whole_ns / 3)) {
+    if (habitual || (late.later_cost_ns >= kMinLongWaitNs && late.later_cost_ns >= run.whole_ns / 3)) {
       stragglers.push_back({record, &late, run.whole_ns, habitual});
     }
   }
   std::stable_sort(stragglers.begin(), stragglers.end(),
                    [](auto& a, auto& b) { return a.late->cost_ns > b.late->cost_ns; });
-  const size_t named = std::min(stragglers.size(), kMostStragglers);
+  const size_t named = std::min(stragglers.size(), kMaxStragglers);
   for (size_t at = 0; at < named; ++at) findings.push_back(describe_straggler(trace, stragglers[at]));
   if (named < stragglers.size()) {
     findings.back().evidence += fmt::format(" {} more are late, by less.", format_count(stragglers.size() - named));

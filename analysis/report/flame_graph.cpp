@@ -10,26 +10,26 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kMostFlameNodes = 50'000;
-constexpr size_t kDeepestFlame = 48;
-constexpr size_t kLongestFlameName = 200;
+constexpr size_t kMaxFlameNodes = 50'000;
+constexpr size_t kMaxFlameDepth = 48;
+constexpr size_t kMaxFlameNameBytes = 200;
 
 }  // namespace
 
 uint32_t FlameTree::child(uint32_t parent, std::string_view name, std::optional<trace::Category> category) {
   key_.assign(bytes_of(parent)).append(1, category ? static_cast<char>(*category) : 'm');
-  key_.append(name.substr(0, kLongestFlameName));
+  key_.append(name.substr(0, kMaxFlameNameBytes));
   if (const auto found = children_.find(key_); found != children_.end()) return found->second;
-  if (graph_.nodes.size() == kMostFlameNodes) {
+  if (graph_.nodes.size() == kMaxFlameNodes) {
     note_pruned();
     return parent;
   }
-  graph_.nodes.push_back({parent, shortened(name, kLongestFlameName), category});
+  graph_.nodes.push_back({parent, shortened(name, kMaxFlameNameBytes), category});
   return children_[key_] = static_cast<uint32_t>(graph_.nodes.size() - 1);
 }
 
 // A parent is as large as any child and comes before it, so the largest nodes form a tree.
-FlameGraph FlameTree::take(size_t most_nodes) {
+FlameGraph FlameTree::take(size_t max_nodes) {
   std::vector<FlameNode>& nodes = graph_.nodes;
   for (size_t at = nodes.size() - 1; at > 0; --at) {
     nodes[nodes[at].parent].host_ns += nodes[at].host_ns;
@@ -44,7 +44,7 @@ FlameGraph FlameTree::take(size_t most_nodes) {
   std::vector<uint32_t> order(nodes.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](uint32_t a, uint32_t b) { return size_of(a) > size_of(b); });
-  order.resize(std::min(order.size(), most_nodes));
+  order.resize(std::min(order.size(), max_nodes));
   std::sort(order.begin(), order.end());
 
   FlameGraph kept{{}, graph_.is_pruned || order.size() < nodes.size()};
@@ -67,7 +67,7 @@ uint32_t FlameBuilder::module_node(std::string_view path) {
   has_modules_ = true;
   uint32_t node = 0;
   for (size_t depth = 1; !path.empty(); ++depth) {
-    const std::string_view part = depth < kDeepestFlame ? path.substr(0, path.find('.')) : path;
+    const std::string_view part = depth < kMaxFlameDepth ? path.substr(0, path.find('.')) : path;
     node = by_module_.child(node, part, std::nullopt);
     path.remove_prefix(std::min(path.size(), part.size() + 1));
   }
@@ -80,7 +80,7 @@ void FlameBuilder::begin(const trace::Track& track, const trace::Name& name, int
   std::vector<Open>& stack = stacks_[track.index];
   Open open = stack.back();
   open.children_ns = 0;
-  if (stack.size() <= kDeepestFlame) {
+  if (stack.size() <= kMaxFlameDepth) {
     open.call =
         by_call_.child(open.call, is_step_span(name) ? std::string_view("ProfilerStep") : name.text, name.category);
     if (open.call != stack.back().call) ++by_call_[open.call].count;

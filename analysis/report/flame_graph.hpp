@@ -30,7 +30,7 @@ class FlameTree {
   // Its times are its own until take().
   FlameNode& operator[](uint32_t node) { return graph_.nodes[node]; }
   void note_pruned() { graph_.is_pruned = true; }
-  FlameGraph take(size_t most_nodes);
+  FlameGraph take(size_t max_nodes);
 
  private:
   FlameGraph graph_{{FlameNode{0, "all"}}};
@@ -46,9 +46,9 @@ class FlameBuilder : public trace::Sink {
   void end(const trace::Track& track, const trace::Span& span) override;
   void launch(const trace::Track& track, const trace::Launch& launch) override;
 
-  FlameGraph take_by_call(size_t most_nodes) { return by_call_.take(most_nodes); }
+  FlameGraph take_by_call(size_t max_nodes) { return by_call_.take(max_nodes); }
   // Empty if the trace has no modules.
-  FlameGraph take_by_module(size_t most_nodes) { return has_modules_ ? by_module_.take(most_nodes) : FlameGraph{}; }
+  FlameGraph take_by_module(size_t max_nodes) { return has_modules_ ? by_module_.take(max_nodes) : FlameGraph{}; }
 
  private:
   struct Open {

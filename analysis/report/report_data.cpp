@@ -12,10 +12,10 @@ namespace opscope::analysis {
 namespace {
 
 // These keep the report's numbers under 5.5 MB. All pictures share the spans and the nodes.
-constexpr size_t kMostPictures = 4;
-constexpr size_t kMostReportSpans = 40'000;
-constexpr size_t kMostReportNodes = 12'000;
-constexpr size_t kMostReportRows = 500;
+constexpr size_t kMaxPictures = 4;
+constexpr size_t kMaxReportSpans = 40'000;
+constexpr size_t kMaxReportNodes = 12'000;
+constexpr size_t kMaxReportRows = 500;
 
 class PictureSinks : public trace::Sink {
  public:
@@ -37,8 +37,8 @@ class PictureSinks : public trace::Sink {
   void allocation(const trace::Track& track, const trace::Allocation& allocation) override {
     for (Sink* sink : sinks_) sink->allocation(track, allocation);
   }
-  void sample(const trace::Sample& sample) override {
-    for (Sink* sink : sinks_) sink->sample(sample);
+  void counter(const trace::CounterValue& sample) override {
+    for (Sink* sink : sinks_) sink->counter(sample);
   }
   void gap(const trace::Track& track, const trace::Gap& gap) override {
     for (Sink* sink : sinks_) sink->gap(track, gap);
@@ -54,17 +54,17 @@ std::vector<size_t> most_telling_processes(const Explanation& explanation) {
     const ProcessFigures& one = explanation.processes[index];
     const bool named = one.process.rank && std::any_of(explanation.findings.begin(), explanation.findings.end(),
                                                        [&](const Finding& it) { return it.rank == one.process.rank; });
-    return std::tuple(named, one.steps ? one.steps->slowest.duration_ns() : 0, explanation.reports[index].spans);
+    return std::tuple(named, one.steps ? one.steps->slowest.duration_ns() : 0, explanation.file_infos[index].spans);
   };
   std::vector<size_t> order(explanation.processes.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return weight(a) > weight(b); });
-  order.resize(std::min(order.size(), kMostPictures));
+  order.resize(std::min(order.size(), kMaxPictures));
   return order;
 }
 
 std::vector<std::pair<std::string, trace::Window>> stretches_to_show(const ProcessFigures& figures, uint64_t spans,
-                                                                     size_t most_spans) {
+                                                                     size_t max_spans) {
   if (const auto& steps = figures.steps) {
     const auto stretch = [](std::string_view title, const TimedStep& step) {
       return std::pair(fmt::format("{} ({})", title, step.number), trace::Window{step.begin_ns, step.end_ns});
@@ -75,9 +75,9 @@ std::vector<std::pair<std::string, trace::Window>> stretches_to_show(const Proce
   const Extent& extent = figures.extent;
   if (extent.empty()) return {};
   const std::pair<std::string, trace::Window> whole("Whole trace", {extent.begin_ns, extent.end_ns + 1});
-  if (spans <= most_spans) return {whole};
+  if (spans <= max_spans) return {whole};
   // Short enough that its spans are likely to fit.
-  const auto length_ns = static_cast<int64_t>(extent.length_ns() / (spans / most_spans + 1) / 4 + 1);
+  const auto length_ns = static_cast<int64_t>(extent.length_ns() / (spans / max_spans + 1) / 4 + 1);
   const int64_t middle_ns = std::midpoint(extent.begin_ns, extent.end_ns);
   return {whole, {"Its middle, in detail", {middle_ns, middle_ns + length_ns}}};
 }
@@ -85,20 +85,20 @@ std::vector<std::pair<std::string, trace::Window>> stretches_to_show(const Proce
 void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pictures, const DescribeSpan& describe,
                   const trace::Progress& progress, ProcessPicture& picture) {
   const ProcessFigures& figures = explanation.processes[picture.process];
-  const size_t most_spans = kMostReportSpans / pictures;
-  const auto stretches = stretches_to_show(figures, explanation.reports[picture.process].spans, most_spans);
+  const size_t max_spans = kMaxReportSpans / pictures;
+  const auto stretches = stretches_to_show(figures, explanation.file_infos[picture.process].spans, max_spans);
   FlameBuilder flames;
   MemoryCurveBuilder memory(figures.extent);
   std::deque<ExcerptBuilder> excerpts;
   std::vector<trace::Sink*> all{&flames, &memory};
   for (const auto& [title, window] : stretches) {
-    all.push_back(&excerpts.emplace_back(title, window, most_spans / stretches.size(), describe));
+    all.push_back(&excerpts.emplace_back(title, window, max_spans / stretches.size(), describe));
   }
   PictureSinks sinks(std::move(all));
   trace.read_one(picture.process, sinks, progress);
 
-  picture.by_module = flames.take_by_module(kMostReportNodes / pictures / 2);
-  picture.by_call = flames.take_by_call(kMostReportNodes / pictures / 2);
+  picture.by_module = flames.take_by_module(kMaxReportNodes / pictures / 2);
+  picture.by_call = flames.take_by_call(kMaxReportNodes / pictures / 2);
   picture.memory = memory.take();
   picture.left_out_curves = memory.left_out_curves();
   for (ExcerptBuilder& excerpt : excerpts) picture.timelines.push_back(excerpt.take());
@@ -106,11 +106,11 @@ void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pi
 
 void keep_top_rows(Summary& summary) {
   std::vector<SummaryRow>& rows = summary.rows;
-  if (rows.size() <= kMostReportRows) return;
-  std::stable_sort(rows.begin() + kMostReportRows / 2, rows.end(),
+  if (rows.size() <= kMaxReportRows) return;
+  std::stable_sort(rows.begin() + kMaxReportRows / 2, rows.end(),
                    [](const SummaryRow& a, const SummaryRow& b) { return a.device_ns > b.device_ns; });
-  summary.rows_left_out += rows.size() - kMostReportRows;
-  rows.resize(kMostReportRows);
+  summary.rows_left_out += rows.size() - kMaxReportRows;
+  rows.resize(kMaxReportRows);
   rows.shrink_to_fit();
 }
 

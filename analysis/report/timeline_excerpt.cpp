@@ -8,7 +8,7 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kLongestExcerptName = 400;
+constexpr size_t kMaxExcerptNameBytes = 400;
 
 bool outlasts(const ExcerptSpan& a, const ExcerptSpan& b) { return a.end_ns - a.begin_ns > b.end_ns - b.begin_ns; }
 
@@ -28,7 +28,7 @@ void ExcerptBuilder::begin(const trace::Track& track, const trace::Name& /*name*
 void ExcerptBuilder::end(const trace::Track& track, const trace::Span& span) {
   const uint32_t depth = --depths_[track.index];
   if (!make_room(span.begin_ns, span.end_ns)) return;
-  keep({track.index, depth, span.begin_ns, span.end_ns, shortened(span.name.text, kLongestExcerptName),
+  keep({track.index, depth, span.begin_ns, span.end_ns, shortened(span.name.text, kMaxExcerptNameBytes),
         span.name.category, describe_(track, span),
         span.details.launch != nullptr ? std::optional(*span.details.launch) : std::nullopt});
 }
@@ -42,7 +42,7 @@ bool ExcerptBuilder::make_room(int64_t begin_ns, int64_t end_ns) {
   const trace::Window& window = excerpt_.window;
   if (!window.holds(begin_ns) && (begin_ns >= window.to_ns || end_ns <= window.from_ns)) return false;
   std::vector<ExcerptSpan>& spans = excerpt_.spans;
-  if (spans.size() < most_spans_) return true;
+  if (spans.size() < max_spans_) return true;
   ++excerpt_.spans_left_out;
   if (end_ns - begin_ns <= spans.front().end_ns - spans.front().begin_ns) return false;
   std::pop_heap(spans.begin(), spans.end(), outlasts);

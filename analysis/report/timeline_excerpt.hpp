@@ -34,8 +34,8 @@ using DescribeSpan = std::function<std::string(const trace::Track&, const trace:
 
 class ExcerptBuilder : public trace::Sink {
  public:
-  ExcerptBuilder(std::string title, trace::Window window, size_t most_spans, DescribeSpan describe)
-      : excerpt_{std::move(title), window}, most_spans_(most_spans), describe_(std::move(describe)) {}
+  ExcerptBuilder(std::string title, trace::Window window, size_t max_spans, DescribeSpan describe)
+      : excerpt_{std::move(title), window}, max_spans_(max_spans), describe_(std::move(describe)) {}
 
   void track(const trace::Track& track) override;
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
@@ -50,7 +50,7 @@ class ExcerptBuilder : public trace::Sink {
   void keep(ExcerptSpan span);
 
   TimelineExcerpt excerpt_;  // Its spans are a heap, with the shortest on top.
-  size_t most_spans_;
+  size_t max_spans_;
   DescribeSpan describe_;
   std::vector<uint32_t> depths_;
 };

@@ -171,12 +171,12 @@ void Grouping::allocation(const trace::Track& track, const trace::Allocation& al
   stack.pop_back();
 }
 
-void Grouping::warn_of_lack(trace::Report& report) const {
+void Grouping::warn_of_lack(trace::FileInfo& file_info) const {
   if (saw_context_ || by_ == GroupBy::kOperator) return;
   const char* option = by_ == GroupBy::kShape ? "shapes" : (by_ == GroupBy::kModule ? "modules" : "stacks");
-  report.warnings.push_back(by_ == GroupBy::kKernel
-                                ? "there is no device work to group by; `opscope info` says which device tracer ran"
-                                : fmt::format("there are no {0} to group by; record with --{0}, or {0}=True", option));
+  file_info.warnings.push_back(
+      by_ == GroupBy::kKernel ? "there is no device work to group by; `opscope info` says which device tracer ran"
+                              : fmt::format("there are no {0} to group by; record with --{0}, or {0}=True", option));
 }
 
 }  // namespace opscope::analysis

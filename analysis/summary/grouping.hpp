@@ -54,7 +54,7 @@ class Grouping : public trace::Sink {
   void allocation(const trace::Track& track, const trace::Allocation& allocation) override;
 
   // Adds a warning if the trace had nothing for this grouping.
-  void warn_of_lack(trace::Report& report) const;
+  void warn_of_lack(trace::FileInfo& file_info) const;
   bool saw_allocations() const { return saw_allocations_; }
   bool saw_device_work() const { return saw_device_work_; }
 

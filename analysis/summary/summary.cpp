@@ -177,7 +177,7 @@ class Summarizer : public Grouping {
     for (size_t row = 0; row < own.size(); ++row) {
       const std::string& path = key_of(row).name;
       for (size_t dot = 0, depth = 0; (dot = path.find('.', dot + 1)) != std::string::npos; ++depth) {
-        if (depth == kDeepestModule) {
+        if (depth == kMaxModuleDepth) {
           ++too_deep_modules_;
           break;
         }
@@ -228,7 +228,7 @@ class Summarizer : public Grouping {
     return row;
   }
 
-  static constexpr size_t kDeepestModule = 64;
+  static constexpr size_t kMaxModuleDepth = 64;
 
   std::vector<std::unique_ptr<Tally>> tallies_;
   std::vector<uint32_t> ranks_;
@@ -285,16 +285,16 @@ Summary summarize(trace::Trace& trace, const SummaryQuery& query, const trace::P
   Summary summary;
   summary.by = group_named(query.by);
   Summarizer summarizer(summary.by);
-  summary.reports = trace.read(summarizer, progress);
+  summary.file_infos = trace.read(summarizer, progress);
   summary.rows = summarizer.take_rows();
   if (summary.by == GroupBy::kModule) add_missing_classes(trace, summary.rows);
-  if (summary.by == GroupBy::kOperator) summary.sample = trace::sample_of(summary.reports);
+  if (summary.by == GroupBy::kOperator) summary.sample = trace::sample_of(summary.file_infos);
   if (summary.sample) mark_estimates(summary.rows);
   summary.has_device_work = summarizer.saw_device_work();
   summary.has_allocations = summarizer.saw_allocations();
   if (summary.has_allocations) summary.memory = find_memory_peaks(trace);
-  trace::count_hits(summary.reports.front(), trace::limit::kModuleDepth, summarizer.too_deep_modules());
-  summarizer.warn_of_lack(summary.reports.front());
+  trace::count_hits(summary.file_infos.front(), trace::limit::kModuleDepth, summarizer.too_deep_modules());
+  summarizer.warn_of_lack(summary.file_infos.front());
   for (const SummaryRow& row : summary.rows) summary.self_ns += row.is_pause() ? 0 : row.self_ns;
   keep_largest(summary, query);
   return summary;

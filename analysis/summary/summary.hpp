@@ -74,7 +74,7 @@ struct Summary {
   bool has_device_work = false;
   bool has_allocations = false;
   std::vector<MemoryPeak> memory;
-  std::vector<trace::Report> reports;
+  std::vector<trace::FileInfo> file_infos;
 };
 
 std::vector<std::string_view> sort_columns();

@@ -74,15 +74,15 @@ std::string view_of(pid_t root, const Jobs& jobs, const Jobs& earlier, int64_t i
   analysis::SummaryQuery query;
   query.top = rows_that_fit(totals_only);
   analysis::Summary summary = analysis::summarize(trace, query);
-  summary.reports = {analysis::combine(summary.reports)};
-  trace::Report& report = summary.reports.front();
-  report.complete = true;  // A live view need not say so.
-  const size_t hidden = report.in_flight.size() - std::min(report.in_flight.size(), kMaxInFlight);
-  report.in_flight.resize(report.in_flight.size() - hidden);
+  summary.file_infos = {analysis::combine(summary.file_infos)};
+  trace::FileInfo& file_info = summary.file_infos.front();
+  file_info.complete = true;  // A live view need not say so.
+  const size_t hidden = file_info.in_flight.size() - std::min(file_info.in_flight.size(), kMaxInFlight);
+  file_info.in_flight.resize(file_info.in_flight.size() - hidden);
   return title +
          (totals_only ? "Since the start"
                       : "The last " + exporters::format_duration(static_cast<uint64_t>(interval_ns))) +
-         ":\n" + exporters::summary_text(summary) + exporters::in_flight_text(summary.reports) +
+         ":\n" + exporters::summary_text(summary) + exporters::in_flight_text(summary.file_infos) +
          (hidden > 0 ? fmt::format("  and {} more: see opscope info\n", hidden) : "");
 }
 

@@ -29,7 +29,7 @@ using Paths = std::vector<std::string>;
 
 constexpr size_t kTopRows = 10;
 constexpr uint64_t kSmallRecordingRatio = 20;
-constexpr uint64_t kLargestToRead = 1 << 30;
+constexpr uint64_t kMaxBytesToRead = 1 << 30;
 
 void append_to_variable(const char* name, const std::string& value) {
   const std::string before = environment_variable(name);
@@ -76,44 +76,47 @@ std::string as_typed(const fs::path& path) {
 }
 
 // A DataLoader may start new workers for every epoch, and each leaves a small recording.
-Paths main_recordings(const std::vector<trace::Report>& reports) {
-  const uint64_t most_spans = std::ranges::max_element(reports, {}, &trace::Report::spans)->spans;
+Paths main_recordings(const std::vector<trace::FileInfo>& file_infos) {
+  const uint64_t max_spans = std::ranges::max_element(file_infos, {}, &trace::FileInfo::spans)->spans;
   Paths paths;
-  for (const trace::Report& report : reports) {
-    const bool matters = report.metadata.contains("rank") || report.spans >= most_spans / kSmallRecordingRatio;
-    if (matters) paths.push_back(report.path);
+  for (const trace::FileInfo& file_info : file_infos) {
+    const bool matters = file_info.metadata.contains("rank") || file_info.spans >= max_spans / kSmallRecordingRatio;
+    if (matters) paths.push_back(file_info.path);
   }
   return paths;
 }
 
-bool fill_their_folder(const std::vector<trace::Report>& reports) {
-  const fs::path folder = fs::path(reports.front().path).parent_path();
+bool fill_their_folder(const std::vector<trace::FileInfo>& file_infos) {
+  const fs::path folder = fs::path(file_infos.front().path).parent_path();
   std::error_code error;
-  const auto is_inside = [&](const trace::Report& report) { return fs::path(report.path).parent_path() == folder; };
-  return reports.size() > 1 && std::ranges::all_of(reports, is_inside) &&
-         std::distance(fs::directory_iterator(folder, error), {}) == std::ssize(reports);
+  const auto is_inside = [&](const trace::FileInfo& file_info) {
+    return fs::path(file_info.path).parent_path() == folder;
+  };
+  return file_infos.size() > 1 && std::ranges::all_of(file_infos, is_inside) &&
+         std::distance(fs::directory_iterator(folder, error), {}) == std::ssize(file_infos);
 }
 
-std::string next_steps(const std::vector<trace::Report>& reports) {
-  const bool whole_folder = fill_their_folder(reports);
-  const Paths paths = whole_folder ? Paths{fs::path(reports.front().path).parent_path()} : main_recordings(reports);
+std::string next_steps(const std::vector<trace::FileInfo>& file_infos) {
+  const bool whole_folder = fill_their_folder(file_infos);
+  const Paths paths =
+      whole_folder ? Paths{fs::path(file_infos.front().path).parent_path()} : main_recordings(file_infos);
   std::string inputs;
   for (const std::string& path : paths) inputs += " " + as_typed(path);
 
   std::string text = fmt::format("Next:\n  opscope explain{0}\n  opscope summary{0}\n", inputs);
-  const auto mode = reports.front().metadata.find("mode");
-  if (mode == reports.front().metadata.end() || mode->second != "stats") {
+  const auto mode = file_infos.front().metadata.find("mode");
+  if (mode == file_infos.front().metadata.end() || mode->second != "stats") {
     text += fmt::format("  opscope export{} -o trace.json    # then open it at https://ui.perfetto.dev\n", inputs);
   }
-  if (!whole_folder && paths.size() < reports.size()) {
+  if (!whole_folder && paths.size() < file_infos.size()) {
     text += fmt::format(
         "Other processes, such as a DataLoader's workers, left {}. With `-o runs/`, one folder holds all.\n",
-        exporters::count_of(reports.size() - paths.size(), "small recording"));
+        exporters::count_of(file_infos.size() - paths.size(), "small recording"));
   }
   return text;
 }
 
-void report(const Paths& recordings) {
+void print_results(const Paths& recordings) {
   if (recordings.empty()) {
     warn(
         "nothing was recorded. Unless a warning above says why: the command must load LibTorch, a Python must also "
@@ -127,14 +130,14 @@ void report(const Paths& recordings) {
   uint64_t size = 0;
   for (const std::string& path : recordings) size += fs::file_size(path);
   trace::Selection part;
-  if (size > kLargestToRead) {
+  if (size > kMaxBytesToRead) {
     part.from_ns = -60'000'000'000;
     warn("the table covers the last minute; `opscope summary` reads it all");
   }
   const analysis::Summary summary = read_summary({recordings, part}, query);
   // On stderr, so that stdout carries the command's output alone.
   const std::string text = fmt::format("\n{}{}\n{}", exporters::summary_text(summary),
-                                       exporters::in_flight_text(summary.reports), next_steps(summary.reports));
+                                       exporters::in_flight_text(summary.file_infos), next_steps(summary.file_infos));
   std::fputs(text.c_str(), stderr);
 }
 
@@ -150,7 +153,7 @@ int run_command(const std::map<std::string, std::string>& flags, const std::vect
     const Paths recordings = list->finish_recordings();
     list.reset();
     allow_interruption(ending);
-    if (ending.started) report(recordings);
+    if (ending.started) print_results(recordings);
   } catch (const std::exception& failure) {
     warn(exporters::printable(failure.what()));
   }

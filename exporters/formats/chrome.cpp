@@ -55,7 +55,7 @@ class ChromeWriter final : public TraceEventWriter {
 
 }  // namespace
 
-std::vector<trace::Report> write_chrome(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+std::vector<trace::FileInfo> write_chrome(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   const auto& processes = trace.processes();
   const bool is_one_rank = processes.size() == 1 && processes.front().rank;
   return ChromeWriter(trace, out).write(is_one_rank ? distributed_info(processes.front()) : "", progress);

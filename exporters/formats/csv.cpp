@@ -25,7 +25,7 @@ std::string csv_cell(std::nullptr_t) { return {}; }
 
 }  // namespace
 
-std::vector<trace::Report> write_csv(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+std::vector<trace::FileInfo> write_csv(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   analysis::Summary summary = analysis::summarize(trace, {}, progress);
   const SummaryFields fields(summary);
   const analysis::SummaryRow blank;
@@ -38,7 +38,7 @@ std::vector<trace::Report> write_csv(trace::Trace& trace, OutputFile& out, const
     text.back() = '\n';
   }
   out.write(text);
-  return std::move(summary.reports);
+  return std::move(summary.file_infos);
 }
 
 }  // namespace opscope::exporters

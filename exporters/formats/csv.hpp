@@ -8,6 +8,6 @@
 
 namespace opscope::exporters {
 
-std::vector<trace::Report> write_csv(trace::Trace& trace, OutputFile& out, const trace::Progress& progress);
+std::vector<trace::FileInfo> write_csv(trace::Trace& trace, OutputFile& out, const trace::Progress& progress);
 
 }  // namespace opscope::exporters

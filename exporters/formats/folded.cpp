@@ -180,14 +180,14 @@ class Folder final : public trace::Sink {
 }  // namespace
 }  // namespace folded
 
-std::vector<trace::Report> write_folded(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+std::vector<trace::FileInfo> write_folded(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   folded::Folder folder(trace);
-  auto reports = trace.read(folder, progress);
-  trace::require_self_time(reports, "a flame graph");
+  auto file_infos = trace.read(folder, progress);
+  trace::require_self_time(file_infos, "a flame graph");
   OutputBuffer buffer(out);
   folder.tree().write(buffer);
   // The format has no comments, but a stack without weight draws nothing.
-  const trace::Report all = analysis::combine(reports);
+  const trace::FileInfo all = analysis::combine(file_infos);
   if (all.dropped.total() > 0) {
     buffer.put(fmt::format("[opscope: {}: {}] 0\n", kLossName, count_of(all.dropped.total(), "span")));
   }
@@ -195,7 +195,7 @@ std::vector<trace::Report> write_folded(trace::Trace& trace, OutputFile& out, co
     buffer.put(fmt::format("[opscope: limit hit: {}: {}] 0\n", printable(key), count));
   if (!all.complete) buffer.put("[opscope: the trace is incomplete] 0\n");
   buffer.flush();
-  return reports;
+  return file_infos;
 }
 
 }  // namespace opscope::exporters

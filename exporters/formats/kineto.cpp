@@ -205,9 +205,9 @@ class Writer final : public TraceEventWriter {
     }
   }
 
-  void put_last_events(size_t index, const trace::Report& report, int64_t end_ns) override {
+  void put_last_events(size_t index, const trace::FileInfo& file_info, int64_t end_ns) override {
     Steps& steps = steps_[index];
-    steps.marks.complete(report, steps.first_span_ns);
+    steps.marks.complete(file_info, steps.first_span_ns);
     if (!steps.have_spans && !steps.marks.numbers().empty())
       put_steps(whole().processes()[index].pid, steps.marks, end_ns);
   }
@@ -234,7 +234,7 @@ class Writer final : public TraceEventWriter {
 }  // namespace
 }  // namespace kineto
 
-std::vector<trace::Report> write_kineto(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+std::vector<trace::FileInfo> write_kineto(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   const std::string head = "\"schemaVersion\":1," + distributed_info(trace.processes().front());
   return kineto::Writer(trace, out).write(head, progress);
 }

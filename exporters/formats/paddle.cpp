@@ -24,7 +24,7 @@ using trace::Category;
 using trace::Track;
 
 // Protobuf's limit on one message, which the whole dump is.
-constexpr size_t kLargestDump = std::numeric_limits<int32_t>::max();
+constexpr size_t kMaxDumpSize = std::numeric_limits<int32_t>::max();
 
 ProtoMessage leaf_of(const ProtoMessage& event) { return ProtoMessage().message(LeafField::kEvent, event); }
 
@@ -94,16 +94,16 @@ class Writer final : public trace::Sink {
     count_held(memory_.back().event.bytes().size());
   }
 
-  void finish(const std::vector<trace::Report>& reports) {
+  void finish(const std::vector<trace::FileInfo>& file_infos) {
     finish_process();
-    for (const auto& [key, value] : completeness_of(reports)) {
+    for (const auto& [key, value] : completeness_of(file_infos)) {
       const auto* flag = std::get_if<bool>(&value);
       put_info("opscope." + key, flag != nullptr ? fmt::to_string(*flag) : fmt::to_string(std::get<int64_t>(value)));
     }
-    for (const auto& [key, value] : reports.front().metadata) {
+    for (const auto& [key, value] : file_infos.front().metadata) {
       if (key.ends_with("Cpu Utilization")) put_info(key, value);
     }
-    const trace::Report all = analysis::combine(reports);
+    const trace::FileInfo all = analysis::combine(file_infos);
     for (const auto& [id, properties] : all.devices) {
       put(ProtoMessage().message(DumpField::kDevice, device_property(id, properties)));
     }
@@ -190,7 +190,7 @@ class Writer final : public trace::Sink {
 
   void count_held(size_t bytes) {
     held_bytes_ += bytes;
-    if (written_bytes_ + held_bytes_ <= kLargestDump) return;
+    if (written_bytes_ + held_bytes_ <= kMaxDumpSize) return;
     throw Failure(
         "Paddle cannot load a dump of over 2 GiB, and this one would be; export a part with --steps, --from "
         "or --to, or use the perfetto format");
@@ -262,12 +262,12 @@ class Writer final : public trace::Sink {
 }  // namespace
 }  // namespace paddle
 
-std::vector<trace::Report> write_paddle(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+std::vector<trace::FileInfo> write_paddle(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   trace.require_timeline();
   paddle::Writer writer(trace, out);
-  auto reports = trace.read(writer, progress);
-  writer.finish(reports);
-  return reports;
+  auto file_infos = trace.read(writer, progress);
+  writer.finish(file_infos);
+  return file_infos;
 }
 
 }  // namespace opscope::exporters

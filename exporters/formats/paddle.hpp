@@ -9,6 +9,6 @@
 
 namespace opscope::exporters {
 
-std::vector<trace::Report> write_paddle(trace::Trace& trace, OutputFile& out, const trace::Progress& progress);
+std::vector<trace::FileInfo> write_paddle(trace::Trace& trace, OutputFile& out, const trace::Progress& progress);
 
 }  // namespace opscope::exporters

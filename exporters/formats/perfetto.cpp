@@ -54,7 +54,7 @@ class PerfettoWriter final : public trace::Sink {
   void allocation(const trace::Track& /*track*/, const trace::Allocation& allocation) override {
     const auto put = [&](std::string_view which, int64_t bytes) {
       const std::string name = fmt::format("memory {} {} bytes", allocation.device, which);
-      sample({name, "bytes", allocation.ns, static_cast<double>(bytes)});
+      counter({name, "bytes", allocation.ns, static_cast<double>(bytes)});
     };
     put("live", allocation.live_bytes);
     if (allocation.reserved_bytes != 0) put("reserved", allocation.reserved_bytes);
@@ -64,7 +64,7 @@ class PerfettoWriter final : public trace::Sink {
     put_named(Type::kInstant, track, name, ns, details);
   }
 
-  void sample(const trace::Sample& sample) override {
+  void counter(const trace::CounterValue& sample) override {
     if (!std::isfinite(sample.value)) return;
     auto counter = counters_.find(sample.counter);
     if (counter == counters_.end()) {
@@ -79,19 +79,19 @@ class PerfettoWriter final : public trace::Sink {
   }
 
   void step(uint64_t number, int64_t begin_ns) override {
-    sample({"step number", "", begin_ns, static_cast<double>(number)});
+    counter({"step number", "", begin_ns, static_cast<double>(number)});
   }
 
-  void finish(const std::vector<trace::Report>& reports) {
+  void finish(const std::vector<trace::FileInfo>& file_infos) {
     arrows_.finish_process();
-    for (size_t index = 0; index < reports.size(); ++index) {
-      const auto dropped = static_cast<int64_t>(reports[index].dropped.total());
+    for (size_t index = 0; index < file_infos.size(); ++index) {
+      const auto dropped = static_cast<int64_t>(file_infos[index].dropped.total());
       if (dropped != 0) put_loss(processes_[index].uuid, processes_[index].end_ns, "spans_in_all", dropped);
-      for (const auto& [device, properties] : reports[index].devices) {
+      for (const auto& [device, properties] : file_infos[index].devices) {
         put_fact(fmt::format("pid {} device {}", trace_.processes()[index].pid, device), properties);
       }
     }
-    put_fact("opscope", completeness_of(reports));
+    put_fact("opscope", completeness_of(file_infos));
     packets_.flush();
   }
 
@@ -142,12 +142,12 @@ class PerfettoWriter final : public trace::Sink {
 
 }  // namespace
 
-std::vector<trace::Report> write_perfetto(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+std::vector<trace::FileInfo> write_perfetto(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   trace.require_timeline();
   PerfettoWriter writer(trace, out);
-  auto reports = trace.read(writer, progress);
-  writer.finish(reports);
-  return reports;
+  auto file_infos = trace.read(writer, progress);
+  writer.finish(file_infos);
+  return file_infos;
 }
 
 }  // namespace opscope::exporters

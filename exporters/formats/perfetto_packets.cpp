@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint32_t kPacket = 1;
 // Past this, the interned texts are forgotten and sent anew.
-constexpr size_t kMostInternedBytes = 8 << 20;
+constexpr size_t kMaxInternedBytes = 8 << 20;
 constexpr size_t kBytesPerEntry = 96;
 
 struct Packet {
@@ -89,7 +89,7 @@ PerfettoPackets::Uuid PerfettoPackets::add_counter(Uuid process, std::string_vie
 }
 
 void PerfettoPackets::start_event(Type type, Uuid track) {
-  if (interned_bytes_ > perfetto::kMostInternedBytes) forget_texts();
+  if (interned_bytes_ > perfetto::kMaxInternedBytes) forget_texts();
   event_.clear().number(perfetto::Event::kTrack, track);
   if (type != Type::kLegacy) event_.number(perfetto::Event::kType, type);
 }

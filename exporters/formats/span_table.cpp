@@ -216,7 +216,7 @@ SpanColumn column_of(std::string_view name, OptionalIntegers& cells, size_t rows
 void Tabulator::finish(SpanTable& table) {
   for (size_t index = 0; index < processes_.size(); ++index) {
     auto& [first_row, steps] = processes_[index];
-    steps.complete(table.reports[index], 0);
+    steps.complete(table.file_infos[index], 0);
     add_steps(steps, first_row, index + 1 < processes_.size() ? processes_[index + 1].first_row : rows_);
   }
   table.rows = rows_;
@@ -261,7 +261,7 @@ SpanTable tabulate_spans(trace::Trace& trace) {
   trace.require_timeline();
   span_table::Tabulator tabulator;
   SpanTable table;
-  table.reports = trace.read(tabulator);
+  table.file_infos = trace.read(tabulator);
   tabulator.finish(table);
   return table;
 }

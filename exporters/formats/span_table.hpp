@@ -24,7 +24,7 @@ struct SpanColumn {
 struct SpanTable {
   size_t rows = 0;
   std::vector<SpanColumn> columns;
-  std::vector<trace::Report> reports;
+  std::vector<trace::FileInfo> file_infos;
 };
 
 // A span's row comes before those of the spans inside it. docs/exporting.md describes the columns.

@@ -17,23 +17,23 @@ std::string distributed_info(const trace::Process& process) {
 TraceEventWriter::TraceEventWriter(trace::Trace& trace, OutputFile& out)
     : trace_(trace), out_(out), arrows_([this](const Arrow& arrow) { put_arrow(arrow); }) {}
 
-std::vector<trace::Report> TraceEventWriter::write(std::string_view head, const trace::Progress& progress) {
+std::vector<trace::FileInfo> TraceEventWriter::write(std::string_view head, const trace::Progress& progress) {
   trace_.require_timeline();
   const auto base = JsonObject().add("displayTimeUnit", "ns").add("baseTimeNanoseconds", trace_.start_wall_ns());
   put(fmt::format("{{{}{},\"traceEvents\":[", head, base.members()));
-  auto reports = trace_.read(*this, progress);
+  auto file_infos = trace_.read(*this, progress);
   finish_process();
   ends_ns_.push_back(latest_ns_);
-  for (size_t index = 0; index < reports.size(); ++index) {
-    put_losses(index, reports[index]);
-    put_last_events(index, reports[index], ends_ns_[index]);
+  for (size_t index = 0; index < file_infos.size(); ++index) {
+    put_losses(index, file_infos[index]);
+    put_last_events(index, file_infos[index], ends_ns_[index]);
   }
   put("\n],");
-  put_devices(reports);
-  for (const trace::Argument& fact : completeness_of(reports)) args_.add(fact);
+  put_devices(file_infos);
+  for (const trace::Argument& fact : completeness_of(file_infos)) args_.add(fact);
   put("\"opscope\":{" + args_.members() + "}}\n");
   out_.flush();
-  return reports;
+  return file_infos;
 }
 
 void TraceEventWriter::process(const trace::Process& process) {
@@ -63,7 +63,7 @@ void TraceEventWriter::instant(const trace::Track& track, const trace::Name& nam
   close_event();
 }
 
-void TraceEventWriter::sample(const trace::Sample& sample) {
+void TraceEventWriter::counter(const trace::CounterValue& sample) {
   if (!std::isfinite(sample.value)) return;
   args_.add_real(sample.unit.empty() ? "value" : sample.unit, sample.value);
   put_counter(sample.counter, sample.ns);
@@ -131,8 +131,8 @@ void TraceEventWriter::put_arrow(const Arrow& arrow) {
 }
 
 // A thread that lost all of its records has no track to show that on.
-void TraceEventWriter::put_losses(size_t index, const trace::Report& report) {
-  const uint64_t dropped = report.dropped.total();
+void TraceEventWriter::put_losses(size_t index, const trace::FileInfo& file_info) {
+  const uint64_t dropped = file_info.dropped.total();
   if (dropped == 0) return;
   put(head_of("i", kLossCategory, kLossName));
   put(fmt::format(R"("s":"p","pid":{},"ts":)", trace_.processes()[index].pid));
@@ -142,8 +142,8 @@ void TraceEventWriter::put_losses(size_t index, const trace::Report& report) {
 }
 
 // The format has one list for all processes, so the first to describe a device id speaks for it.
-void TraceEventWriter::put_devices(const std::vector<trace::Report>& reports) {
-  const auto devices = analysis::combine(reports).devices;
+void TraceEventWriter::put_devices(const std::vector<trace::FileInfo>& file_infos) {
+  const auto devices = analysis::combine(file_infos).devices;
   std::string_view before = "\"deviceProperties\":[\n{";
   for (const auto& [id, properties] : devices) {
     args_.add_integer("id", id);

@@ -23,20 +23,20 @@ class TraceEventWriter : public trace::Sink {
  public:
   TraceEventWriter(trace::Trace& trace, OutputFile& out);
   // `head` is members of the top object, each with a comma after it.
-  std::vector<trace::Report> write(std::string_view head, const trace::Progress& progress);
+  std::vector<trace::FileInfo> write(std::string_view head, const trace::Progress& progress);
 
   void process(const trace::Process& process) override;
   void track(const trace::Track& track) override;
   void launch(const trace::Track& track, const trace::Launch& launch) override { arrows_.launch(track, launch); }
   void flow(const trace::Track& track, const trace::Flow& flow) override { arrows_.flow(track, flow); }
   void instant(const trace::Track& track, const trace::Name& name, int64_t ns, const trace::Details& details) override;
-  void sample(const trace::Sample& sample) override;
+  void counter(const trace::CounterValue& sample) override;
   void gap(const trace::Track& track, const trace::Gap& gap) override;
 
  protected:
   virtual void finish_process() { arrows_.finish_process(); }
   // Called for each process once all are read. `end_ns` is when its last span ended.
-  virtual void put_last_events(size_t /*index*/, const trace::Report& /*report*/, int64_t /*end_ns*/) {}
+  virtual void put_last_events(size_t /*index*/, const trace::FileInfo& /*report*/, int64_t /*end_ns*/) {}
 
   void put(std::string_view text) { out_.put(text); }
   // The start of an event, up to its place.
@@ -76,8 +76,8 @@ class TraceEventWriter : public trace::Sink {
  private:
   [[gnu::noinline]] void put_new_head(std::string_view phase, std::string_view category, const trace::Name& name);
   void put_arrow(const Arrow& arrow);
-  void put_losses(size_t index, const trace::Report& report);
-  void put_devices(const std::vector<trace::Report>& reports);
+  void put_losses(size_t index, const trace::FileInfo& file_info);
+  void put_devices(const std::vector<trace::FileInfo>& file_infos);
 
   trace::Trace& trace_;
   OutputBuffer out_;

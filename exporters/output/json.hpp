@@ -12,9 +12,6 @@
 
 namespace opscope::exporters {
 
-using append_json_string;
-using json_string;
-
 class JsonObject {
  public:
   JsonObject& add(std::string_view key, std::string_view text);

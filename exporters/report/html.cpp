@@ -20,7 +20,7 @@ class DetailLines : public SpanArgs {
   std::string of(const trace::Track& track, const trace::Span& span) {
     add_known_at_begin(track, span.details);
     add_known_at_end(span);
-    return analysis::shortened(std::exchange(lines_, {}), kLongestLines);
+    return analysis::shortened(std::exchange(lines_, {}), kMaxLinesBytes);
   }
 
   void add_integer(std::string_view key, int64_t value) override { add_text(key, std::to_string(value)); }
@@ -29,12 +29,12 @@ class DetailLines : public SpanArgs {
   void add_json(std::string_view key, std::string_view value) override { add_text(key, value); }
   void add_text(std::string_view key, std::string_view value) override {
     if (std::find(kBookkeeping.begin(), kBookkeeping.end(), key) != kBookkeeping.end()) return;
-    lines_ += fmt::format("{}: {}\n", analysis::shortened(key), analysis::shortened(value, kLongestValue));
+    lines_ += fmt::format("{}: {}\n", analysis::shortened(key), analysis::shortened(value, kMaxValueBytes));
   }
 
  private:
-  static constexpr size_t kLongestValue = 500;
-  static constexpr size_t kLongestLines = 1500;
+  static constexpr size_t kMaxValueBytes = 500;
+  static constexpr size_t kMaxLinesBytes = 1500;
   // They tell a reader nothing, and would keep any two spans from sharing their text.
   static constexpr std::array<std::string_view, 8> kBookkeeping{
       "External id", "external id",     "Ev Idx",    "Record function id",
@@ -59,12 +59,12 @@ std::string report_files_ending(std::string_view ending) {
 
 }  // namespace
 
-std::vector<trace::Report> write_html(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+std::vector<trace::FileInfo> write_html(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   analysis::ReportData data = analysis::gather_report(trace, new_span_describer, progress);
   out.write(fmt::format(fmt::runtime(report_files_ending(".html")), fmt::arg("style", report_files_ending(".css")),
                         fmt::arg("data", report_data_json(trace, data)),
                         fmt::arg("script", report_files_ending(".js"))));
-  return std::move(data.explanation.reports);
+  return std::move(data.explanation.file_infos);
 }
 
 }  // namespace opscope::exporters

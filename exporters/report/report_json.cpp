@@ -16,9 +16,9 @@ namespace opscope::exporters {
 namespace {
 
 constexpr size_t kReportTextBytes = 2'500'000;
-constexpr size_t kMostReportWarnings = 20;
-constexpr size_t kMostReportTracks = 200;
-constexpr uint32_t kDeepestReportSpan = 64;
+constexpr size_t kMaxReportWarnings = 20;
+constexpr size_t kMaxReportTracks = 200;
+constexpr uint32_t kMaxReportSpanDepth = 64;
 
 std::string without_markup(std::string_view json) {
   std::string out;
@@ -84,23 +84,23 @@ class ReportWriter {
 
  private:
   JsonObject overview() {
-    const std::vector<trace::Report>& reports = data_.explanation.reports;
-    const trace::Report all = analysis::combine(reports);
-    std::vector<std::string> warnings = warnings_of(trace_, reports);
-    if (warnings.size() > kMostReportWarnings) {
-      left_out_.push_back(count_of(warnings.size() - kMostReportWarnings, "more warning") + ".");
-      warnings.resize(kMostReportWarnings);
+    const std::vector<trace::FileInfo>& file_infos = data_.explanation.file_infos;
+    const trace::FileInfo all = analysis::combine(file_infos);
+    std::vector<std::string> warnings = warnings_of(trace_, file_infos);
+    if (warnings.size() > kMaxReportWarnings) {
+      left_out_.push_back(count_of(warnings.size() - kMaxReportWarnings, "more warning") + ".");
+      warnings.resize(kMaxReportWarnings);
     }
     for (std::string& warning : warnings) warning = analysis::shortened(warning, 600);
-    if (reports.size() > data_.pictures.size()) {
+    if (file_infos.size() > data_.pictures.size()) {
       left_out_.push_back(fmt::format("The steps, flame graphs, memory and timelines of {} of the {} processes.",
-                                      format_count(reports.size() - data_.pictures.size()),
-                                      format_count(reports.size())));
+                                      format_count(file_infos.size() - data_.pictures.size()),
+                                      format_count(file_infos.size())));
     }
-    const std::string& path = reports.front().path;
+    const std::string& path = file_infos.front().path;
     return JsonObject()
         .add("title", analysis::shortened(path.substr(path.rfind('/') + 1)))
-        .add("files", reports.size())
+        .add("files", file_infos.size())
         .add("spans", all.spans)
         .add("threads", all.threads)
         .add("duration_ns", all.duration_ns)
@@ -190,7 +190,7 @@ class ReportWriter {
     std::set<uint32_t> shown;
     std::vector<std::string> spans;
     for (const analysis::ExcerptSpan& span : excerpt.spans) {
-      if (span.depth >= kDeepestReportSpan || (shown.size() == kMostReportTracks && !shown.contains(span.track)))
+      if (span.depth >= kMaxReportSpanDepth || (shown.size() == kMaxReportTracks && !shown.contains(span.track)))
         continue;
       shown.insert(span.track);
       spans.push_back(fmt::format(
@@ -229,8 +229,8 @@ class ReportWriter {
     }
     if (written < excerpt.spans.size()) {
       parts.push_back(fmt::format("{} below level {} or beyond {} tracks",
-                                  count_of(excerpt.spans.size() - written, "span"), kDeepestReportSpan,
-                                  kMostReportTracks));
+                                  count_of(excerpt.spans.size() - written, "span"), kMaxReportSpanDepth,
+                                  kMaxReportTracks));
     }
     return parts.empty() ? "" : fmt::format("{}.", fmt::join(parts, ", and "));
   }

@@ -58,10 +58,10 @@ std::string diff_json(const analysis::Diff& diff) {
   rows.reserve(diff.rows.size());
   for (const auto& [key, self] : diff.rows)
     add_change(rows.emplace_back().add("name", key.name).add("category", key.category), self);
-  const trace::Report before = analysis::combine(diff.reports_before);
-  const trace::Report after = analysis::combine(diff.reports_after);
-  std::vector<trace::Report> both = diff.reports_before;
-  both.insert(both.end(), diff.reports_after.begin(), diff.reports_after.end());
+  const trace::FileInfo before = analysis::combine(diff.files_before);
+  const trace::FileInfo after = analysis::combine(diff.files_after);
+  std::vector<trace::FileInfo> both = diff.files_before;
+  both.insert(both.end(), diff.files_after.begin(), diff.files_after.end());
   JsonObject total;
   JsonObject json;
   json.add("per_step", diff.steps_before > 0)

@@ -5,7 +5,7 @@
 namespace opscope::exporters {
 namespace {
 
-constexpr size_t kMostKernelsInJson = 100;
+constexpr size_t kMaxKernelsInJson = 100;
 constexpr std::array<std::string_view, 4> kBasisNames{"nothing", "totals", "host", "device"};
 
 JsonObject split_object(const analysis::TimeSplit& split) {
@@ -43,7 +43,7 @@ JsonObject kernel_breakdown_object(const analysis::Explanation& explanation) {
   }
   std::vector<JsonObject> kernels;
   for (const analysis::KernelRow& row : explanation.kernels) {
-    if (kernels.size() == kMostKernelsInJson) break;
+    if (kernels.size() == kMaxKernelsInJson) break;
     kernels.push_back(JsonObject()
                           .add("name", row.name)
                           .add("type", row.type())
@@ -69,7 +69,7 @@ JsonObject explanation_object(const analysis::Explanation& explanation) {
     if (finding.rank) object.add("rank", *finding.rank);
     object.add("evidence", finding.evidence).add("advice", finding.advice);
   }
-  const trace::Report all = analysis::combine(explanation.reports);
+  const trace::FileInfo all = analysis::combine(explanation.file_infos);
   return JsonObject()
       .add("findings", findings)
       .add("split", breakdown_object(explanation.breakdown).add("processes", explanation.processes_in_breakdown))
@@ -89,7 +89,7 @@ std::string explain_json(const analysis::Explanation& explanation) {
     object.add("split", breakdown_object(one.breakdown)).add("steps", steps_object(one.steps));
   }
   JsonObject json = explanation_object(explanation);
-  return add_shortcomings(json, explanation.reports).add("processes", processes).text() + "\n";
+  return add_shortcomings(json, explanation.file_infos).add("processes", processes).text() + "\n";
 }
 
 }  // namespace opscope::exporters

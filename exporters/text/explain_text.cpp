@@ -14,7 +14,7 @@ namespace {
 using Basis = analysis::Breakdown::Basis;
 
 constexpr size_t kExplainColumns = 110;
-constexpr size_t kMostKernelsInText = 5;
+constexpr size_t kMaxKernelsInText = 5;
 constexpr size_t kKernelNameColumns = 70;
 
 // Later lines are indented as far as `lead` reaches.
@@ -88,7 +88,7 @@ std::string kernels_text(const analysis::Explanation& explanation) {
   for (const analysis::KernelRow& row : explanation.kernels) total_ns += row.calls.total_ns;
   Table table({Align::kLeft, Align::kRight, Align::kRight, Align::kRight, Align::kLeft});
   table.add_row({"Kernels", "share", "total", "count", "name"});
-  const size_t shown = std::min(explanation.kernels.size(), kMostKernelsInText);
+  const size_t shown = std::min(explanation.kernels.size(), kMaxKernelsInText);
   for (const analysis::KernelRow& row : std::span(explanation.kernels).first(shown)) {
     table.add_row({std::string(row.type()), analysis::format_share(row.calls.total_ns, total_ns),
                    format_duration(row.calls.total_ns), format_count(row.calls.count),

@@ -14,7 +14,7 @@
 namespace opscope::exporters {
 namespace {
 
-using trace::Report;
+using trace::FileInfo;
 
 std::string describe_dropped(const trace::Dropped& dropped) {
   std::vector<std::string> parts;
@@ -26,48 +26,48 @@ std::string describe_dropped(const trace::Dropped& dropped) {
   return parts.empty() ? "0" : fmt::format("{}", fmt::join(parts, ", "));
 }
 
-std::string describe_damage(const Report& report) {
+std::string describe_damage(const FileInfo& file_info) {
   std::vector<std::string> parts;
-  if (report.damaged_chunks > 0) parts.push_back(count_of(report.damaged_chunks, "chunk"));
-  if (report.damaged_bytes > 0) parts.push_back(format_size(report.damaged_bytes));
+  if (file_info.damaged_chunks > 0) parts.push_back(count_of(file_info.damaged_chunks, "chunk"));
+  if (file_info.damaged_bytes > 0) parts.push_back(format_size(file_info.damaged_bytes));
   return fmt::format("{} could not be read", fmt::join(parts, " and "));
 }
 
-std::string describe_incomplete(const Report& report) {
-  if (!report.why_incomplete.empty()) return report.why_incomplete;
-  if (report.being_written) return "it is still being written";
-  const std::string ending = "the job " + describe(report.ending);
-  if (report.has_side_file && !report.has_last_records)
+std::string describe_incomplete(const FileInfo& file_info) {
+  if (!file_info.why_incomplete.empty()) return file_info.why_incomplete;
+  if (file_info.being_written) return "it is still being written";
+  const std::string ending = "the job " + describe(file_info.ending);
+  if (file_info.has_live_file && !file_info.has_last_records)
     return ending + "; its .live file is cut short, so the end of the run is missing";
-  if (report.has_side_file) return ending + "; its last records are in the .live file";
-  if (report.has_last_records) return ending + "; it holds the records up to that moment";
-  if (report.ending.kind != trace::Ending::Kind::kUnknown)
+  if (file_info.has_live_file) return ending + "; its last records are in the .live file";
+  if (file_info.has_last_records) return ending + "; it holds the records up to that moment";
+  if (file_info.ending.kind != trace::Ending::Kind::kUnknown)
     return ending + "; its .live file is gone, so the end of the run is missing";
   return "it is cut short, or the job died and its .live file is gone; the end of the run is missing";
 }
 
-std::vector<std::string> warnings_in(const std::vector<Report>& reports) {
+std::vector<std::string> warnings_in(const std::vector<FileInfo>& file_infos) {
   // A full disk hits the workers of every epoch alike, so past the first few files the losses are added up.
   constexpr size_t kMaxFilesWithLosses = 3;
   size_t files_with_losses = 0;
   trace::Dropped others;
   std::vector<std::string> warnings;
-  for (const Report& report : reports) {
-    for (const std::string& reason : report.unread) warnings.push_back("left out " + printable(reason));
-    const std::string file = printable(report.path);
-    if (!report.complete)
-      warnings.push_back(fmt::format("{}: incomplete: {}", file, printable(describe_incomplete(report))));
-    if (report.is_damaged()) warnings.push_back(fmt::format("{}: damaged: {}", file, describe_damage(report)));
-    const bool is_added_up = report.dropped.total() > 0 && ++files_with_losses > kMaxFilesWithLosses;
+  for (const FileInfo& file_info : file_infos) {
+    for (const std::string& reason : file_info.unread) warnings.push_back("left out " + printable(reason));
+    const std::string file = printable(file_info.path);
+    if (!file_info.complete)
+      warnings.push_back(fmt::format("{}: incomplete: {}", file, printable(describe_incomplete(file_info))));
+    if (file_info.is_damaged()) warnings.push_back(fmt::format("{}: damaged: {}", file, describe_damage(file_info)));
+    const bool is_added_up = file_info.dropped.total() > 0 && ++files_with_losses > kMaxFilesWithLosses;
     if (is_added_up) {
-      for (const auto& cause : trace::kDropCauses) others.*cause.count += report.dropped.*cause.count;
-    } else if (report.dropped.total() > 0) {
-      warnings.push_back(fmt::format("{}: dropped {}", file, describe_dropped(report.dropped)));
+      for (const auto& cause : trace::kDropCauses) others.*cause.count += file_info.dropped.*cause.count;
+    } else if (file_info.dropped.total() > 0) {
+      warnings.push_back(fmt::format("{}: dropped {}", file, describe_dropped(file_info.dropped)));
     }
-    for (const auto& [key, count] : report.limit_hits) {
-      warnings.push_back(file + ": " + printable(trace::describe_hits(key, count, report.limit_hits_are_exact)));
+    for (const auto& [key, count] : file_info.limit_hits) {
+      warnings.push_back(file + ": " + printable(trace::describe_hits(key, count, file_info.limit_hits_are_exact)));
     }
-    for (const std::string& warning : report.warnings) {
+    for (const std::string& warning : file_info.warnings) {
       const std::string text = ": " + printable(warning);
       const auto says_so = [&](const std::string& earlier) { return earlier.ends_with(text); };
       if (!is_added_up || std::ranges::none_of(warnings, says_so)) warnings.push_back(file + text);
@@ -90,9 +90,9 @@ JsonObject ending_json(const trace::Ending& ending) {
   return json;
 }
 
-JsonObject report_json(const Report& report) {
+JsonObject file_info_json(const FileInfo& file_info) {
   std::vector<JsonObject> in_flight;
-  for (const trace::InFlight& span : report.in_flight) {
+  for (const trace::InFlight& span : file_info.in_flight) {
     in_flight.push_back(JsonObject()
                             .add("thread", span.tid)
                             .add("name", span.name)
@@ -100,36 +100,37 @@ JsonObject report_json(const Report& report) {
                             .add("open_ns", span.open_ns));
   }
   JsonObject causes;
-  for (const auto& cause : trace::kDropCauses) causes.add(cause.key, report.dropped.*cause.count);
+  for (const auto& cause : trace::kDropCauses) causes.add(cause.key, file_info.dropped.*cause.count);
   JsonObject metadata;
-  for (const auto& [key, value] : report.metadata) metadata.add(key, value);
+  for (const auto& [key, value] : file_info.metadata) metadata.add(key, value);
   return JsonObject()
-      .add("format", report.format)
-      .add("version", report.version)
-      .add("spans", report.spans)
-      .add("threads", report.threads)
-      .add("dropped", report.dropped.total())
-      .add("complete", report.complete)
-      .add("ending", ending_json(report.ending))
-      .add("cut", report.cut)
+      .add("format", file_info.format)
+      .add("version", file_info.version)
+      .add("spans", file_info.spans)
+      .add("threads", file_info.threads)
+      .add("dropped", file_info.dropped.total())
+      .add("complete", file_info.complete)
+      .add("ending", ending_json(file_info.ending))
+      .add("cut", file_info.cut)
       .add("dropped_by_cause", causes)
-      .add("overwritten", report.overwritten)
-      .add("steps",
-           report.steps ? JsonObject().add("first", report.steps->first).add("last", report.steps->last) : JsonObject())
-      .add("damaged_chunks", report.damaged_chunks)
-      .add("damaged_bytes", report.damaged_bytes)
-      .add("duration_ns", report.duration_ns)
-      .add("size_bytes", report.size_bytes)
+      .add("overwritten", file_info.overwritten)
+      .add("steps", file_info.steps
+                        ? JsonObject().add("first", file_info.steps->first).add("last", file_info.steps->last)
+                        : JsonObject())
+      .add("damaged_chunks", file_info.damaged_chunks)
+      .add("damaged_bytes", file_info.damaged_bytes)
+      .add("duration_ns", file_info.duration_ns)
+      .add("size_bytes", file_info.size_bytes)
       .add("metadata", metadata)
       .add("in_flight", in_flight);
 }
 
 }  // namespace
 
-std::string in_flight_text(const std::vector<Report>& reports) {
+std::string in_flight_text(const std::vector<FileInfo>& file_infos) {
   Table table({Align::kLeft, Align::kLeft, Align::kRight, Align::kLeft});
-  for (const Report& report : reports) {
-    for (const trace::InFlight& span : report.in_flight) {
+  for (const FileInfo& file_info : file_infos) {
+    for (const trace::InFlight& span : file_info.in_flight) {
       table.add_row(
           {"", fmt::format("thread {} ({})", span.tid, span.thread_name), format_duration(span.open_ns), span.name});
     }
@@ -138,66 +139,68 @@ std::string in_flight_text(const std::vector<Report>& reports) {
   return rows.empty() ? rows : "In flight, outermost first:\n" + rows;
 }
 
-std::string info_text(const std::vector<Report>& reports) {
+std::string info_text(const std::vector<FileInfo>& file_infos) {
   std::string out;
-  for (const Report& report : reports) {
+  for (const FileInfo& file_info : file_infos) {
     Table table({Align::kLeft, Align::kLeft});
-    table.add_row({"file", fmt::format("{} ({})", report.path, format_size(report.size_bytes))});
-    table.add_row({"format", fmt::format("{}, version {}", report.format, report.version)});
-    table.add_row({"complete", report.complete ? "yes" : "no: " + describe_incomplete(report)});
-    if (report.ending.kind != trace::Ending::Kind::kNone)
-      table.add_row({"ending", "the job " + describe(report.ending)});
-    table.add_row({"duration", format_duration(static_cast<uint64_t>(report.duration_ns))});
-    table.add_row({"spans", format_count(report.spans) + (report.cut > 0 ? fmt::format(" ({} cut)", report.cut) : "")});
-    if (report.sample) {
+    table.add_row({"file", fmt::format("{} ({})", file_info.path, format_size(file_info.size_bytes))});
+    table.add_row({"format", fmt::format("{}, version {}", file_info.format, file_info.version)});
+    table.add_row({"complete", file_info.complete ? "yes" : "no: " + describe_incomplete(file_info)});
+    if (file_info.ending.kind != trace::Ending::Kind::kNone)
+      table.add_row({"ending", "the job " + describe(file_info.ending)});
+    table.add_row({"duration", format_duration(static_cast<uint64_t>(file_info.duration_ns))});
+    table.add_row(
+        {"spans", format_count(file_info.spans) + (file_info.cut > 0 ? fmt::format(" ({} cut)", file_info.cut) : "")});
+    if (file_info.sample) {
       table.add_row(
-          {"sampled", fmt::format("those are every scope, and {:g}% of the operator calls", 100 * *report.sample)});
+          {"sampled", fmt::format("those are every scope, and {:g}% of the operator calls", 100 * *file_info.sample)});
     }
-    table.add_row({"threads", format_count(report.threads)});
-    table.add_row({"dropped", describe_dropped(report.dropped)});
-    if (report.overwritten > 0) table.add_row({"not kept", count_of(report.overwritten, "older span")});
-    if (report.steps) table.add_row({"steps", fmt::format("{} to {}", report.steps->first, report.steps->last)});
-    if (report.is_damaged()) table.add_row({"damage", describe_damage(report)});
-    for (const auto& [key, count] : report.limit_hits) {
-      table.add_row({"limit hit", trace::describe_hits(key, count, report.limit_hits_are_exact)});
+    table.add_row({"threads", format_count(file_info.threads)});
+    table.add_row({"dropped", describe_dropped(file_info.dropped)});
+    if (file_info.overwritten > 0) table.add_row({"not kept", count_of(file_info.overwritten, "older span")});
+    if (file_info.steps)
+      table.add_row({"steps", fmt::format("{} to {}", file_info.steps->first, file_info.steps->last)});
+    if (file_info.is_damaged()) table.add_row({"damage", describe_damage(file_info)});
+    for (const auto& [key, count] : file_info.limit_hits) {
+      table.add_row({"limit hit", trace::describe_hits(key, count, file_info.limit_hits_are_exact)});
     }
-    table.add_row({"pid", std::to_string(report.pid)});
-    for (const auto& [key, value] : report.metadata) table.add_row({key, value});
-    out += (out.empty() ? "" : "\n") + table.text() + in_flight_text({report});
+    table.add_row({"pid", std::to_string(file_info.pid)});
+    for (const auto& [key, value] : file_info.metadata) table.add_row({key, value});
+    out += (out.empty() ? "" : "\n") + table.text() + in_flight_text({file_info});
   }
-  if (const size_t unread = analysis::combine(reports).unread.size(); unread > 0) {
+  if (const size_t unread = analysis::combine(file_infos).unread.size(); unread > 0) {
     out += fmt::format("\nIncomplete: {} could not be read.\n", count_of(unread, "more input"));
   }
   return out;
 }
 
-std::string info_json(const std::vector<Report>& reports) {
+std::string info_json(const std::vector<FileInfo>& file_infos) {
   std::vector<JsonObject> files;
-  files.reserve(reports.size());
-  for (const Report& report : reports) {
+  files.reserve(file_infos.size());
+  for (const FileInfo& file_info : file_infos) {
     files.push_back(JsonObject()
-                        .add("path", report.path)
-                        .add("pid", report.pid)
-                        .add("spans", report.spans)
-                        .add("complete", report.complete)
-                        .add("ending", ending_json(report.ending)));
+                        .add("path", file_info.path)
+                        .add("pid", file_info.pid)
+                        .add("spans", file_info.spans)
+                        .add("complete", file_info.complete)
+                        .add("ending", ending_json(file_info.ending)));
   }
-  JsonObject json = report_json(analysis::combine(reports));
-  if (const auto sample = trace::sample_of(reports)) json.add("sample", *sample);
-  return add_shortcomings(json, reports).add("files", files).text() + "\n";
+  JsonObject json = file_info_json(analysis::combine(file_infos));
+  if (const auto sample = trace::sample_of(file_infos)) json.add("sample", *sample);
+  return add_shortcomings(json, file_infos).add("files", files).text() + "\n";
 }
 
-std::vector<std::string> warnings_of(const trace::Trace& trace, const std::vector<Report>& reports) {
-  std::vector<std::string> warnings = warnings_in(reports);
+std::vector<std::string> warnings_of(const trace::Trace& trace, const std::vector<FileInfo>& file_infos) {
+  std::vector<std::string> warnings = warnings_in(file_infos);
   for (const std::string& reason : trace.skipped()) warnings.push_back("left out " + printable(reason));
   return warnings;
 }
 
-JsonObject& add_shortcomings(JsonObject& json, const std::vector<Report>& reports) {
-  const Report all = analysis::combine(reports);
+JsonObject& add_shortcomings(JsonObject& json, const std::vector<FileInfo>& file_infos) {
+  const FileInfo all = analysis::combine(file_infos);
   JsonObject hits;
   for (const auto& [key, count] : all.limit_hits) hits.add(key, count);
-  return json.add("unread", all.unread).add("limit_hits", hits).add("warnings", warnings_in(reports));
+  return json.add("unread", all.unread).add("limit_hits", hits).add("warnings", warnings_in(file_infos));
 }
 
 }  // namespace opscope::exporters

@@ -9,14 +9,14 @@
 
 namespace opscope::exporters {
 
-std::string info_text(const std::vector<trace::Report>& reports);
-std::string info_json(const std::vector<trace::Report>& reports);
+std::string info_text(const std::vector<trace::FileInfo>& file_infos);
+std::string info_json(const std::vector<trace::FileInfo>& file_infos);
 // A line per span that was open when the writer died. Empty if there was none.
-std::string in_flight_text(const std::vector<trace::Report>& reports);
+std::string in_flight_text(const std::vector<trace::FileInfo>& file_infos);
 
 // A printable sentence for each way in which results from this trace are incomplete.
-std::vector<std::string> warnings_of(const trace::Trace& trace, const std::vector<trace::Report>& reports);
+std::vector<std::string> warnings_of(const trace::Trace& trace, const std::vector<trace::FileInfo>& file_infos);
 // Adds the keys that every reader's JSON has for the same: "unread", "limit_hits" and "warnings".
-JsonObject& add_shortcomings(JsonObject& json, const std::vector<trace::Report>& reports);
+JsonObject& add_shortcomings(JsonObject& json, const std::vector<trace::FileInfo>& file_infos);
 
 }  // namespace opscope::exporters

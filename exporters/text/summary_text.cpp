@@ -20,9 +20,9 @@ using analysis::GroupBy;
 using analysis::SummaryRow;
 
 std::string footer(const analysis::Summary& summary) {
-  const trace::Report all = analysis::combine(summary.reports);
+  const trace::FileInfo all = analysis::combine(summary.file_infos);
   std::string out = fmt::format("{} on {}", count_of(all.spans, "span"), count_of(all.threads, "thread"));
-  if (summary.reports.size() > 1) out += " in " + count_of(summary.reports.size(), "recording");
+  if (summary.file_infos.size() > 1) out += " in " + count_of(summary.file_infos.size(), "recording");
   if (summary.rows_left_out > 0) out += fmt::format("; {} not shown", count_of(summary.rows_left_out, "row"));
   if (all.cut > 0) out += fmt::format("; {} cut short, and counted up to the cut", format_count(all.cut));
   if (all.overwritten > 0) out += fmt::format("; {} older ones not kept", format_count(all.overwritten));
@@ -149,12 +149,13 @@ std::vector<TextLine> lines_of(const analysis::Summary& summary) {
 
 std::string sampling_note(const analysis::Summary& summary) {
   if (!summary.sample) return {};
-  const auto is_alike = [&](const trace::Report& report) { return report.sample == summary.sample; };
+  const auto is_alike = [&](const trace::FileInfo& file_info) { return file_info.sample == summary.sample; };
   return fmt::format(
       "~ marks an estimate from a random sample: {}{:g}% of the operator calls, and every scope.\n"
       "Times of single calls are those of the samples. Self time is unknown. A rare operator may be\n"
       "missing, as are each thread's first calls, up to 15. One inside its own name counts twice.\n",
-      std::all_of(summary.reports.begin(), summary.reports.end(), is_alike) ? "" : "at least ", 100 * *summary.sample);
+      std::all_of(summary.file_infos.begin(), summary.file_infos.end(), is_alike) ? "" : "at least ",
+      100 * *summary.sample);
 }
 
 std::string summary_text(const analysis::Summary& summary) {
@@ -185,13 +186,13 @@ std::string summary_json(const analysis::Summary& summary) {
     for (const SummaryField& field : fields.of(row))
       std::visit([&](auto value) { object.add(field.key, value); }, field.value);
   }
-  const trace::Report all = analysis::combine(summary.reports);
+  const trace::FileInfo all = analysis::combine(summary.file_infos);
   auto json = JsonObject()
                   .add("dropped", all.dropped.total())
                   .add("overwritten", all.overwritten)
                   .add("complete", all.complete)
                   .add("rows", rows);
-  add_shortcomings(json, summary.reports);
+  add_shortcomings(json, summary.file_infos);
   if (summary.sample) json.add("sample", *summary.sample);
   if (summary.has_allocations) json.add("memory", memory_json(summary.memory));
   return json.text() + "\n";

@@ -7,7 +7,7 @@
 #include "recording/write/gate.hpp"
 
 namespace opscope::hooks {
-namespace shortcut {
+namespace fast_path {
 namespace {
 
 using recording::read_counter;
@@ -56,10 +56,10 @@ Callbacks make(Callbacks general, size_t schema_offset) noexcept {
 }
 
 }  // namespace
-}  // namespace shortcut
+}  // namespace fast_path
 
-Callbacks make_shortcut(Callbacks general, size_t schema_offset, bool top_only) noexcept {
-  return (top_only ? shortcut::make<true> : shortcut::make<false>)(general, schema_offset);
+Callbacks make_fast_path(Callbacks general, size_t schema_offset, bool top_only) noexcept {
+  return (top_only ? fast_path::make<true> : fast_path::make<false>)(general, schema_offset);
 }
 
 }  // namespace opscope::hooks

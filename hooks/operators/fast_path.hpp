@@ -6,7 +6,7 @@
 
 namespace opscope::hooks {
 
-// As Host::shortcut.
-Callbacks make_shortcut(Callbacks general, size_t schema_offset, bool top_only) noexcept;
+// As Host::fast_path.
+Callbacks make_fast_path(Callbacks general, size_t schema_offset, bool top_only) noexcept;
 
 }  // namespace opscope::hooks

@@ -14,7 +14,7 @@ namespace {
 
 enum Verdict : uint8_t { kUnknown, kPasses, kFails };
 // By name. Any thread would store the same, so relaxed order is enough.
-std::array<std::atomic<uint8_t>, recording::kMostNames + 1> verdicts{};
+std::array<std::atomic<uint8_t>, recording::kMaxNames + 1> verdicts{};
 
 bool matches_patterns(std::string_view name) noexcept {
   std::array<char, recording::kMaxNameSize + 1> text;

@@ -10,7 +10,7 @@
 namespace opscope::hooks::operator_names {
 
 struct Slot {
-  // Its release store publishes `begin`, and the name's copy in the side file.
+  // Its release store publishes `begin`, and the name's copy in the live file.
   std::atomic<const void*> address;
   std::atomic<recording::Head> begin;  // With its name.
 };

@@ -131,9 +131,9 @@ void set_observers(std::span<const Observer* const> observers) {
 }
 
 const Host& operator_host() {
-  static constexpr Host kHost{begin_operator,         end_operator,  operator_names::learn,
-                              operator_names::forget, make_shortcut, begin_observed,
-                              end_observed,           begin_other,   end_other};
+  static constexpr Host kHost{begin_operator,         end_operator,   operator_names::learn,
+                              operator_names::forget, make_fast_path, begin_observed,
+                              end_observed,           begin_other,    end_other};
   return kHost;
 }
 

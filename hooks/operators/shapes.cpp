@@ -102,7 +102,7 @@ char* put_values(char* out, const char* limit, const ShapesPart& part, BoxedValu
 }
 
 // A model repeats few shapes, so each is stored once, and later only its id. What does not fit is stored each time.
-constexpr size_t kLargestShared = 256;
+constexpr size_t kMaxSharedBytes = 256;
 // From a hash to a recording's number and an id in it. Most of a lookup's time goes into finding the page, so the
 // latest are also kept in a table of four pages.
 constinit WordCache<1 << 9> latest_shapes;
@@ -127,7 +127,7 @@ bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optiona
     const char* end = put_values<false>(buffer.data(), buffer.data() + buffer.size(),
                                         *loaded_part.load(std::memory_order_relaxed), hashed.values, are_inputs);
     const std::string_view bytes(buffer.data(), end);
-    const recording::NameId id = bytes.size() <= kLargestShared ? NameTable::instance().add_passing_detail(bytes) : 0;
+    const recording::NameId id = bytes.size() <= kMaxSharedBytes ? NameTable::instance().add_passing_detail(bytes) : 0;
     if (id == 0) return writer.describe_bytes(are_inputs ? RecordKind::kInputs : RecordKind::kOutputs, bytes);
     entry = uint64_t{NameTable::recording_number()} << 32 | id;
     known_shapes.put(hashed.hash, hashed.hash, *entry);

@@ -38,9 +38,9 @@ constexpr size_t kMaxObjectSize = 64 << 20;
 // It points to a constant, so relaxed order is enough.
 std::atomic<const Layout*> adopted_layout{nullptr};
 
-std::string describe_frames(const FrameReader& reader, size_t most_frames) {
+std::string describe_frames(const FrameReader& reader, size_t max_frames) {
   std::string text;
-  for (uintptr_t frame = reader.innermost(); frame != 0 && most_frames-- > 0; frame = reader.caller_of(frame)) {
+  for (uintptr_t frame = reader.innermost(); frame != 0 && max_frames-- > 0; frame = reader.caller_of(frame)) {
     if (!reader.is_visible(frame)) continue;
     const SourceLine source = reader.line_of(frame);
     text += fmt::format("{}:{}:{}\n", source.file, source.line, source.function);

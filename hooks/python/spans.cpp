@@ -11,7 +11,7 @@
 namespace opscope::hooks::python {
 namespace {
 
-constexpr int64_t kShortestPauseNs = 1'000'000;
+constexpr int64_t kMinPauseNs = 1'000'000;
 
 // 0 if it began while disabled. Python runs one collection at a time.
 int64_t collection_begin_ns = 0;
@@ -47,7 +47,7 @@ Object on_collection(Object /*bound*/, Object arguments, Object /*keywords*/) {
   if (text_of(api().PyTuple_GetItem(arguments, 0)) == "start") {
     collection_begin_ns = now_ns;
   } else if (const int64_t begin_ns = std::exchange(collection_begin_ns, 0);
-             begin_ns != 0 && now_ns - begin_ns >= kShortestPauseNs) {
+             begin_ns != 0 && now_ns - begin_ns >= kMinPauseNs) {
     write_pause(begin_ns, now_ns, facts);
   }
   return api().Py_BuildValue("");

@@ -55,7 +55,7 @@ struct Host {
   void (*forget_operator)(const void* schema) noexcept;
   // Returns callbacks that record the usual dispatched operator, and pass any other call on to `general`, which must be
   // the same each time. A RecordFunction keeps the address of its schema `schema_offset` bytes from its start.
-  Callbacks (*shortcut)(Callbacks general, size_t schema_offset, bool top_only) noexcept;
+  Callbacks (*fast_path)(Callbacks general, size_t schema_offset, bool top_only) noexcept;
   // As begin_operator() and end_operator(), through the filter and the observers.
   bool (*begin_observed)(const void* schema, const Call& call) noexcept;
   void (*end_observed)(const Call& call) noexcept;

@@ -45,7 +45,7 @@ struct KeyedSpan final : at::ObserverContext {
 
 // RecordFunction::name() is a call into LibTorch, which the hot path can do without. So this finds where an idle
 // RecordFunction puts its schema, and makes sure that a plain name takes that place. Failing that, an operator is known
-// by the address of its name, and there is no shortcut.
+// by the address of its name, and there is no fast path.
 std::optional<size_t> find_schema_offset() {
 #ifdef __GLIBCXX__  // Another library's std::unique_ptr may be returned in a register.
   const c10::FunctionSchema schema("opscope::probe", "", {}, {});
@@ -172,8 +172,8 @@ at::RecordFunctionCallback make_callback(const Callback& wanted) {
   End end = wanted.observed || wanted.top_only ? on_end<true> : on_end<false>;
   if (!wanted.observed && schema_offset) {
     const Callbacks quick =
-        host.shortcut({cast_function<decltype(Callbacks::begin)>(begin), cast_function<decltype(Callbacks::end)>(end)},
-                      *schema_offset, wanted.top_only);
+        host.fast_path({cast_function<decltype(Callbacks::begin)>(begin), cast_function<decltype(Callbacks::end)>(end)},
+                       *schema_offset, wanted.top_only);
     begin = cast_function<Begin>(quick.begin);
     end = cast_function<End>(quick.end);
   }

@@ -118,7 +118,7 @@ Arguments ChromeEvents::arguments_of(const ChromeEvent& event) {
       field = {field.key, Field::Kind::kReal, std::bit_cast<int64_t>(*real)};
     }
     if (value.text.size() > kMaxValueListBytes && field.key >= Key::kInputDims && field.key <= Key::kOutputTypes) {
-      trace::count_hits(table_.report, trace::limit::kShapeValues, 1);
+      trace::count_hits(table_.file_info, trace::limit::kShapeValues, 1);
     }
     table_.arguments.add(field);
   }
@@ -136,7 +136,7 @@ void ChromeEvents::add(const ChromeEvent& event) {
   if (phase == 'M') return add_metadata(event);
   const std::optional<int64_t> ns = parse_microseconds(event.ts.text);
   if (!ns) {
-    ++(phase == 'X' || phase == 'B' ? table_.report.dropped.damaged : unknown_);
+    ++(phase == 'X' || phase == 'B' ? table_.file_info.dropped.damaged : unknown_);
   } else if (phase == 'X') {
     add_complete(event, *ns);
   } else if (phase == 'B') {
@@ -257,7 +257,7 @@ void ChromeEvents::pair_async_marks() {
 void ChromeEvents::finish() {
   pair_async_marks();
   if (unknown_ > 0) {
-    table_.report.warnings.push_back(fmt::format(
+    table_.file_info.warnings.push_back(fmt::format(
         "left out {} of its events, which lack a time or a begin, or are of a kind that is not read", unknown_));
   }
 }

@@ -10,8 +10,8 @@
 namespace opscope::importers {
 namespace {
 
-constexpr size_t kLongestMetadataBytes = 4096;
-constexpr size_t kMostLogWarnings = 8;
+constexpr size_t kMaxMetadataBytes = 4096;
+constexpr size_t kMaxLogWarnings = 8;
 
 std::optional<uint32_t> small_count(const JsonValue& value) {
   const int64_t number = value.integer().value_or(-1);
@@ -21,9 +21,9 @@ std::optional<uint32_t> small_count(const JsonValue& value) {
 void add_plain_fact(EventTable& table, const std::string& key, const JsonValue& value) {
   if (value.text.empty()) return;
   // Such a value is a job's configuration or the like, which no figure depends on.
-  table.report.metadata[key] = value.text.size() <= kLongestMetadataBytes
-                                   ? value.text
-                                   : fmt::format("({} bytes, too long to show)", value.text.size());
+  table.file_info.metadata[key] = value.text.size() <= kMaxMetadataBytes
+                                      ? value.text
+                                      : fmt::format("({} bytes, too long to show)", value.text.size());
 }
 
 void add_members(EventTable& table, const JsonValue& object) {
@@ -41,7 +41,7 @@ void add_devices(EventTable& table, const JsonValue& devices) {
   for (uint32_t index = 0; index < devices.items.size(); ++index) {
     const JsonValue& device = devices.items[index];
     if (device.kind != JsonValue::Kind::kObject) continue;
-    auto& properties = table.report.devices[small_count(device["id"]).value_or(index)];
+    auto& properties = table.file_info.devices[small_count(device["id"]).value_or(index)];
     properties.clear();
     for (const JsonValue& property : device.items) properties.push_back(property.as_argument(property.key));
   }
@@ -53,13 +53,13 @@ void add_log(EventTable& table, const JsonValue& lines) {
   for (const JsonValue& line : lines.items) {
     if (!(mentions(line.text, "xceeded") || mentions(line.text, "ropped") || mentions(line.text, "stopped early")))
       continue;
-    if (table.report.warnings.size() >= kMostLogWarnings) {
+    if (table.file_info.warnings.size() >= kMaxLogWarnings) {
       ++more;
     } else {
-      table.report.warnings.push_back("its profiler logged: " + line.text.substr(0, kLongestMetadataBytes));
+      table.file_info.warnings.push_back("its profiler logged: " + line.text.substr(0, kMaxMetadataBytes));
     }
   }
-  if (more > 0) table.report.warnings.push_back(fmt::format("its profiler logged {} more of such lines", more));
+  if (more > 0) table.file_info.warnings.push_back(fmt::format("its profiler logged {} more of such lines", more));
 }
 
 // opscope's own exports have the start of the run as their time zero.
@@ -99,8 +99,8 @@ void add_fact(EventTable& table, const std::string& key, const JsonValue& value)
   } else if (key == "baseTimeNanoseconds") {
     table.base_ns = std::clamp<int64_t>(value.integer().value_or(0), kEarliestNs, kLatestNs);
   } else if (const auto version = small_count(value); key == "schemaVersion" && version) {
-    table.report.format = "kineto";
-    table.report.version = *version;
+    table.file_info.format = "kineto";
+    table.file_info.version = *version;
   } else if (key == "host_name") {
     table.process.host = value.text;
     add_plain_fact(table, "host", value);

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kLookAheadBytes = 16 << 10;
 constexpr size_t kSniffedBytes = 4 << 20;
 // Each costs a search, and a file with more is not worth reading on.
-constexpr uint64_t kMostDamagedPlaces = 1000;
+constexpr uint64_t kMaxDamagedPlaces = 1000;
 
 std::string_view after_space(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(kJsonSpace), text.size()));
@@ -43,19 +43,19 @@ class ChromeReader {
   ChromeReader(Input& input, EventTable& table) : input_(input), table_(table), events_(table) {}
 
   void read() {
-    table_.report.format = "chrome";
+    table_.file_info.format = "chrome";
     bool is_whole = true;
     // Files that were joined with cat, or with `cat *.gz`, hold one document after another.
     while (is_whole && (peek() == '[' || peek() == '{')) is_whole = take('[') ? read_events() : read_object();
     if (!has_list_ || (has_items_ && !events_.has_any())) refuse(is_whole);
     if (!is_whole && (met_end_ || is_at_end())) {
-      table_.report.why_incomplete = "it is cut short; the events after the cut are missing";
+      table_.file_info.why_incomplete = "it is cut short; the events after the cut are missing";
     } else if (peek() != '\0' || !is_whole) {
-      table_.report.why_incomplete =
+      table_.file_info.why_incomplete =
           fmt::format("it is not JSON from byte {} on; the rest is left out", input_.position());
     }
     if (mended_ > 0) {
-      table_.report.warnings.push_back(fmt::format(
+      table_.file_info.warnings.push_back(fmt::format(
           "it is not valid JSON: names in {} of its entries are not escaped, and were taken as they stand", mended_));
     }
     events_.finish();
@@ -96,14 +96,14 @@ class ChromeReader {
   // Runs `scan` on a window that is wide enough for it, and returns the size of what it took, or 0 if it gave up.
   template <typename Scan>
   size_t scan_item(Scan scan) {
-    constexpr size_t kLongestEscape = 6;
+    constexpr size_t kMaxEscapeBytes = 6;
     for (;;) {
       JsonScanner scanner(input_.window().data());
       const bool is_good = scan(scanner);
       const size_t size = scanned(scanner);
       const size_t left = input_.window().size() - size;
       if (is_good && left > 0) return size;
-      if (left > kLongestEscape || !input_.widen()) return is_good ? size : 0;
+      if (left > kMaxEscapeBytes || !input_.widen()) return is_good ? size : 0;
     }
   }
 
@@ -160,7 +160,7 @@ class ChromeReader {
 
   bool read_events() {
     has_list_ = true;
-    for (char byte = peek(); !input_.window().empty() && damaged_places_ <= kMostDamagedPlaces; byte = peek()) {
+    for (char byte = peek(); !input_.window().empty() && damaged_places_ <= kMaxDamagedPlaces; byte = peek()) {
       if (byte != ',' && byte != ']') {
         read_event();
         continue;
@@ -182,7 +182,7 @@ class ChromeReader {
       if (event_.scan(scanner)) {
         events_.add(event_);
       } else {
-        ++table_.report.dropped.damaged;
+        ++table_.file_info.dropped.damaged;
       }
       has_items_ = true;
     } else {
@@ -199,7 +199,7 @@ class ChromeReader {
     } while (!input_.window().empty() && !starts_with_next_event(input_.window()));
     ++damaged_places_;
     const bool is_cut = std::exchange(met_end_, false) && input_.window().empty();
-    if (!is_cut) table_.report.damaged_bytes += input_.position() - from;
+    if (!is_cut) table_.file_info.damaged_bytes += input_.position() - from;
   }
 
   Input& input_;

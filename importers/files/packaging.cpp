@@ -40,7 +40,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
 
 constexpr size_t kTarBlockBytes = 512;
 // A listing stops after this much that is no trace, so that a data set in the folder costs little.
-constexpr uint64_t kMostListedBytes = 16 << 20;
+constexpr uint64_t kMaxListedBytes = 16 << 20;
 
 bool starts_as_tar(Input& input) { return input.require(kTarBlockBytes) && input.window().substr(257, 5) == "ustar"; }
 
@@ -67,12 +67,12 @@ std::vector<Member> list_tar(Input& input) {
     input.require(8 * kTarBlockBytes);
     const std::string_view header = input.window();
     const std::string_view digits = header.substr(124, 11);
-    const uint64_t size = parse_number<uint64_t>(digits, 8).value_or(kMostListedBytes);
+    const uint64_t size = parse_number<uint64_t>(digits, 8).value_or(kMaxListedBytes);
     const std::string name = long_name.empty() ? std::string(up_to_zero(header.substr(0, 100))) : long_name;
     long_name = long_name_in(header[156], header.substr(kTarBlockBytes, size));
     if (header[156] == '0' || header[156] == '\0') members.push_back({name, size});
     uint64_t left = (1 + (size + kTarBlockBytes - 1) / kTarBlockBytes) * kTarBlockBytes;
-    if (!trace::may_be_named_as_trace(name) && (other_bytes += left) > kMostListedBytes) break;
+    if (!trace::may_be_named_as_trace(name) && (other_bytes += left) > kMaxListedBytes) break;
     while (left > 0 && input.require(1)) {
       const size_t part = std::min<uint64_t>(left, input.window().size());
       input.consume(part);

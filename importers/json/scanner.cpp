@@ -59,9 +59,9 @@ std::string_view Token::unescaped(std::string& scratch) const {
 }
 
 std::optional<int64_t> parse_integer(std::string_view text) {
-  constexpr size_t kMostSafeDigits = 18;
+  constexpr size_t kMaxSafeDigits = 18;
   uint64_t number = 0;
-  if (text.empty() || text.size() > kMostSafeDigits || text[0] == '-') return parse_number<int64_t>(text);
+  if (text.empty() || text.size() > kMaxSafeDigits || text[0] == '-') return parse_number<int64_t>(text);
   return take_digits(text, number) == text.size() ? std::optional(static_cast<int64_t>(number)) : std::nullopt;
 }
 
@@ -75,10 +75,10 @@ std::optional<int64_t> parse_whole_number(std::string_view text) {
 std::optional<double> parse_real(std::string_view text) { return parse_number<double>(text); }
 
 std::optional<int64_t> parse_microseconds(std::string_view text) {
-  constexpr size_t kMostWholeDigits = 16;
+  constexpr size_t kMaxWholeDigits = 16;
   uint64_t ns = 0;
   size_t at = take_digits(text, ns);
-  if (at == 0 || at > kMostWholeDigits) return parse_unusual_microseconds(text);
+  if (at == 0 || at > kMaxWholeDigits) return parse_unusual_microseconds(text);
   if (at < text.size() && text[at++] != '.') return parse_unusual_microseconds(text);
   for (int place = 0; place < 3; ++place) {
     ns = ns * 10 + (at < text.size() && is_digit(text[at]) ? static_cast<uint64_t>(text[at++] - '0') : 0);

@@ -13,9 +13,9 @@ namespace opscope::importers {
 namespace {
 
 // These bound the memory and the time that one value can cost.
-constexpr size_t kMostJsonNodes = 1 << 20;
-constexpr size_t kLongestUnescapedBytes = 16 << 10;
-constexpr size_t kLongestGuessedKeyBytes = 64;
+constexpr size_t kMaxJsonNodes = 1 << 20;
+constexpr size_t kMaxUnescapedBytes = 16 << 10;
+constexpr size_t kMaxGuessedKeyBytes = 64;
 
 class ForgivingParser {
  public:
@@ -55,7 +55,7 @@ class ForgivingParser {
 
   bool value(JsonValue& out, Place place, size_t depth) {
     if (depth > kMaxNesting) return over_limit(fmt::format("nesting deeper than the limit of {}", kMaxNesting));
-    if (++nodes_ > kMostJsonNodes) return over_limit(fmt::format("more values than the limit of {}", kMostJsonNodes));
+    if (++nodes_ > kMaxJsonNodes) return over_limit(fmt::format("more values than the limit of {}", kMaxJsonNodes));
     if (take(at_, '{')) return members(out, depth);
     if (take(at_, '[')) return items(out, depth);
     if (take(at_, '"')) {
@@ -97,7 +97,7 @@ class ForgivingParser {
     if (!take(at, ',')) return false;
     if (place == Place::kArray) return look(at) == '"' || look(at) == '[' || is_digit(look(at));
     if (!take(at, '"')) return false;
-    const std::string_view rest = text_.substr(at, kLongestGuessedKeyBytes);
+    const std::string_view rest = text_.substr(at, kMaxGuessedKeyBytes);
     const std::string_view key = rest.substr(0, rest.find('"'));
     at += key.size() + 1;
     return take(at, ':') && (place != Place::kEvent || balanced || is_event_key(key));
@@ -111,7 +111,7 @@ class ForgivingParser {
       if (at_ - start > kMaxStringBytes) {
         return over_limit(fmt::format("a string longer than the limit of {} MiB", kMaxStringBytes >> 20));
       }
-      if (quotes > 0 && at_ - start > kLongestUnescapedBytes) return false;
+      if (quotes > 0 && at_ - start > kMaxUnescapedBytes) return false;
       if (text_[at_] == '"') {
         if (!guesses_ || can_end(at_ + 1, place, quotes % 2 == 0)) break;
         ++quotes;

@@ -144,7 +144,7 @@ void add_span(EventTable& table, uint32_t row, uint32_t name, int64_t begin_ns, 
   if (is_time(begin_ns)) {
     table.add(row, span);
   } else {
-    ++table.report.dropped.damaged;
+    ++table.file_info.dropped.damaged;
   }
 }
 
@@ -203,7 +203,7 @@ void add_memory(EventTable& table, const ProtoView& memory) {
   table.add(row_at(table, memory.integer(MemoryField::kPid), memory.integer(MemoryField::kTid)), event);
   for (const auto& [kind, field] :
        {std::pair("allocated", MemoryField::kPeakLive), {"reserved", MemoryField::kPeakReserved}}) {
-    std::string& peak = table.report.metadata[fmt::format("peak bytes {} on {}", kind, place)];
+    std::string& peak = table.file_info.metadata[fmt::format("peak bytes {} on {}", kind, place)];
     peak = std::to_string(std::max(memory.integer(field), parse_integer(peak).value_or(0)));
   }
 }

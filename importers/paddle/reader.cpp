@@ -26,13 +26,14 @@ class PaddleReader {
   PaddleReader(Input& input, EventTable& table) : input_(input), table_(table) {}
 
   void read() {
-    table_.report.format = "paddle";
+    table_.file_info.format = "paddle";
     try {
       while (input_.require(1)) read_dump_field();
     } catch (const protozero::end_of_buffer_exception&) {
-      table_.report.why_incomplete = "it is cut short; the nodes after the cut are missing";
+      table_.file_info.why_incomplete = "it is cut short; the nodes after the cut are missing";
     } catch (const protozero::exception&) {
-      table_.report.why_incomplete = fmt::format("it is damaged at byte {}; the rest is left out", input_.position());
+      table_.file_info.why_incomplete =
+          fmt::format("it is damaged at byte {}; the rest is left out", input_.position());
     }
     // Extra info comes after the trees. Among it are the names of the threads, by id.
     for (Row& row : table_.rows) {
@@ -87,17 +88,17 @@ class PaddleReader {
       add(ProtoView(bytes));
     } catch (const protozero::exception&) {
       table_.arguments.finish();  // Lest the next event get half of this one's.
-      table_.report.damaged_bytes += bytes.size();
+      table_.file_info.damaged_bytes += bytes.size();
     }
   }
 
   void read_dump_field() {
     const uint64_t tag = varint();
     if (tag == kVersionTag) {
-      const std::string& version = table_.report.metadata["dump version"] = take(varint());
-      table_.report.version = static_cast<uint32_t>(parse_integer(version.substr(0, version.find('.'))).value_or(0));
+      const std::string& version = table_.file_info.metadata["dump version"] = take(varint());
+      table_.file_info.version = static_cast<uint32_t>(parse_integer(version.substr(0, version.find('.'))).value_or(0));
     } else if (tag == kSpanIndexTag) {
-      table_.report.metadata["span index"] = std::to_string(varint());
+      table_.file_info.metadata["span index"] = std::to_string(varint());
     } else if (tag == bytes_tag(DumpField::kTree)) {
       read_tree();
     } else if (tag == bytes_tag(DumpField::kExtraInfo)) {
@@ -127,12 +128,12 @@ class PaddleReader {
     if (key.starts_with(kOwnPrefix)) {
       table_.add_export_fact(key.substr(kOwnPrefix.size()), value);
     } else {
-      (parse_integer(key) ? thread_names_ : table_.report.metadata)[key] = value;
+      (parse_integer(key) ? thread_names_ : table_.file_info.metadata)[key] = value;
     }
   }
 
   void add_device(const ProtoView& device) {
-    auto& properties = table_.report.devices[static_cast<uint32_t>(device.integer(1))];
+    auto& properties = table_.file_info.devices[static_cast<uint32_t>(device.integer(1))];
     properties = {{"id", device.integer(1)}, {"name", std::string(device.text(2))}};
     uint32_t field = 2;
     for (const char* key : trace::paddle::kDeviceProperties) {
@@ -149,12 +150,12 @@ class PaddleReader {
 
 // Protobuf has no magic number. A dump starts with a short version, and then its span index.
 bool starts_as_paddle_dump(Input& input) {
-  constexpr size_t kLongestVersion = 32;
-  input.require(kLongestVersion + 3);
+  constexpr size_t kMaxVersionBytes = 32;
+  input.require(kMaxVersionBytes + 3);
   const std::string_view head = input.window();
   if (head.size() < 3 || head[0] != kVersionTag) return false;
   const size_t size = static_cast<uint8_t>(head[1]);
-  if (size > kLongestVersion || head.size() <= size + 2 || head[size + 2] != kSpanIndexTag) return false;
+  if (size > kMaxVersionBytes || head.size() <= size + 2 || head[size + 2] != kSpanIndexTag) return false;
   return size == 0 || (is_digit(head[2]) && std::all_of(&head[2], &head[size + 2], is_word_byte));
 }
 

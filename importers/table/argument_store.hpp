@@ -13,10 +13,6 @@
 
 namespace opscope::importers {
 
-using FlatArray;
-using Interner;
-using same_text;
-
 // The keys that the readers give a meaning to. Others get the numbers after these.
 enum class Key : uint32_t {
   kCorrelation,

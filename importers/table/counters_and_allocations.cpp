@@ -11,7 +11,7 @@ namespace opscope::importers {
 namespace {
 
 // So that a sink can negate a size.
-constexpr int64_t kMostBytes = std::numeric_limits<int64_t>::max();
+constexpr int64_t kMaxBytes = std::numeric_limits<int64_t>::max();
 
 // c10::DeviceType, as Kineto numbers it.
 std::string device_of_type(int64_t type, int64_t index) {
@@ -39,7 +39,7 @@ void send_allocation(const EventTable& table, const Event& event, int64_t ns, co
     const std::string_view key = table.arguments.text_of(field.key);
     const int64_t value = field.whole_number().value_or(0);
     if (key == "Addr" || key == "addr") allocation.address = static_cast<uint64_t>(value);
-    if (key == "Bytes" || key == "increase_bytes") allocation.bytes = std::clamp(value, -kMostBytes, kMostBytes);
+    if (key == "Bytes" || key == "increase_bytes") allocation.bytes = std::clamp(value, -kMaxBytes, kMaxBytes);
     if (key == "Total Allocated" || key == "current_allocated") allocation.live_bytes = value;
     if (key == "Total Reserved" || key == "current_reserved") allocation.reserved_bytes = value;
     if (key == "Device Type") type = value;
@@ -58,7 +58,7 @@ void send_samples(const EventTable& table, const Event& event, int64_t ns, trace
     const std::string_view key = table.arguments.text_of(field.key);
     const std::string_view unit = key.ends_with("bytes") ? "bytes" : key.ends_with('%') ? "%" : "";
     const std::string counter = key == unit || key == "value" || key == name ? name : fmt::format("{} {}", name, key);
-    sink.sample({counter, unit, ns, field.real()});
+    sink.counter({counter, unit, ns, field.real()});
   });
 }
 

@@ -158,12 +158,12 @@ std::unique_ptr<ParsedDetails> DetailsPool::take(Arguments arguments) {
 
 void DetailsPool::give_back(std::unique_ptr<ParsedDetails> parsed) {
   // These bound the pool's memory, whatever the file holds.
-  constexpr size_t kMostPerSlot = 64;
-  constexpr size_t kMostParts = 256;
-  if (parsed->inputs.size() + parsed->arguments.size() > kMostParts) return;
+  constexpr size_t kMaxPerSlot = 64;
+  constexpr size_t kMaxParts = 256;
+  if (parsed->inputs.size() + parsed->arguments.size() > kMaxParts) return;
   Slot& slot = idle_[parsed->pattern % kSlots];
   if (slot.first && slot.first->pattern != parsed->pattern) slot = {};
-  if (slot.count == kMostPerSlot) return;
+  if (slot.count == kMaxPerSlot) return;
   parsed->next_idle = std::move(slot.first);
   slot = {std::move(parsed), slot.count + 1};
 }

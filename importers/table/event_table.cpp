@@ -70,22 +70,22 @@ void find_time_range(EventTable& table) {
   }
   table.origin_ns = first_ns.value_or(0);
   table.last_ns = first_ns ? last_ns : 0;
-  table.report.duration_ns = table.last_ns - first_ns.value_or(0);
+  table.file_info.duration_ns = table.last_ns - first_ns.value_or(0);
 }
 
 // In a file that is not in order of time, the order of events at one moment means nothing, but an end's name may tell
 // its begin. That is among the last few that are open, or is yet to come at this same moment.
 Event* begin_named_by(const EventTable& table, const EndEvent& end, const std::vector<Event*>& open,
                       std::span<Event> later) {
-  constexpr size_t kMostTied = 64;
+  constexpr size_t kMaxTied = 64;
   if (end.name == trace::Name::kNoIndex) return nullptr;
   const auto fits = [&](const Event& event) {
     return event.kind == Event::Kind::kBegin && table.names[event.name].text == table.names[end.name].text;
   };
-  for (size_t back = 1; back <= std::min(open.size(), kMostTied); ++back) {
+  for (size_t back = 1; back <= std::min(open.size(), kMaxTied); ++back) {
     if (Event* event = open[open.size() - back]; fits(*event)) return event;
   }
-  for (Event& event : later.first(std::min(later.size(), kMostTied))) {
+  for (Event& event : later.first(std::min(later.size(), kMaxTied))) {
     if (event.begin_ns == end.ns && fits(event)) return &event;
   }
   return nullptr;
@@ -160,7 +160,7 @@ void set_aside_crossing_spans(Row& row) {
 
 // Returns how many there were.
 uint64_t cut_open_spans(EventTable& table, Row& row) {
-  constexpr size_t kMostInFlight = 1000;
+  constexpr size_t kMaxInFlight = 1000;
   uint64_t count = 0;
   for (Event& event : row.events) {
     if (event.kind != Event::Kind::kBegin) continue;
@@ -168,9 +168,9 @@ uint64_t cut_open_spans(EventTable& table, Row& row) {
     event.end_ns = table.last_ns;
     event.cut = true;
     ++count;
-    if (table.report.in_flight.size() == kMostInFlight) continue;
-    table.report.in_flight.push_back({row.track.tid, row.track.name, table.names[event.name].text,
-                                      static_cast<uint64_t>(event.end_ns - event.begin_ns)});
+    if (table.file_info.in_flight.size() == kMaxInFlight) continue;
+    table.file_info.in_flight.push_back({row.track.tid, row.track.name, table.names[event.name].text,
+                                         static_cast<uint64_t>(event.end_ns - event.begin_ns)});
   }
   return count;
 }
@@ -197,7 +197,7 @@ void find_steps(EventTable& table) {
   std::erase_if(table.steps, [&](const StepMark& step) { return !seen.insert(step.number).second; });
   if (seen.empty()) return;
   const auto [first, last] = std::minmax_element(seen.begin(), seen.end());
-  table.report.steps = {*first, *last};
+  table.file_info.steps = {*first, *last};
 }
 
 }  // namespace
@@ -235,12 +235,12 @@ void EventTable::add(uint32_t row, Event event) {
 void EventTable::add_export_fact(std::string_view key, std::string_view value) {
   is_export = true;
   if (const int64_t dropped = parse_whole_number(value).value_or(0); key == "dropped" && dropped > 0) {
-    report.dropped.before_export = static_cast<uint64_t>(dropped);
+    file_info.dropped.before_export = static_cast<uint64_t>(dropped);
   }
   if (const int64_t hits = parse_whole_number(value).value_or(0); key == "limit_hits" && hits > 0) {
-    trace::count_hits(report, trace::limit::kBeforeExport, static_cast<uint64_t>(hits));
+    trace::count_hits(file_info, trace::limit::kBeforeExport, static_cast<uint64_t>(hits));
   }
-  if (key == "complete" && value == "false") report.why_incomplete = "it was exported from an incomplete trace";
+  if (key == "complete" && value == "false") file_info.why_incomplete = "it was exported from an incomplete trace";
 }
 
 void EventTable::finish() {
@@ -254,8 +254,9 @@ void EventTable::finish() {
     sort_events(*this, row);
     set_aside_crossing_spans(row);
   }
-  if (strays > 0) report.warnings.push_back(fmt::format("left out {} of its end events, which had no begin", strays));
-  if (open > 0) report.warnings.push_back(fmt::format("{} of its spans never ended, and are cut at its end", open));
+  if (strays > 0)
+    file_info.warnings.push_back(fmt::format("left out {} of its end events, which had no begin", strays));
+  if (open > 0) file_info.warnings.push_back(fmt::format("{} of its spans never ended, and are cut at its end", open));
   find_steps(*this);
   link_launches(*this);
   find_collectives(*this);

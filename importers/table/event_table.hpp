@@ -103,7 +103,7 @@ class EventTable {
   std::vector<trace::Launch> launches;
   std::vector<trace::Collective> collectives;
   trace::Process process;
-  trace::Report report;
+  trace::FileInfo file_info;
   bool is_export = false;
 
   int64_t base_ns = 0;               // The wall time of the file's time zero.

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::string_view kModulePrefix = "nn.Module: ";
 // Deeper modules count as the one around them, since each holds the whole path.
-constexpr size_t kLongestModulePath = 4096;
+constexpr size_t kMaxModulePathBytes = 4096;
 
 std::optional<uint32_t> line_number(std::string_view text) {
   const auto line = parse_integer(text);
@@ -50,7 +50,7 @@ PythonContext::Place PythonContext::inside_call(const trace::Name& name, const P
     }
   }
   const std::string_view text = name.text;
-  if (text.starts_with(kModulePrefix) && place.module.size() < kLongestModulePath) {
+  if (text.starts_with(kModulePrefix) && place.module.size() < kMaxModulePathBytes) {
     // As in "Linear_3": the class, and which of its instances.
     const std::string_view instance = text.substr(kModulePrefix.size());
     place.module = modules_.emplace_back(place.module).append(place.module.empty() ? "" : ".").append(instance);

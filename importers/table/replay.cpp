@@ -21,7 +21,7 @@ struct Playback {
   const EventTable& table;
   trace::Sink& sink;
   int64_t shift_ns;
-  trace::Report report = table.report;
+  trace::FileInfo file_info = table.file_info;
   DetailsPool pool{table.arguments};
   PythonContext context{};
   uint32_t tracks = 0;
@@ -157,8 +157,8 @@ class RowReplay {
     const bool cut = event.cut || open.parsed->cut;
     playback_.sink.end(announced(lane), {table_.names[event.name], event.begin_ns + playback_.shift_ns,
                                          event.end_ns + playback_.shift_ns, cut, open.parsed->details});
-    ++playback_.report.spans;
-    playback_.report.cut += cut ? 1 : 0;
+    ++playback_.file_info.spans;
+    playback_.file_info.cut += cut ? 1 : 0;
     playback_.pool.give_back(std::move(open.parsed));
     lane.open.pop_back();
   }
@@ -206,7 +206,7 @@ std::vector<const Row*> in_playing_order(const EventTable& table) {
 
 }  // namespace
 
-trace::Report replay(const EventTable& table, trace::Sink& sink, int64_t offset_ns, const trace::Progress& progress) {
+trace::FileInfo replay(const EventTable& table, trace::Sink& sink, int64_t offset_ns, const trace::Progress& progress) {
   constexpr size_t kEventsPerProgress = 1 << 16;
   Playback playback{table, sink, offset_ns - table.origin_ns.value_or(0)};
   size_t events = 0;
@@ -223,8 +223,8 @@ trace::Report replay(const EventTable& table, trace::Sink& sink, int64_t offset_
     row_replay.finish();
   }
   for (const StepMark& step : table.steps) sink.step(step.number, step.begin_ns + playback.shift_ns);
-  trace::count_hits(playback.report, trace::limit::kModuleDepth, playback.context.too_deep_modules());
-  return std::move(playback.report);
+  trace::count_hits(playback.file_info, trace::limit::kModuleDepth, playback.context.too_deep_modules());
+  return std::move(playback.file_info);
 }
 
 }  // namespace opscope::importers

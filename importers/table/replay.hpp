@@ -7,6 +7,6 @@
 namespace opscope::importers {
 
 // The table's origin becomes `offset_ns`.
-trace::Report replay(const EventTable& table, trace::Sink& sink, int64_t offset_ns, const trace::Progress& progress);
+trace::FileInfo replay(const EventTable& table, trace::Sink& sink, int64_t offset_ns, const trace::Progress& progress);
 
 }  // namespace opscope::importers

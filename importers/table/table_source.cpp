@@ -69,8 +69,8 @@ class TableSource : public trace::Source {
     process_ = table->process;
     is_export_ = table->is_export;
     start_wall_ns_ = table->base_ns + origin_ns;
-    duration_ns_ = table->report.duration_ns;
-    step_range_ = table->report.steps;
+    duration_ns_ = table->file_info.duration_ns;
+    step_range_ = table->file_info.steps;
     steps_ = table->steps;
     for (StepMark& step : steps_) step.begin_ns -= origin_ns;
     TableKeeper::instance().keep(this, table);
@@ -95,8 +95,8 @@ class TableSource : public trace::Source {
     return std::hash<std::string>{}(fmt::format("{} {} {}", stem, start_wall_ns_, duration_ns_));
   }
 
-  trace::Report read(trace::Sink& sink, int64_t offset_ns, const trace::Window& /*window*/,
-                     const trace::Progress& progress) override {
+  trace::FileInfo read(trace::Sink& sink, int64_t offset_ns, const trace::Window& /*window*/,
+                       const trace::Progress& progress) override {
     TablePointer table = TableKeeper::instance().find(this);
     if (table) return replay(*table, sink, offset_ns, progress);
     constexpr double kLoadingShare = 0.8;
@@ -117,11 +117,11 @@ class TableSource : public trace::Source {
     TableKeeper::instance().make_room();
     Input input(path_, progress);
     auto table = std::make_shared<EventTable>();
-    table->report.path = path_;
-    table->report.size_bytes = input.size_bytes();
+    table->file_info.path = path_;
+    table->file_info.size_bytes = input.size_bytes();
     fill_(input, *table);
-    if (!input.damage().empty()) table->report.why_incomplete = input.damage() + "; copy the file again";
-    table->report.complete = table->report.why_incomplete.empty();
+    if (!input.damage().empty()) table->file_info.why_incomplete = input.damage() + "; copy the file again";
+    table->file_info.complete = table->file_info.why_incomplete.empty();
     table->finish();
     return table;
   } catch (const std::length_error& error) {

@@ -116,9 +116,9 @@ void describe_process(EventTable& table) {
                                         [](const auto& a, const auto& b) { return a.second < b.second; });
   const std::string pid = busiest != events_by_pid.end() ? busiest->first : "";
   table.process.name = name_of(pid);
-  table.report.pid = table.process.pid = static_cast<uint32_t>(parse_integer(pid).value_or(0));
+  table.file_info.pid = table.process.pid = static_cast<uint32_t>(parse_integer(pid).value_or(0));
   if (with_operators.size() > 1 && std::any_of(table.rows.begin(), table.rows.end(), std::mem_fn(&Row::is_stream))) {
-    table.report.warnings.push_back(
+    table.file_info.warnings.push_back(
         fmt::format("its {} processes are read as one, so a device counts as busy while any of theirs is; for "
                     "`explain`, give each process a file",
                     with_operators.size()));
@@ -142,7 +142,7 @@ void describe_tracks(EventTable& table) {
     } else {
       row.track.name = thread_name(row);
     }
-    if (row.track.kind == Track::Kind::kThread && row.track.lane == 0) ++table.report.threads;
+    if (row.track.kind == Track::Kind::kThread && row.track.lane == 0) ++table.file_info.threads;
   }
   number_threads(table);
   describe_process(table);

@@ -28,9 +28,9 @@ struct OwnedResult : opscope_result {
   std::vector<analysis::SummaryRow> own_rows;
   std::vector<opscope_row> row_views;
 
-  void describe(const trace::Trace& trace, const std::vector<trace::Report>& reports) {
-    own_warnings += warning_lines(trace, reports);
-    const trace::Report all = analysis::combine(reports);
+  void describe(const trace::Trace& trace, const std::vector<trace::FileInfo>& file_infos) {
+    own_warnings += warning_lines(trace, file_infos);
+    const trace::FileInfo all = analysis::combine(file_infos);
     spans = all.spans;
     threads = all.threads;
     dropped = all.dropped.total();
@@ -65,9 +65,9 @@ trace::Trace open_part(const char* const* inputs, const char* const* part) {
   return importers::open_trace(list_of(inputs), selection);
 }
 
-std::string warning_lines(const trace::Trace& trace, const std::vector<trace::Report>& reports) {
+std::string warning_lines(const trace::Trace& trace, const std::vector<trace::FileInfo>& file_infos) {
   std::string lines;
-  for (const std::string& warning : exporters::warnings_of(trace, reports)) lines += warning + "\n";
+  for (const std::string& warning : exporters::warnings_of(trace, file_infos)) lines += warning + "\n";
   return lines;
 }
 
@@ -88,10 +88,10 @@ opscope_status opscope_check(const char* const* inputs) {
 opscope_status opscope_info(const char* const* inputs, opscope_result** result) {
   return produce(result, [&](OwnedResult& owned) {
     Trace trace = open_part(inputs, nullptr);
-    const auto reports = analysis::inspect(trace);
-    owned.describe(trace, reports);
-    owned.own_text = exporters::info_text(reports);
-    owned.own_json = exporters::info_json(reports);
+    const auto file_infos = analysis::inspect(trace);
+    owned.describe(trace, file_infos);
+    owned.own_text = exporters::info_text(file_infos);
+    owned.own_json = exporters::info_json(file_infos);
   });
 }
 
@@ -101,7 +101,7 @@ opscope_status opscope_summary(const char* const* inputs, const char* const* par
     const analysis::SummaryQuery defaults;
     Trace trace = open_part(inputs, part);
     auto summary = analysis::summarize(trace, {text_or(by, defaults.by), text_or(sort, defaults.sort), top});
-    owned.describe(trace, summary.reports);
+    owned.describe(trace, summary.file_infos);
     owned.own_text = exporters::summary_text(summary);
     owned.own_json = exporters::summary_json(summary);
     owned.sample = summary.sample.value_or(0);
@@ -113,7 +113,7 @@ opscope_status opscope_explain(const char* const* inputs, const char* const* par
   return produce(result, [&](OwnedResult& owned) {
     Trace trace = open_part(inputs, part);
     const auto explanation = analysis::explain(trace);
-    owned.describe(trace, explanation.reports);
+    owned.describe(trace, explanation.file_infos);
     owned.own_text = exporters::explain_text(explanation);
     owned.own_json = exporters::explain_json(explanation);
   });
@@ -126,10 +126,10 @@ opscope_status opscope_diff(const char* const* before, const char* const* after,
     Trace old_run = open_part(before, part);
     Trace new_run = open_part(after, part);
     const analysis::Diff diff = analysis::diff(old_run, new_run, group);
-    owned.describe(old_run, diff.reports_before);
+    owned.describe(old_run, diff.files_before);
     const int was_complete = owned.complete;
     const uint64_t dropped_before = owned.dropped;
-    owned.describe(new_run, diff.reports_after);
+    owned.describe(new_run, diff.files_after);
     owned.complete &= was_complete;
     owned.dropped += dropped_before;
     owned.own_text = exporters::diff_text(diff);

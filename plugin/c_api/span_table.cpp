@@ -28,7 +28,7 @@ std::string describe_span_columns(const std::vector<exporters::SpanColumn>& colu
 struct OwnedSpanTable : opscope_span_table {
   explicit OwnedSpanTable(trace::Trace& trace)
       : opscope_span_table{}, table(exporters::tabulate_spans(trace)), own_json(describe_span_columns(table.columns)) {
-    own_warnings = warning_lines(trace, table.reports);
+    own_warnings = warning_lines(trace, table.file_infos);
     warnings = own_warnings.c_str();
     columns_json = own_json.c_str();
     rows = table.rows;

@@ -94,7 +94,7 @@ std::vector<std::string> RunList::finish_recordings() const {
     if (const auto status = statuses.find(recording::writer_of(file)); status != statuses.end()) {
       recording::record_ending(path, status->first, status->second);
     } else {
-      recording::absorb_side_file(path);
+      recording::recover_live_file(path);
     }
     paths.push_back(path);
   }

@@ -58,12 +58,12 @@ Numbered labelled_files(const fs::path& path, std::string_view label) {
 void remove_recording(const fs::path& path) {
   const File file(path, O_RDONLY | O_NONBLOCK);
   if (!recording::is_recording(file)) return;
-  recording::remove_side_file(live_path_of(path.string()));
+  recording::remove_live_file(live_path_of(path.string()));
   unlink(path.c_str());
 }
 
 void move_recording(const File& file, const fs::path& from, const fs::path& to) {
-  recording::absorb_side_file(file, from);
+  recording::recover_live_file(file, from);
   std::error_code none_left;
   fs::rename(live_path_of(from.string()), live_path_of(to.string()), none_left);
   fs::rename(from, to);

@@ -15,10 +15,10 @@ namespace opscope::plugin {
 namespace {
 
 constexpr std::string_view kPrefix = "OPSCOPE_";
-constexpr uint64_t kSmallestSize = 64'000;
+constexpr uint64_t kMinSize = 64'000;
 // Less would save no time, and miss more of a thread's first calls.
-constexpr double kSmallestSample = 0.01;
-constexpr uint64_t kLargestBuffer = uint64_t{64} << 30;
+constexpr double kMinSample = 0.01;
+constexpr uint64_t kMaxBufferSize = uint64_t{64} << 30;
 
 // Variables that are no options.
 constexpr std::array<std::string_view, 10> kOtherVariables{
@@ -49,7 +49,7 @@ void set_sample(Options& options, std::string_view value) {
   } catch (const BadUsage&) {
     options.tracers.sample = 0;
   }
-  if (options.tracers.sample < kSmallestSample || options.tracers.sample > 1)
+  if (options.tracers.sample < kMinSample || options.tracers.sample > 1)
     throw BadUsage("give a percentage from 1% to 100%, with its sign");
 }
 
@@ -78,12 +78,11 @@ constexpr std::array kOptions{
            [](Options& options, std::string_view value) {
              options.mode = static_cast<recording::Mode>(parse_choice(value, {"trace", "flight", "stats"}));
            }},
-    Option{"buffer", "SIZE", "Size of the chunk pool. The default is 32MiB, or less on a small disk",
-           [](Options& options, std::string_view value) {
-             options.buffer = parse_size(value, kSmallestSize, kLargestBuffer);
-           }},
+    Option{
+        "buffer", "SIZE", "Size of the chunk pool. The default is 32MiB, or less on a small disk",
+        [](Options& options, std::string_view value) { options.buffer = parse_size(value, kMinSize, kMaxBufferSize); }},
     Option{"max_size", "SIZE", "Cap on the file. In trace mode the default is a tenth of the free disk space",
-           [](Options& options, std::string_view value) { options.max_size = parse_size(value, kSmallestSize); }},
+           [](Options& options, std::string_view value) { options.max_size = parse_size(value, kMinSize); }},
     Option{"min_free", "SIZE", "Free disk space to leave to the job. The default is 1GiB on an ordinary disk",
            [](Options& options, std::string_view value) { options.min_free = parse_size(value, 0); }},
     Option{"level", "LEVEL", "scopes: only scopes. top: also the outermost operators. all: every one (the default)",

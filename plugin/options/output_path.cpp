@@ -127,11 +127,11 @@ File claim_new(const fs::path& path) {
   return file && recording::lock_for_writing(file) ? std::move(file) : File();
 }
 
-// A side file is of no use without its recording, and would be in the way of the new one's.
-void remove_orphan_side_file(const std::string& path) {
+// A live file is of no use without its recording, and would be in the way of the new one's.
+void remove_orphan_live_file(const std::string& path) {
   recording::Magic magic{};
   File(live_path_of(path), O_RDONLY | O_NONBLOCK).read_at(0, &magic, sizeof magic);  // Zeros if empty or a dead link.
-  if (magic == recording::kLiveMagic || magic == recording::Magic{}) recording::remove_side_file(live_path_of(path));
+  if (magic == recording::kLiveMagic || magic == recording::Magic{}) recording::remove_live_file(live_path_of(path));
 }
 
 }  // namespace
@@ -170,7 +170,7 @@ ClaimedOutput claim_output(const std::string& output, Claim claim) {
         fmt::format("{}: belongs to another process; recording to {}", wanted.path.string(), path.filename().string()));
   }
   const std::string real = fs::canonical(path);
-  remove_orphan_side_file(real);
+  remove_orphan_live_file(real);
   add_to_run_list(real);
   return {std::move(file), real, is_beside ? wanted.path.filename() : ""};
 }

@@ -55,12 +55,12 @@ std::optional<Rank> rank_in_group() {
 }
 
 uint32_t ranks_on_host(uint32_t world_size) {
-  constexpr uint32_t kMostAcceleratorsOnHost = 16;
+  constexpr uint32_t kMaxAcceleratorsOnHost = 16;
   for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE",
                            "MPI_LOCALNRANKS", "SLURM_NTASKS_PER_NODE"}) {
     if (const auto count = number_in_variable(name); count > 0U) return std::min(*count, world_size);
   }
-  return std::min(world_size, kMostAcceleratorsOnHost);
+  return std::min(world_size, kMaxAcceleratorsOnHost);
 }
 
 std::string rank_in_paths() {

@@ -12,7 +12,7 @@
 
 namespace opscope::plugin {
 
-struct Heritage {
+struct ParentSession {
   uint64_t family = 0;
   uint64_t parent_id = 0;
   std::string parent_path;
@@ -23,15 +23,15 @@ struct Heritage {
 
   // The value for kParentVariable.
   std::string encode() const;
-  static std::optional<Heritage> from_environment();
+  static std::optional<ParentSession> from_environment();
 
   // Whether the parent stopped its profiler, as opposed to still recording, exiting or dying.
   bool has_parent_stopped() const;
-  // Its side file. False unless it is still recording.
-  File open_side_file() const;
+  // Its live file. False unless it is still recording.
+  File open_live_file() const;
 
-  // Its StateFlags, while that is still its side file.
-  std::optional<uint64_t> parent_state(const File& side_file) const;
+  // Its StateFlags, while that is still its live file.
+  std::optional<uint64_t> parent_state(const File& live_file) const;
 };
 
 }  // namespace opscope::plugin

@@ -18,7 +18,7 @@ bool Plan::is_in_window() const {
 }
 
 std::optional<Plan> plan_from_environment() {
-  const auto parent = Heritage::from_environment();
+  const auto parent = ParentSession::from_environment();
   const std::string output = environment_variable(kOutputVariable);
   const bool asked = !output.empty();
   if ((!asked && !parent) || is_launcher()) return std::nullopt;
@@ -29,7 +29,7 @@ std::optional<Plan> plan_from_environment() {
   return plan;
 }
 
-Plan plan_for_fork(Plan plan, Heritage parent) {
+Plan plan_for_fork(Plan plan, ParentSession parent) {
   plan.parent = std::move(parent);
   plan.follows_parent = true;
   plan.options.tracers.forked = true;

@@ -15,7 +15,7 @@ struct Plan {
   Options options;
   StepCounter steps;
   bool wanted;  // The user's switch. Operators are recorded while it is on and the step is in its window.
-  std::optional<Heritage> parent;
+  std::optional<ParentSession> parent;
   bool follows_parent = false;  // Nobody asked for this run. It ends with the parent's, or gives way to a start.
   bool from_environment = false;
   uint64_t index = 0;
@@ -35,6 +35,6 @@ struct Plan {
 std::optional<Plan> plan_from_environment();
 
 // For the child of a process that runs `plan`.
-Plan plan_for_fork(Plan plan, Heritage parent);
+Plan plan_for_fork(Plan plan, ParentSession parent);
 
 }  // namespace opscope::plugin

@@ -116,7 +116,7 @@ void follow_parent(const Plan& plan, std::optional<uint64_t> state) {
 
 // The callers of these two hold the life cycle's lock.
 Run start_session(Plan plan, const hooks::TorchHook& hook) {
-  if (const auto state = plan.parent ? plan.parent->parent_state(plan.parent->open_side_file()) : std::nullopt) {
+  if (const auto state = plan.parent ? plan.parent->parent_state(plan.parent->open_live_file()) : std::nullopt) {
     plan.follow(*state);
   }
   auto session = std::make_unique<Session>(plan, hook, answer, [plan](auto state) { follow_parent(plan, state); });
@@ -159,8 +159,8 @@ void before_fork() {
   Profiler& live = profiler();
   live.life_cycle.lock();
   live.brief.lock();
-  // Made here, because the child has no side file to read it from.
-  if (live.session) live.pending = plan_for_fork(live.session->plan(), live.session->heritage());
+  // Made here, because the child has no live file to read it from.
+  if (live.session) live.pending = plan_for_fork(live.session->plan(), live.session->parent_session());
   gate::before_fork();
 }
 
@@ -230,7 +230,7 @@ Run start_plan(const Plan& plan) {
   }
 }
 
-// A signal handler that calls exit() may have interrupted opscope itself. The side file then tells the story.
+// A signal handler that calls exit() may have interrupted opscope itself. The live file then tells the story.
 bool was_interrupted() { return locks_held > 0 || gate::is_writing(); }
 
 void note_own_ending(recording::Ending ending, int wait_status) noexcept try {
@@ -366,7 +366,7 @@ void note_child_ending(int pid, int wait_status) {
 
 std::string child_variable() {
   std::string value;
-  with_session(nullptr, [&](Session& session) { value = session.heritage().encode(); });
+  with_session(nullptr, [&](Session& session) { value = session.parent_session().encode(); });
   return value;
 }
 

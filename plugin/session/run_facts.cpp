@@ -22,8 +22,8 @@ namespace {
 // A pid, so that a forked child does not take it for its own. It publishes nothing, so relaxed order is enough.
 std::atomic<pid_t> labelled_by_variables{0};
 
-bool inherits_rank(std::optional<Heritage> parent) {
-  if (!parent) parent = Heritage::from_environment();
+bool inherits_rank(std::optional<ParentSession> parent) {
+  if (!parent) parent = ParentSession::from_environment();
   return parent && parent->parent_pid != getpid() && parent->rank_variables == rank_variables();
 }
 
@@ -69,7 +69,7 @@ hooks::Metadata describe_run(const Options& options, uint64_t run_index, const c
   return metadata;
 }
 
-void describe_rank(const std::optional<Heritage>& parent, hooks::Metadata& metadata) {
+void describe_rank(const std::optional<ParentSession>& parent, hooks::Metadata& metadata) {
   const auto label = [&](Rank rank) {
     metadata["rank"] = std::to_string(rank.number);
     if (rank.world_size != 0) metadata["world_size"] = std::to_string(rank.world_size);

@@ -12,7 +12,7 @@ namespace opscope::plugin {
 hooks::Metadata describe_run(const Options& options, uint64_t run_index, const char* torch_version);
 
 // Adds "rank" and "world_size", if it is one, and "restart".
-void describe_rank(const std::optional<Heritage>& parent, hooks::Metadata& metadata);
+void describe_rank(const std::optional<ParentSession>& parent, hooks::Metadata& metadata);
 
 // Labels the live recording with its process group's rank, unless the variables have done so.
 void record_rank(Rank rank);

@@ -35,12 +35,12 @@ Claim claim_of(const Plan& plan) {
   return plan.from_environment ? Claim::kReplaceEarlierRuns : Claim::kReplace;
 }
 
-// Each side file is large. A child sees to those of its family, and one process on each host to those of earlier runs.
-void absorb_dead_side_files(const std::string& folder, const Plan& plan, uint32_t ranks_on_host) {
+// Each live file is large. A child sees to those of its family, and one process on each host to those of earlier runs.
+void recover_dead_live_files(const std::string& folder, const Plan& plan, uint32_t ranks_on_host) {
   if (plan.parent) {
-    recording::absorb_side_files(folder, plan.parent->family);
+    recording::recover_live_files(folder, plan.parent->family);
   } else if (rank_in_variables().value_or(Rank{}).number % ranks_on_host == 0) {
-    recording::absorb_side_files(folder, std::nullopt);
+    recording::recover_live_files(folder, std::nullopt);
   }
 }
 
@@ -64,7 +64,7 @@ Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler
   try {
     settings.on_lost = withdraw_from_run_list;
     if (!beside.empty()) settings.metadata[kBesideKey] = beside;
-    absorb_dead_side_files(folder_of(path), plan_, settings.disk.ranks_on_host);
+    recover_dead_live_files(folder_of(path), plan_, settings.disk.ranks_on_host);
     recorder_ = std::make_unique<recording::Recorder>(std::move(file), path, settings);
     snapshots_ = std::make_shared<Snapshots>(*recorder_, *tracers_, options.max_snapshots);
     if (options.hang_ns != 0 || options.slow_step.is_set() || plan_.parent) {
@@ -93,7 +93,7 @@ Session::~Session() {
   const bool is_lost = !recorder_->is_at_its_path();  // Then the folder may hold a restored backup.
   recorder_.reset();
   if (!unused.empty()) unlink(unused.c_str());
-  if (may_have_children_ && !is_lost) recording::absorb_side_files(folder, family);
+  if (may_have_children_ && !is_lost) recording::recover_live_files(folder, family);
 }
 
 bool Session::has_launched_others() const {
@@ -180,7 +180,7 @@ std::string Session::status() const {
                      snapshots_->count(), recorder_->stored_size(), path());
 }
 
-Heritage Session::heritage() {
+ParentSession Session::parent_session() {
   may_have_children_ = true;
   return {recorder_->family(),
           recorder_->id(),

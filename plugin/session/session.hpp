@@ -39,7 +39,7 @@ class Session {
   const std::shared_ptr<Snapshots>& snapshots() const { return snapshots_; }
   // Lines of a key, a tab and a value, with the path last.
   std::string status() const;
-  Heritage heritage();
+  ParentSession parent_session();
 
   // The object must then be leaked, because its threads are gone.
   void close_in_child() noexcept;

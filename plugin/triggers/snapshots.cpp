@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::chrono::seconds kSnapshotInterval{30};
 constexpr int kBurst = 3;
-constexpr uint64_t kLeastKept = 10;
+constexpr uint64_t kMinKept = 10;
 constexpr std::array<std::string_view, 3> kLabels{"slow-step", "hang", "exception"};
 
 }  // namespace
@@ -60,7 +60,7 @@ bool Snapshots::take_for(Trigger trigger, const std::string& event) noexcept {
   try {
     const std::string_view label = kLabels[static_cast<size_t>(trigger)];
     budget.last_path = write(at_limit ? budget.last_path : new_path(label), event, false);
-    keep_latest(recorder_->path(), label, std::max(limit_, kLeastKept));  // Earlier runs left theirs too.
+    keep_latest(recorder_->path(), label, std::max(limit_, kMinKept));  // Earlier runs left theirs too.
     budget.taken += at_limit ? 0 : 1;
     warn(fmt::format("{}; wrote {}{}", event, budget.last_path,
                      budget.taken == limit_ ? " (max_snapshots is reached)" : ""));

@@ -12,7 +12,7 @@ bool StepCounter::is_in_window() const {
 
 bool StepCounter::is_slow(int64_t duration_ns) const {
   if (slow_.ns != 0) return duration_ns > slow_.ns;
-  if (slow_.times_median == 0 || timed_ < kFewestForMedian) return false;
+  if (slow_.times_median == 0 || timed_ < kMinForMedian) return false;
   auto sorted = recent_ns_;
   const size_t count = std::min(timed_, kRecent);
   std::nth_element(sorted.data(), sorted.data() + count / 2, sorted.data() + count);

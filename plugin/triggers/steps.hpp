@@ -25,7 +25,7 @@ class StepCounter {
 
  private:
   static constexpr size_t kRecent = 64;
-  static constexpr size_t kFewestForMedian = 5;
+  static constexpr size_t kMinForMedian = 5;
 
   bool is_slow(int64_t duration_ns) const;
 

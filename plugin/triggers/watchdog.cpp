@@ -13,13 +13,13 @@
 namespace opscope::plugin {
 
 Watchdog::Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns,
-                   std::optional<Heritage> parent, Follow follow)
+                   std::optional<ParentSession> parent, Follow follow)
     : recorder_(recorder),
       snapshots_(snapshots),
       hang_ns_(hang_ns),
       parent_(std::move(parent)),
       follow_(std::move(follow)),
-      parents_file_(parent_ ? parent_->open_side_file() : File()),
+      parents_file_(parent_ ? parent_->open_live_file() : File()),
       thread_(start_background_thread("opscope-watch", [this] { run(); })) {}
 
 Watchdog::~Watchdog() {
@@ -64,7 +64,7 @@ void Watchdog::check_parent() {
     const int64_t now_ns = recording::monotonic_ns();
     if (now_ns < next_opening_ns_) return;
     next_opening_ns_ = now_ns + 1'000'000'000;
-    parents_file_ = parent_->open_side_file();  // The job may have closed our descriptor.
+    parents_file_ = parent_->open_live_file();  // The job may have closed our descriptor.
     parent_state_ = parent_->parent_state(parents_file_);
   }
   follow_(parent_state_);

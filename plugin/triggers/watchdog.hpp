@@ -17,8 +17,8 @@ class Watchdog {
   using Follow = std::function<void(std::optional<uint64_t> state)>;
 
   // A `hang_ns` of 0 watches for no hang. Only with a `parent` is `follow` called.
-  Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns, std::optional<Heritage> parent,
-           Follow follow);
+  Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns,
+           std::optional<ParentSession> parent, Follow follow);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   // Takes a snapshot that is still due.
@@ -37,7 +37,7 @@ class Watchdog {
   const recording::Recorder& recorder_;
   Snapshots& snapshots_;
   const int64_t hang_ns_;
-  const std::optional<Heritage> parent_;
+  const std::optional<ParentSession> parent_;
   const Follow follow_;
 
   File parents_file_;  // Kept open, since each opening can wait for a file server.

@@ -44,7 +44,7 @@ namespace {
 }  // namespace
 
 // The pragmas let the compiler turn both loops into vector shuffles.
-void split_planes(std::span<const Word> words, char* planes) {
+void shuffle_bytes(std::span<const Word> words, char* planes) {
   size_t done = 0;
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2")) done = split_most_words(words, planes);
@@ -58,7 +58,7 @@ void split_planes(std::span<const Word> words, char* planes) {
   }
 }
 
-void join_planes(const char* planes, std::span<Word> words) {
+void unshuffle_bytes(const char* planes, std::span<Word> words) {
   const size_t count = words.size();
   char* bytes = reinterpret_cast<char*>(words.data());
 #pragma omp simd

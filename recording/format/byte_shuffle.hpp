@@ -8,7 +8,7 @@
 namespace opscope::recording {
 
 // `planes` has as many bytes as `words`, and does not overlap them.
-void split_planes(std::span<const Word> words, char* planes);
-void join_planes(const char* planes, std::span<Word> words);
+void shuffle_bytes(std::span<const Word> words, char* planes);
+void unshuffle_bytes(const char* planes, std::span<Word> words);
 
 }  // namespace opscope::recording

@@ -42,7 +42,7 @@ ChunkEncoder::ChunkEncoder()
 
 void ChunkEncoder::append_block(std::string& out, const Chunk& chunk) {
   const size_t count = chunk.header.words;
-  split_planes({chunk.records.data(), count}, planes_.data());
+  shuffle_bytes({chunk.records.data(), count}, planes_.data());
   const size_t start = begin_block(out, BlockKind::kChunk, bytes_of(chunk.header));
   const char* waiting = planes_.data();  // The planes from here on are yet to be written.
   for (size_t index = 0; index < sizeof(Word); ++index) {
@@ -77,7 +77,7 @@ bool ChunkDecoder::decode(std::string_view payload, std::span<Word> records) {
       records.size_bytes()) {
     return false;
   }
-  join_planes(planes_.data(), records);
+  unshuffle_bytes(planes_.data(), records);
   return true;
 }
 

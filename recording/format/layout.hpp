@@ -1,4 +1,4 @@
-// The layouts of a recording and its side file. docs/format.md specifies them; change the two together.
+// The layouts of a recording and its live file. docs/format.md specifies them; change the two together.
 // Plain data: any thread may use it.
 #pragma once
 
@@ -26,7 +26,7 @@ struct FileHeader {
   Magic magic;
   uint32_t version;
   uint32_t pid;
-  uint64_t id;  // Random. The side file repeats it.
+  uint64_t id;  // Random. The live file repeats it.
 };
 
 // ---- Blocks: the units of the file ----
@@ -114,7 +114,7 @@ enum class EndingKind : uint32_t {
   kUnknown = 0,
   kExit = 1,
   kSignal = 2,
-  kStopped = 3,  // The recording was stopped, and its side file had to stay.
+  kStopped = 3,  // The recording was stopped, and its live file had to stay.
 };
 
 // How the process ended, as it said itself just before, or as its parent saw.
@@ -180,7 +180,7 @@ enum class RecordKind : uint8_t {
 
   // These are in the channel. track_records.hpp has their layouts.
   kTrackSpan = 0xc8,
-  kSample = 0xc9,
+  kCounter = 0xc9,
   kTracerLoss = 0x46,  // Payload: how many spans a tracer lost.
 };
 
@@ -233,7 +233,7 @@ enum ChunkFlag : uint32_t {
 inline constexpr uint32_t kChannelWriter = 0xffffffff;
 
 struct ChunkHeader {
-  uint32_t writer;  // Numbers the threads of a recording from 1. In the side file, 0 marks a free chunk.
+  uint32_t writer;  // Numbers the threads of a recording from 1. In the live file, 0 marks a free chunk.
   uint32_t words;   // In use.
   uint64_t sequence;
   Ticks first;
@@ -254,12 +254,12 @@ struct Chunk {
   std::array<Word, kChunkWords> records;
 };
 
-// ---- The side file ----
+// ---- The live file ----
 
 inline constexpr size_t kLiveHeaderSize = 4096;
 inline constexpr size_t kLiveNamesSize = 15 << 18;
 
-// A small journal entry in one of the side file's two rings.
+// A small journal entry in one of the live file's two rings.
 struct Mark {
   EntryKind kind;  // 0 in an unused slot.
   uint32_t crc;    // Of the body, which a reader may catch half written.

@@ -48,14 +48,14 @@ struct TrackSpan {
   uint16_t name_size;
 };
 
-struct SampleRecord {
+struct CounterRecord {
   int64_t time;
   uint64_t value;  // The bits of a double.
   NameId counter;  // A detail: the counter's name, a zero byte, and the unit.
   uint32_t clock;
 };
 
-static_assert(sizeof(TrackEntry) == 16 && sizeof(TrackSpan) == 64 && sizeof(SampleRecord) == 24);
+static_assert(sizeof(TrackEntry) == 16 && sizeof(TrackSpan) == 64 && sizeof(CounterRecord) == 24);
 
 // An argument is this, its key, and its value: 8 bytes for a number or a truth, or else text.
 struct ArgumentHeader {

@@ -1,4 +1,4 @@
-// Keeps the job alive when the side file is truncated under it. Touching a mapped page that its file no longer has
+// Keeps the job alive when the live file is truncated under it. Touching a mapped page that its file no longer has
 // raises SIGBUS. The handler here puts plain memory in place of the whole mapping, and the access then goes through.
 // Any other SIGBUS goes to the handler that was there before, or ends the process as it would have.
 //

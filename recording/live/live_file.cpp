@@ -88,8 +88,8 @@ void LiveFile::copy_new_names() const noexcept {
 
 void LiveFile::touch_chunks(size_t count) const noexcept {
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14. Before that, the faults come later.
-  constexpr size_t kMostWorthTheWait = 64 << 20;
-  const size_t size = std::min(chunks().first(std::min(count, chunks().size())).size_bytes(), kMostWorthTheWait);
+  constexpr size_t kMaxWorthTheWait = 64 << 20;
+  const size_t size = std::min(chunks().first(std::min(count, chunks().size())).size_bytes(), kMaxWorthTheWait);
   const size_t into_page = reinterpret_cast<uintptr_t>(chunks().data()) % static_cast<size_t>(getpagesize());
   madvise(reinterpret_cast<char*>(chunks().data()) - into_page, into_page + size, kPopulateWrite);
 }

@@ -1,4 +1,4 @@
-// The side file, NAME.live: the memory that threads write to, mapped from disk so that it outlives the process.
+// The live file, NAME.live: the memory that threads write to, mapped from disk so that it outlives the process.
 //
 // Anyone can truncate or overwrite a file, so nothing here is trusted once it is in the mapping. The names, marks and
 // counts are kept in the process's own memory, and the file gets a copy. Only the chunks' records are read back.

@@ -168,7 +168,7 @@ void LiveMapping::remove(bool space_is_needed) noexcept {
   file_.close();
 }
 
-void remove_side_file(const std::string& path) noexcept {
+void remove_live_file(const std::string& path) noexcept {
   std::array<char, PATH_MAX> target{};
   if (readlink(path.c_str(), target.data(), target.size() - 1) > 0) {
     const std::string_view local = target.data();

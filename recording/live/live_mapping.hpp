@@ -1,4 +1,4 @@
-// The memory of the side file, and the file under it: where that goes, and what happens when somebody damages it.
+// The memory of the live file, and the file under it: where that goes, and what happens when somebody damages it.
 // The memory stays at one address, and any thread may use it and call is_intact(). Other calls come one at a time.
 #pragma once
 
@@ -67,7 +67,7 @@ class LiveMapping {
   bool kept_ = false;
 };
 
-// Deletes a side file, and if it is a link to one of opscope's, that too.
-void remove_side_file(const std::string& path) noexcept;
+// Deletes a live file, and if it is a link to one of opscope's, that too.
+void remove_live_file(const std::string& path) noexcept;
 
 }  // namespace opscope::recording

@@ -49,13 +49,13 @@ std::optional<LiveHeader> read_live_header(const std::string& path) {
   return header_of(File(path, O_RDONLY | O_NONBLOCK));
 }
 
-std::optional<SideFile> read_side_file(const std::string& recording_path, uint64_t id) {
+std::optional<LiveFileCopy> read_live_file(const std::string& recording_path, uint64_t id) {
   std::error_code ignored;
   const File side(live_path_of(std::filesystem::canonical(recording_path, ignored).string()), O_RDONLY | O_NONBLOCK);
   auto header = header_of(side);
   if (!header || header->file.id != id) return std::nullopt;
 
-  SideFile copy;
+  LiveFileCopy copy;
   const uint64_t size = side.size();
   const uint64_t marks_offset = kLiveHeaderSize + header->names_size;
   std::vector<Mark> marks(header->mark_count);

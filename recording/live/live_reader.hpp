@@ -1,4 +1,4 @@
-// Copies what a side file holds, whether or not its writer is still running. Any thread may call these.
+// Copies what a live file holds, whether or not its writer is still running. Any thread may call these.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@
 
 namespace opscope::recording {
 
-struct SideFile {
+struct LiveFileCopy {
   std::string journal;
   Ending ending{};
   bool cut_short = false;
@@ -19,7 +19,7 @@ struct SideFile {
 
 std::optional<LiveHeader> read_live_header(const std::string& path);
 
-// Nothing if there is no side file beside this recording, or it is another's.
-std::optional<SideFile> read_side_file(const std::string& recording_path, uint64_t id);
+// Nothing if there is no live file beside this recording, or it is another's.
+std::optional<LiveFileCopy> read_live_file(const std::string& recording_path, uint64_t id);
 
 }  // namespace opscope::recording

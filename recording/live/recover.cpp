@@ -18,7 +18,7 @@
 namespace opscope::recording {
 namespace {
 
-// A block that the writer had not finished is no loss: its chunk is still in the side file.
+// A block that the writer had not finished is no loss: its chunk is still in the live file.
 uint64_t end_of_last_block(const File& file) {
   const uint64_t size = file.size();
   uint64_t end = sizeof(FileHeader);
@@ -35,7 +35,7 @@ bool has_locks(const File& file) {
   return fcntl(file.descriptor(), F_OFD_GETLK, &probe) == 0;
 }
 
-// A side file that lies beside the recording gives back more than its records take.
+// A live file that lies beside the recording gives back more than its records take.
 bool leaves_min_free(const File& file, const std::string& path, uint64_t bytes) {
   const auto space = disk_space(path);
   const uint64_t min_free = parse_number<uint64_t>(opening_metadata(file, kMinFreeKey)).value_or(0);
@@ -58,8 +58,8 @@ Ending ending_of(int wait_status) {
                                   : Ending{EndingKind::kExit, static_cast<uint32_t>(WEXITSTATUS(wait_status))};
 }
 
-// So that it is known even if the side file cannot be absorbed. What the process said of itself stands.
-void note_in_side_file(const std::string& path, uint64_t id, Ending ending) {
+// So that it is known even if the live file cannot be recovered. What the process said of itself stands.
+void note_in_live_file(const std::string& path, uint64_t id, Ending ending) {
   const auto header = read_live_header(live_path_of(path));
   if (!header || header->file.id != id || header->ending.is_known()) return;
   File(live_path_of(path), O_WRONLY | O_NONBLOCK).write_at(offsetof(LiveHeader, ending), bytes_of(ending));
@@ -67,11 +67,11 @@ void note_in_side_file(const std::string& path, uint64_t id, Ending ending) {
 
 }  // namespace
 
-bool absorb_side_file(const File& file, const std::string& path) noexcept try {
+bool recover_live_file(const File& file, const std::string& path) noexcept try {
   FileHeader header{};
   // Without locks there is no telling that the writer is dead.
   if (!file.read_at(0, &header, sizeof header) || header.version != kFormatVersion || !has_locks(file)) return false;
-  auto side = read_side_file(path, header.id);
+  auto side = read_live_file(path, header.id);
   if (!side || side->cut_short) return false;
   if (!read_stop(file)) {
     std::string blocks;
@@ -81,39 +81,39 @@ bool absorb_side_file(const File& file, const std::string& path) noexcept try {
     if (side->ending.is_known()) append_ending(blocks, side->ending);
     if (!leaves_min_free(file, path, blocks.size()) || !append_blocks(file, blocks)) return false;
   }
-  remove_side_file(live_path_of(path));
+  remove_live_file(live_path_of(path));
   return true;
 } catch (const std::exception&) {
   return false;
 }
 
-bool absorb_side_file(const std::string& path) noexcept {
+bool recover_live_file(const std::string& path) noexcept {
   const File file(path, O_RDWR | O_NONBLOCK);
   if (!is_recording(file) || !lock_for_writing(file)) return false;
-  const bool absorbed = absorb_side_file(file, path);
+  const bool recovered = recover_live_file(file, path);
   unlock(file);
-  return absorbed;
+  return recovered;
 }
 
-void absorb_side_files(const std::string& folder, std::optional<uint64_t> family) noexcept try {
+void recover_live_files(const std::string& folder, std::optional<uint64_t> family) noexcept try {
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     if (entry.path().extension() != ".live") continue;
     if (const auto header = read_live_header(entry.path());
         header && family.value_or(header->family) == header->family) {
-      absorb_side_file(std::filesystem::path(entry.path()).replace_extension());
+      recover_live_file(std::filesystem::path(entry.path()).replace_extension());
     }
   }
-} catch (const std::exception&) {  // The side files stay, and are read as they are.
+} catch (const std::exception&) {  // The live files stay, and are read as they are.
 }
 
 void record_ending(const std::string& path, pid_t pid, int wait_status) noexcept try {
   const File file(path, O_RDWR | O_NONBLOCK);
   if (writer_of(file) != pid || !lock_for_writing(file)) return;
-  note_in_side_file(path, id_of(file), ending_of(wait_status));
-  absorb_side_file(file, path);
+  note_in_live_file(path, id_of(file), ending_of(wait_status));
+  recover_live_file(file, path);
   const auto stop = read_stop(file);
-  const bool has_side_file = read_live_header(live_path_of(path)).has_value();
-  if (!has_side_file && !read_ending(file).is_known() && (!stop || (stop->flags & kAtExit) != 0)) {
+  const bool has_live_file = read_live_header(live_path_of(path)).has_value();
+  if (!has_live_file && !read_ending(file).is_known() && (!stop || (stop->flags & kAtExit) != 0)) {
     std::string block;
     append_ending(block, ending_of(wait_status));
     file.write_at(file.size(), block);

@@ -10,7 +10,7 @@
 namespace opscope::recording {
 namespace {
 
-constexpr uint64_t kLongestClosingBlock = 1024;
+constexpr uint64_t kMaxClosingBlockBytes = 1024;
 
 // Locks on the open file, not the process: a reader can test for one without taking it, and closing another
 // descriptor does not drop it.
@@ -26,7 +26,7 @@ std::optional<Entry> read_closing_entry(const File& file, EntryKind wanted) {
   const uint64_t size = file.size();
   std::optional<Entry> entry;
   std::string payload;
-  for (uint64_t offset = size - std::min(size, kLongestClosingBlock);
+  for (uint64_t offset = size - std::min(size, kMaxClosingBlockBytes);
        const auto block = find_block(file, offset, size);) {
     offset = block->end();
     if (block->header.kind != BlockKind::kJournal || !read_payload(file, *block, payload)) continue;

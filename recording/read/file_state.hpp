@@ -20,7 +20,7 @@ int writer_of(const File& file);
 std::string opening_metadata(const File& file, std::string_view key);
 // The entry that closes the recording, if it was stopped.
 std::optional<StopEntry> read_stop(const File& file);
-// How its process ended, if that is known, and is not still in a side file.
+// How its process ended, if that is known, and is not still in a live file.
 Ending read_ending(const File& file);
 
 // Whether a process holds the writer's lock on the file.

@@ -37,7 +37,7 @@ Reader::Reader(const std::string& path, uint64_t skip_to, Open open_file)
   FileHeader& header = contents_.header;
   const bool whole_header = file_.read_at(0, &header, sizeof header);
   if (header.magic == kLiveMagic) {
-    throw Failure("{}: is the side file of a recording; name the recording beside it, and both are read", path);
+    throw Failure("{}: is the live file of a recording; name the recording beside it, and both are read", path);
   }
   if (header.magic != kFileMagic) {
     throw Failure("{}: {}; give a file that opscope recorded", path,
@@ -51,17 +51,17 @@ Reader::Reader(const std::string& path, uint64_t skip_to, Open open_file)
                   kFormatVersion);
   }
   contents_.being_written = is_being_written(file_);
-  // The side file comes first: a chunk leaves it only after it has reached the main file.
-  if (auto side = read_side_file(path_, header.id)) {
-    contents_.has_side_file = true;
+  // The live file comes first: a chunk leaves it only after it has reached the main file.
+  if (auto side = read_live_file(path_, header.id)) {
+    contents_.has_live_file = true;
     read_journal(side->journal);
     contents_.ending = side->ending;
     live_chunks_ = std::move(side->chunks);
   }
   std::map<std::string, std::string> side_metadata = std::exchange(contents_.metadata, {});
   const bool side_has_stop = contents_.stop.has_value();
-  read_blocks(contents_.has_side_file ? skip_to : 0);
-  // A value reaches the side file first, so a main file that was not finished may have only an earlier one.
+  read_blocks(contents_.has_live_file ? skip_to : 0);
+  // A value reaches the live file first, so a main file that was not finished may have only an earlier one.
   if (side_has_stop || !contents_.stop) std::swap(contents_.metadata, side_metadata);
   contents_.metadata.merge(side_metadata);
   order_steps();
@@ -104,9 +104,9 @@ void Reader::read_blocks(uint64_t skip_to) {
       contents_.stats = payload;
     }
   }
-  // What the writer had not finished is no loss: the side file still has it.
-  if (!contents_.has_side_file && size > offset) contents_.damaged_bytes += size - offset;
-  if (contents_.has_side_file && stats_serial > 0) contents_.damaged_bytes = 0;
+  // What the writer had not finished is no loss: the live file still has it.
+  if (!contents_.has_live_file && size > offset) contents_.damaged_bytes += size - offset;
+  if (contents_.has_live_file && stats_serial > 0) contents_.damaged_bytes = 0;
   for (size_t index = 0; index < live_chunks_.size(); ++index) add_chunk(live_chunks_[index]->header, index, true);
 }
 
@@ -115,7 +115,7 @@ void Reader::read_journal(std::string_view journal) {
 }
 
 void Reader::order_steps() {
-  // A number comes again if the file and the side file both have it, or if step() took over from the optimizer and
+  // A number comes again if the file and the live file both have it, or if step() took over from the optimizer and
   // began to count anew. The later mark holds.
   std::vector<StepEntry> marks = std::exchange(contents_.steps, {});
   std::sort(marks.begin(), marks.end(), [](const auto& a, const auto& b) { return a.ticks < b.ticks; });
@@ -198,7 +198,7 @@ void Reader::order_chunks(ThreadChunks& thread) const {
   }
   if (!contents_.being_written) return;
 
-  // The side file was copied while it changed, so a hole in it is no loss. One unbroken run of chunks is kept: that
+  // The live file was copied while it changed, so a hole in it is no loss. One unbroken run of chunks is kept: that
   // which goes on from the main file, or of a ring, the longest.
   const auto follows = [&](size_t at) {
     return !chunks[at].live ||

@@ -1,4 +1,4 @@
-// Opens a recording, with its side file if there is one, and decodes its chunks on request. It reads what is intact
+// Opens a recording, with its live file if there is one, and decodes its chunks on request. It reads what is intact
 // and counts what is not. Use it from one thread at a time.
 #pragma once
 
@@ -21,7 +21,7 @@ namespace opscope::recording {
 
 struct ChunkPlace {
   uint64_t sequence;
-  uint64_t offset;  // Of its block, or with `live`, its index among the side file's chunks.
+  uint64_t offset;  // Of its block, or with `live`, its index among the live file's chunks.
   Ticks first;
   uint32_t spans;
   uint16_t flags;
@@ -56,7 +56,7 @@ struct Contents {
   uint64_t damaged_bytes = 0;
   uint64_t file_size = 0;
   bool being_written = false;
-  bool has_side_file = false;
+  bool has_live_file = false;
   bool has_last_records = false;
   bool is_latest_part = false;
 };
@@ -76,7 +76,7 @@ class Reader {
   // The same into `room`, for a second reader of chunks that takes turns with the first.
   const Chunk* read_chunk(const ChunkPlace& place, Chunk& room);
   // Gives the descriptor and the buffers back until the next read_chunk(), so that a folder of any size can be open.
-  void rest() {
+  void release_buffers() {
     file_.close();
     scratch_.reset();
     chunk_.reset();

@@ -24,29 +24,29 @@ void count(StatsRow& row, Ticks duration, bool outermost, bool cut) {
 
 }  // namespace
 
-StatsFolder::StatsFolder(StatsTable table, std::function<bool(NameId)> is_scope)
+StatsAggregator::StatsAggregator(StatsTable table, std::function<bool(NameId)> is_scope)
     : table_(std::move(table)), is_scope_(std::move(is_scope)) {}
 
-StatsRow* StatsFolder::known_row(NameId name) const { return name < by_name_.size() ? by_name_[name] : nullptr; }
+StatsRow* StatsAggregator::known_row(NameId name) const { return name < by_name_.size() ? by_name_[name] : nullptr; }
 
-StatsRow& StatsFolder::row_for(NameId name) {
+StatsRow& StatsAggregator::row_for(NameId name) {
   if (StatsRow* row = known_row(name)) return *row;
   const bool shares = !table_.rows.contains(name) && table_.rows.size() >= kMaxRows && is_scope_(name);
   StatsRow& row = table_.rows[shares ? kInlineName : name];
   row.totals.name = shares ? kInlineName : name;
-  if (name <= kMostNames) {
+  if (name <= kMaxNames) {
     by_name_.resize(std::max<size_t>(by_name_.size(), name + 1));
     by_name_[name] = &row;
   }
   return row;
 }
 
-bool StatsFolder::has(const ChunkHeader& header) const {
+bool StatsAggregator::has(const ChunkHeader& header) const {
   const auto next = table_.next_sequence.find(header.writer);
   return next != table_.next_sequence.end() ? header.sequence < next->second : header.writer <= table_.writers;
 }
 
-void StatsFolder::note_sequence(const ChunkHeader& header) {
+void StatsAggregator::note_sequence(const ChunkHeader& header) {
   // The writers that this one overtook get an entry each. The limit is on all entries, because in a damaged file every
   // chunk may leap ahead.
   if (header.writer > table_.writers &&
@@ -58,7 +58,7 @@ void StatsFolder::note_sequence(const ChunkHeader& header) {
   if ((header.flags & kFinal) != 0) table_.next_sequence.erase(header.writer);
 }
 
-void StatsFolder::add(const Chunk& chunk) {
+void StatsAggregator::add(const Chunk& chunk) {
   const ChunkHeader& header = chunk.header;
   note_sequence(header);
   while (!stack_.empty()) take(stack_.size() - 1);
@@ -75,14 +75,14 @@ void StatsFolder::add(const Chunk& chunk) {
   }
 }
 
-void StatsFolder::advance(Ticks now) {
+void StatsAggregator::advance(Ticks now) {
   if (now <= now_) return;
   if (!stack_.empty()) stack_.back().self += now - now_;
   now_ = now;
 }
 
 // Does as apply() does, for as long as the records are the begins and ends of dispatched operators.
-[[gnu::flatten]] void StatsFolder::apply_usual(RecordCursor& cursor) {
+[[gnu::flatten]] void StatsAggregator::apply_usual(RecordCursor& cursor) {
   if (cursor.ticks != now_ || cursor.at == cursor.end) return;
   const Word* at = cursor.at;
   Ticks now = now_;
@@ -123,7 +123,7 @@ void StatsFolder::advance(Ticks now) {
   cursor.ticks = now_ = now;
 }
 
-void StatsFolder::apply(const Record& record) {
+void StatsAggregator::apply(const Record& record) {
   advance(record.ticks);
   switch (record.kind) {
     case RecordKind::kBegin:
@@ -158,20 +158,20 @@ void StatsFolder::apply(const Record& record) {
   }
 }
 
-void StatsFolder::push(NameId name, Key key, Ticks begin) {
+void StatsAggregator::push(NameId name, Key key, Ticks begin) {
   StatsRow& row = row_for(name);
   stack_.push_back({name, key, begin, &row, 0});
   ++row.open;
 }
 
-StatsFolder::Open StatsFolder::take(size_t position) {
+StatsAggregator::Open StatsAggregator::take(size_t position) {
   const Open span = stack_[position];
   stack_.erase(stack_.begin() + static_cast<ptrdiff_t>(position));
   if (span.row != nullptr) --span.row->open;
   return span;
 }
 
-void StatsFolder::pop(bool cut) {
+void StatsAggregator::pop(bool cut) {
   const Open span = take(stack_.size() - 1);
   if (span.row == nullptr) {
     ++table_.unpaired;
@@ -187,12 +187,12 @@ void StatsFolder::pop(bool cut) {
   }
 }
 
-void StatsFolder::cut_open(Ticks now) {
+void StatsAggregator::cut_open(Ticks now) {
   advance(now);
   while (!stack_.empty()) pop(true);
 }
 
-void StatsFolder::join(HalfSpan half) {
+void StatsAggregator::join(HalfSpan half) {
   const auto [entry, is_new] = table_.halves.try_emplace(half.key, half);
   if (!is_new) {
     HalfSpan whole = half.begin != 0 ? half : entry->second;
@@ -210,14 +210,14 @@ void StatsFolder::join(HalfSpan half) {
   }
 }
 
-void StatsFolder::count_whole(const HalfSpan& span, bool cut) {
+void StatsAggregator::count_whole(const HalfSpan& span, bool cut) {
   StatsRow& row = row_for(span.name);
   const Ticks duration = span.end - std::min(span.end, span.begin);
   count(row, duration, span.state != HalfSpan::kCutInsideItself, cut);
   if (span.state == HalfSpan::kDetached) row.totals.self += duration;
 }
 
-void StatsFolder::finish(Ticks now) {
+void StatsAggregator::finish(Ticks now) {
   for (auto [key, half] : std::exchange(table_.halves, {})) {
     if (half.end == 0) half.end = now;
     if (half.begin != 0) count_whole(half, true);

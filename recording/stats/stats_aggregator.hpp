@@ -14,12 +14,12 @@
 
 namespace opscope::recording {
 
-class StatsFolder {
+class StatsAggregator {
  public:
   // Scopes past this many share the row of kInlineName, so that endless distinct names cost bounded memory.
   static constexpr size_t kMaxRows = 2048;
 
-  StatsFolder(StatsTable table, std::function<bool(NameId)> is_scope);
+  StatsAggregator(StatsTable table, std::function<bool(NameId)> is_scope);
 
   // Whether the table holds this chunk already.
   bool has(const ChunkHeader& header) const;

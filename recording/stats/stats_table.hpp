@@ -61,7 +61,7 @@ struct StatsTotals {
 struct StatsRow {
   StatsTotals totals{};
   Histogram durations;
-  uint32_t open = 0;  // Its spans on the stack of a StatsFolder, which then need not search it. Not stored.
+  uint32_t open = 0;  // Its spans on the stack of a StatsAggregator, which then need not search it. Not stored.
 };
 
 // A detached span of which only one end has been seen.

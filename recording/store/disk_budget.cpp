@@ -28,12 +28,12 @@ int64_t modified_ns(const struct stat& status) {
 }  // namespace
 
 DiskBudget::DiskBudget(const File& file, const std::string& path, const DiskLimits& limits, bool shares,
-                       bool counts_side_files)
+                       bool counts_live_files)
     : folder_(fs::absolute(path).parent_path()),
       extension_(fs::path(path).extension()),
       on_network_(is_on_network(folder_)),
       is_shared_(shares && limits.max_size == 0),
-      counts_side_files_(counts_side_files) {
+      counts_live_files_(counts_live_files) {
   if (limits.max_size != 0) cap_ = limits.max_size;
   const auto space = disk_space(folder_);
   if (!space) return;
@@ -63,12 +63,12 @@ bool DiskBudget::may_borrow(const std::string& folder, uint64_t bytes) const {
 uint64_t DiskBudget::room_in_folder() const {
   uint64_t used = 0;
   for (const fs::path& path : paths_in(folder_)) {
-    const bool is_side_file = counts_side_files_ && path.extension() == ".live";
+    const bool is_live_file = counts_live_files_ && path.extension() == ".live";
     struct stat status {};
-    if ((!is_side_file && path.extension() != extension_) || lstat(path.c_str(), &status) != 0 ||
+    if ((!is_live_file && path.extension() != extension_) || lstat(path.c_str(), &status) != 0 ||
         !S_ISREG(status.st_mode))
       continue;
-    if (is_side_file) {
+    if (is_live_file) {
       used += static_cast<uint64_t>(status.st_blocks) * 512;
     } else if (modified_ns(status) >= allowance_.since_ns && is_recording(File(path, O_RDONLY | O_NONBLOCK))) {
       used += static_cast<uint64_t>(std::max(status.st_blocks * 512, status.st_size));
@@ -91,11 +91,11 @@ uint64_t DiskBudget::measure_free(uint64_t bytes, bool afresh) {
 }
 
 DiskBudget::Verdict DiskBudget::admit(const Write& write) {
-  const uint64_t counted = is_shared_ && counts_side_files_ ? write.side_file : 0;
+  const uint64_t counted = is_shared_ && counts_live_files_ ? write.live_file : 0;
   const uint64_t needed = write.bytes + write.reserve;
   if (write.file_size + needed + (write.is_closing ? 0 : counted) > cap_) return Verdict::kOverCap;
   if (measure_free(write.bytes, write.is_closing) == kNoLimit) return Verdict::kFits;
-  if (free_ + (write.is_closing ? write.side_file : 0) < min_free_ + write.bytes) return Verdict::kUnderMinFree;
+  if (free_ + (write.is_closing ? write.live_file : 0) < min_free_ + write.bytes) return Verdict::kUnderMinFree;
   if (is_shared_ && spent_since_count_ + needed > shared_room_ / 2) {
     shared_room_ = room_in_folder();
     spent_since_count_ = 0;

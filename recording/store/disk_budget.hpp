@@ -40,7 +40,7 @@ class DiskBudget {
   enum class Verdict { kFits, kOverCap, kOverAllowance, kUnderMinFree };
 
   // `file` is the new recording at `path`. Unless it `shares` the allowance, only the other limits hold.
-  DiskBudget(const File& file, const std::string& path, const DiskLimits& limits, bool shares, bool counts_side_files);
+  DiskBudget(const File& file, const std::string& path, const DiskLimits& limits, bool shares, bool counts_live_files);
 
   const Allowance& allowance() const { return allowance_; }
   uint64_t cap() const { return cap_; }
@@ -49,15 +49,15 @@ class DiskBudget {
   uint64_t first_room() const { return first_room_; }
   // The free space beyond min_free, now.
   uint64_t spare() const;
-  // Whether a side file of this size may go into another folder than the recording's.
+  // Whether a live file of this size may go into another folder than the recording's.
   bool may_borrow(const std::string& folder, uint64_t bytes) const;
 
   struct Write {
     uint64_t file_size;  // Before it.
     uint64_t bytes;
     uint64_t reserve;    // To be left for the end of the run.
-    uint64_t side_file;  // What that takes of this disk.
-    bool is_closing;     // So the side file's space is about to be free.
+    uint64_t live_file;  // What that takes of this disk.
+    bool is_closing;     // So the live file's space is about to be free.
   };
   Verdict admit(const Write& write);
 
@@ -69,7 +69,7 @@ class DiskBudget {
   const std::string extension_;
   const bool on_network_;
   const bool is_shared_;
-  const bool counts_side_files_;
+  const bool counts_live_files_;
   Allowance allowance_;
   uint64_t min_free_ = 0;
   uint64_t cap_ = kNoLimit;

@@ -60,7 +60,7 @@ std::optional<StopEntry> Drain::take_turn(bool periodic) {
   writer_.count_lost_steps(steps_lost);
 
   if (periodic) bus_errors::stay_in_front();
-  writer_.mend_side_file();
+  writer_.mend_live_file();
   if (periodic && gate::is_open()) {
     const std::string clock = make_clock_entry();
     live_.add_marks(clock, true);

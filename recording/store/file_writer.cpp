@@ -21,7 +21,7 @@ constexpr int kUnderMinFree = -3;
 constexpr int kPoolWasEmpty = -4;
 constexpr int kDeleted = -5;
 constexpr int kOverwritten = -6;
-constexpr int kSideFileDamaged = -7;
+constexpr int kLiveFileDamaged = -7;
 
 constexpr uint64_t kRoomForClosing = 256;
 constexpr uint64_t kRoomForMetadata = 2048;  // The reason for a loss, and an exception's message.
@@ -44,7 +44,7 @@ std::string describe_loss(int error, uint64_t min_free) {
       return "was deleted, so the recording is lost";
     case kOverwritten:
       return "was truncated or overwritten, so the recording is lost";
-    case kSideFileDamaged:
+    case kLiveFileDamaged:
       return "its .live file was truncated or overwritten, and the records in it were lost";
     case EBADF:
       return "the job closed its descriptor";
@@ -56,7 +56,7 @@ std::string describe_loss(int error, uint64_t min_free) {
 // Readers warn of the metadata under these keys. The counts alone would not tell these causes from a failed write.
 const char* metadata_key_for(int error) {
   if (error == kUnderMinFree) return "disk_warning";
-  if (error == kSideFileDamaged) return "side_file_warning";
+  if (error == kLiveFileDamaged) return "side_file_warning";
   return error == kOverwritten ? "output_warning" : nullptr;
 }
 
@@ -165,7 +165,7 @@ int FileWriter::append(std::span<Chunk* const> chunks) noexcept try {
   spans_written_ += spans;
   if (stored < chunks.size()) {
     live_.count_loss(&Losses::write_failed, damaged_spans);
-    warn_of_loss(kSideFileDamaged);
+    warn_of_loss(kLiveFileDamaged);
   }
   return 0;
 } catch (const std::exception&) {
@@ -199,7 +199,7 @@ const Chunk* FileWriter::read_chunk(const Chunk* chunk) noexcept {
   if (pool_.read(chunk, *chunk_)) return chunk_.get();
   spans_damaged_ += chunk_->header.spans;
   live_.count_loss(&Losses::write_failed, chunk_->header.spans);
-  warn_of_loss(kSideFileDamaged);
+  warn_of_loss(kLiveFileDamaged);
   return nullptr;
 }
 
@@ -209,8 +209,8 @@ void FileWriter::write_last(std::span<Chunk* const> chunks, bool precious) {
   size_t left = chunks.size();
   while (left > 0 && write_chunks(chunks.subspan(left - 1, 1)) == 1) --left;
   const bool disk_refused = failure_ > 0 || failure_ == kUnderMinFree;
-  side_file_kept_ = left > 0 && ((precious && disk_refused) || failure_ == EBADF) && live_.keep();
-  if (side_file_kept_) {
+  live_file_kept_ = left > 0 && ((precious && disk_refused) || failure_ == EBADF) && live_.keep();
+  if (live_file_kept_) {
     std::error_code ignored;
     warn(fmt::format("{}: {}; its last records stay in {}, and are read from there", path_,
                      failure_ > 0 ? describe_loss(failure_, 0) : "the disk has less than min_free left",
@@ -255,11 +255,11 @@ int FileWriter::replace_stats(std::string_view table) noexcept try {
   return ENOMEM;
 }
 
-void FileWriter::mend_side_file() noexcept try {
+void FileWriter::mend_live_file() noexcept try {
   if (live_.is_intact(live_.generation())) return;
   check_health();
   live_.rebuild(check_file() == 0);
-  warn_of_loss(kSideFileDamaged);
+  warn_of_loss(kLiveFileDamaged);
 } catch (const std::exception&) {  // Out of memory. The next turn tries again.
 }
 
@@ -307,7 +307,7 @@ void FileWriter::write_unwritten_metadata() {
   write_blocks();
 }
 
-void FileWriter::keep_side_file(StopEntry stop, Ending ending) {
+void FileWriter::keep_live_file(StopEntry stop, Ending ending) {
   live_.add_marks(make_clock_entry() + make_entry(EntryKind::kStop, bytes_of(stop)), false);
   if (!ending.is_known()) {
     ending = {(stop.flags & kAtExit) != 0 ? EndingKind::kExit : EndingKind::kStopped,
@@ -319,10 +319,10 @@ void FileWriter::keep_side_file(StopEntry stop, Ending ending) {
 void FileWriter::finish(StopEntry stop, Ending ending) noexcept try {
   stop.chunks = chunks_written_;
   stop.spans = spans_written_;
-  if (!side_file_kept_) keep_latest_entries(0);  // Counts any that were never written.
+  if (!live_file_kept_) keep_latest_entries(0);  // Counts any that were never written.
   store_lost_steps();
-  if (side_file_kept_) return keep_side_file(stop, ending);
-  mend_side_file();
+  if (live_file_kept_) return keep_live_file(stop, ending);
+  mend_live_file();
   check_health();
   write_unwritten_metadata();
   blocks_.clear();
@@ -334,7 +334,7 @@ void FileWriter::finish(StopEntry stop, Ending ending) noexcept try {
   if (error == EBADF) live_.keep();  // It has the only count of what was lost.
   if (error > 0 && error != EBADF) {
     live_.remove(true);
-    error = write_blocks();  // On a full disk, the side file's space is now free.
+    error = write_blocks();  // On a full disk, the live file's space is now free.
   }
   if (error > 0) warn_of_loss(error);
   live_.remove();

@@ -40,25 +40,25 @@ class FileWriter {
   size_t chunks_to_keep() const;
   // Counts a chunk that could not be written as lost.
   void drop(const Chunk* chunk) noexcept;
-  // Copies a sealed chunk out of the side file, until the next call. If it was damaged there, it is counted as lost,
+  // Copies a sealed chunk out of the live file, until the next call. If it was damaged there, it is counted as lost,
   // and this gives null.
   const Chunk* read_chunk(const Chunk* chunk) noexcept;
-  // From now on, writes may use what was set aside, and the space that the side file is about to give back.
+  // From now on, writes may use what was set aside, and the space that the live file is about to give back.
   void start_closing() { is_closing_ = true; }
   // At the stop: writes as many of the chunks as fit, the newest first. If the disk will not take them and they are
-  // `precious`, the side file is kept instead.
+  // `precious`, the live file is kept instead.
   void write_last(std::span<Chunk* const> chunks, bool precious);
   // Stores the table of stats mode in place of the earlier ones, so that the file does not grow.
   // If it cannot, the spans that no stored table includes count as dropped.
   bool write_stats(std::string_view table, uint64_t unstored_spans) noexcept;
 
-  // Gives the threads a new side file if theirs was truncated or overwritten.
-  void mend_side_file() noexcept;
+  // Gives the threads a new live file if theirs was truncated or overwritten.
+  void mend_live_file() noexcept;
   // Warns, once per recording, if spans were dropped or the file was deleted or overwritten.
   void check_health() noexcept;
   // Frees what the buffers grew by for a backlog, which may have been megabytes.
   void trim_buffers();
-  // Writes the closing entries and removes the side file.
+  // Writes the closing entries and removes the live file.
   void finish(StopEntry stop, Ending ending) noexcept;
 
   uint64_t size() const { return size_.load(std::memory_order_acquire); }
@@ -77,7 +77,7 @@ class FileWriter {
   void keep_latest_entries(size_t limit) noexcept;
   void store_lost_steps() noexcept;
   bool holds_what_was_written() const;
-  void keep_side_file(StopEntry stop, Ending ending);
+  void keep_live_file(StopEntry stop, Ending ending);
   void write_unwritten_metadata();
   void warn_of_loss(int error) noexcept;
 
@@ -110,7 +110,7 @@ class FileWriter {
   int failure_ = 0;    // Why the latest write failed, while no other is to be tried.
   int file_lost_ = 0;  // Why the file is no longer ours to write.
   bool is_closing_ = false;
-  bool side_file_kept_ = false;
+  bool live_file_kept_ = false;
   std::vector<int> causes_told_;
 };
 

@@ -48,18 +48,18 @@ std::string write_opening(const File& file, const std::string& path, const Recor
   return opening;
 }
 
-// On a small disk the default buffer shrinks, so that the side file can stay there: it may be the only disk that
+// On a small disk the default buffer shrinks, so that the live file can stay there: it may be the only disk that
 // outlives a container.
-LivePlan plan_side_file(const std::string& path, const RecorderSettings& settings, const DiskBudget& budget) {
-  constexpr uint64_t kSmallestDefault = 1 << 20;
+LivePlan plan_live_file(const std::string& path, const RecorderSettings& settings, const DiskBudget& budget) {
+  constexpr uint64_t kMinDefault = 1 << 20;
   const uint64_t room = budget.first_room();
   const bool is_local =
       environment_variable("OPSCOPE_LIVE_DIR").empty() && !is_on_network(std::filesystem::path(path).parent_path());
-  const bool beside = is_local && (settings.buffer_size || room >= 2 * kSmallestDefault);
+  const bool beside = is_local && (settings.buffer_size || room >= 2 * kMinDefault);
   // A job may have hundreds of workers, so one that has to borrow another disk for lack of room takes little of it.
   const bool shrinks = beside || (is_local && settings.family != 0);
   const uint64_t fitting =
-      shrinks ? std::clamp(room / (settings.mode == Mode::kFlight ? 2 : 4), kSmallestDefault, kDefaultBufferSize)
+      shrinks ? std::clamp(room / (settings.mode == Mode::kFlight ? 2 : 4), kMinDefault, kDefaultBufferSize)
               : kDefaultBufferSize;
   uint64_t size = settings.buffer_size.value_or(fitting);
   // The whole of a ring is to fit in the file.
@@ -77,7 +77,7 @@ Recorder::Recorder(File file, std::string path, const RecorderSettings& settings
       path_(std::move(path)),
       budget_(file_, path_, settings.disk, mode_ == Mode::kTrace || (mode_ == Mode::kFlight && !settings.buffer_size),
               !settings.buffer_size),
-      plan_(plan_side_file(path_, settings, budget_)),
+      plan_(plan_live_file(path_, settings, budget_)),
       opening_(write_opening(file_, path_, settings, budget_, plan_)),
       header_(read_struct<FileHeader>(opening_)),
       live_(live_path_of(path_), header_, settings.family != 0 ? settings.family : header_.id, plan_, budget_),
@@ -87,7 +87,7 @@ Recorder::Recorder(File file, std::string path, const RecorderSettings& settings
       drain_(mode_, live_, pool_, writer_) {
   // A page's first store would lengthen some operator. A ring goes through every chunk, and a drain that keeps up
   // through a few batches. A worker process may end long before that, so it pays as it goes.
-  if (settings.family == 0) live_.touch_chunks(mode_ == Mode::kFlight ? pool_.size() : 5 * ChunkPool::kLargestBatch);
+  if (settings.family == 0) live_.touch_chunks(mode_ == Mode::kFlight ? pool_.size() : 5 * ChunkPool::kMaxBatchSize);
   gate::attach(destination_);
   if (settings.has_channel) Channel::instance().attach(destination_, [this](auto entries) { drain_.post(entries); });
   NameTable::instance().mirror_to(&live_);

@@ -36,14 +36,14 @@ class Recorder {
   Recorder(File file, std::string path, const RecorderSettings& settings);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  // Cuts the open spans, writes what is left, and removes the side file.
+  // Cuts the open spans, writes what is left, and removes the live file.
   ~Recorder();
 
   void enable();
   void disable();
   void mark_step(uint64_t number);
   void add_stop_flag(StopFlag flag) { stop_flags_ |= flag; }
-  // It is in the side file at once, so the process may end without a stop.
+  // It is in the live file at once, so the process may end without a stop.
   void set_ending(Ending ending) { live_.set_ending(ending_ = ending); }
   void set_state(StateFlag flag, bool set) const { live_.set_state(flag, set); }
 

@@ -9,7 +9,7 @@
 namespace opscope::recording {
 namespace {
 
-// While the file takes no more, the latest chunks wait in the side file, so that the end of the run is never lost.
+// While the file takes no more, the latest chunks wait in the live file, so that the end of the run is never lost.
 class TraceStore : public Store {
  public:
   TraceStore(ChunkPool& pool, FileWriter& writer) : pool_(pool), writer_(writer) { waiting_.reserve(pool.size()); }
@@ -29,7 +29,7 @@ class TraceStore : public Store {
  private:
   void write_chunks(size_t limit) {
     while (limit > 0) {
-      const size_t wanted = std::min(limit, ChunkPool::kLargestBatch);
+      const size_t wanted = std::min(limit, ChunkPool::kMaxBatchSize);
       size_t count = 0;
       for (Chunk* chunk = nullptr; count < wanted && (chunk = pool_.collect()) != nullptr; ++count)
         waiting_.push_back(chunk);
@@ -42,7 +42,7 @@ class TraceStore : public Store {
 
   void write_waiting() {
     for (size_t written = 1; written > 0 && !waiting_.empty(); release(written))
-      written = writer_.write_chunks(std::span(waiting_).first(std::min(waiting_.size(), ChunkPool::kLargestBatch)));
+      written = writer_.write_chunks(std::span(waiting_).first(std::min(waiting_.size(), ChunkPool::kMaxBatchSize)));
     while (waiting_.size() > writer_.chunks_to_keep()) {
       writer_.drop(waiting_.front());
       release(1);
@@ -59,7 +59,7 @@ class TraceStore : public Store {
   std::vector<Chunk*> waiting_;  // Oldest first.
 };
 
-// The ring and the marks stay in the side file until the stop.
+// The ring and the marks stay in the live file until the stop.
 class FlightStore : public Store {
  public:
   FlightStore(const LiveFile& live, ChunkPool& pool, FileWriter& writer) : live_(live), pool_(pool), writer_(writer) {}
@@ -123,14 +123,14 @@ class StatsStore : public Store {
 
   // How many chunks to fold between stores. A large table is worth storing less often.
   size_t batch_for(size_t stored_bytes) const {
-    return std::min(3 * ChunkPool::kLargestBatch + stored_bytes / 2048, pool_.size() / 4 + 1);
+    return std::min(3 * ChunkPool::kMaxBatchSize + stored_bytes / 2048, pool_.size() / 4 + 1);
   }
 
   const LiveFile& live_;
   ChunkPool& pool_;
   FileWriter& writer_;
   size_t batch_ = batch_for(0);
-  StatsFolder folder_;
+  StatsAggregator folder_;
   std::vector<Chunk*> folded_;
   uint64_t unstored_spans_ = 0;
 };

@@ -36,7 +36,7 @@ void Channel::put_losses() noexcept {
 void Channel::post(std::string_view entry) noexcept try {
   const std::lock_guard lock(mutex_);
   if (post_) post_(entry);
-} catch (const std::bad_alloc&) {  // The side file has it all the same.
+} catch (const std::bad_alloc&) {  // The live file has it all the same.
 }
 
 void Channel::attach(Destination& destination, Post post) {

@@ -28,7 +28,7 @@ class Channel {
   void detach() noexcept;
 
   std::mutex& mutex_for_fork() { return mutex_; }
-  // The writer points into the parent's side file, and is left as it is.
+  // The writer points into the parent's live file, and is left as it is.
   void forget_in_child() noexcept;
 
  private:

@@ -31,7 +31,7 @@ ChunkPool::ChunkPool(const LiveFile& live, bool ring)
     : live_(live),
       chunks_(live.chunks()),
       ring_(ring),
-      batch_size_(std::clamp<size_t>(size() / 8, 1, kLargestBatch)),
+      batch_size_(std::clamp<size_t>(size() / 8, 1, kMaxBatchSize)),
       slots_(size()),
       sealed_(size()) {
   free_.reserve(size());
@@ -109,7 +109,7 @@ void ChunkPool::recycle(Chunk* chunk) noexcept {
     const std::lock_guard lock(mutex_);
     slot_of(chunk) = {};
   }
-  publish(chunk->header.writer, 0U);  // Outside the lock: a store to the side file can wait for the disk.
+  publish(chunk->header.writer, 0U);  // Outside the lock: a store to the live file can wait for the disk.
   const std::lock_guard lock(mutex_);
   free_.push_back(chunk);
   empty_.store(false, std::memory_order_relaxed);

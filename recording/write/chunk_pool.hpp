@@ -17,21 +17,21 @@ namespace opscope::recording {
 class ChunkPool {
  public:
   // How many sealed chunks wake the drain. A small pool waits for fewer.
-  static constexpr size_t kLargestBatch = 16;
+  static constexpr size_t kMaxBatchSize = 16;
 
   // A ring keeps its sealed chunks, and reuses the oldest. A chunk that a thread still holds is never taken from it.
   ChunkPool(const LiveFile& live, bool ring);
 
   // Never waits for the drain: null when every chunk is in use.
   Chunk* take() noexcept;
-  // `header` is the chunk's final one. The pool keeps it, because the one in the side file may get overwritten.
+  // `header` is the chunk's final one. The pool keeps it, because the one in the live file may get overwritten.
   void seal(Chunk* chunk, const ChunkHeader& header) noexcept;
 
   // Waits for a batch of sealed chunks, the timeout or wake().
   void wait(std::chrono::nanoseconds timeout);
   // The oldest sealed chunk, or null.
   Chunk* collect() noexcept;
-  // Copies a chunk that was collected. False if its records were damaged in the side file; the header is right anyway.
+  // Copies a chunk that was collected. False if its records were damaged in the live file; the header is right anyway.
   bool read(const Chunk* chunk, Chunk& out) const noexcept;
   uint32_t spans_in(const Chunk* chunk) const noexcept { return slots_[index_of(chunk)].header.spans; }
   void recycle(Chunk* chunk) noexcept;
@@ -56,7 +56,7 @@ class ChunkPool {
  private:
   struct Slot {
     uint64_t ticket = 0;      // Counts the takes. 0 while free.
-    uint32_t generation = 0;  // Of the side file, when the chunk was taken.
+    uint32_t generation = 0;  // Of the live file, when the chunk was taken.
     bool sealed = false;
     ChunkHeader header{};  // Once it is sealed.
   };

@@ -98,7 +98,7 @@ class ChunkWriter {
   uint64_t dropped_ = 0;
   Ticks pending_delta_ = 0;  // From reserve() to the next put().
   bool in_gap_ = false;
-  ChunkHeader header_{};  // Of the current chunk. What is in the side file is never read back: it may be overwritten.
+  ChunkHeader header_{};  // Of the current chunk. What is in the live file is never read back: it may be overwritten.
 };
 
 }  // namespace opscope::recording

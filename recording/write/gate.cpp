@@ -136,7 +136,7 @@ void after_fork_in_parent() {
 }
 
 void after_fork_in_child() {
-  // The writers point into the parent's side file, and some were in mid-record, so they are left as they are.
+  // The writers point into the parent's live file, and some were in mid-record, so they are left as they are.
   quick_words.store(0, std::memory_order_relaxed);
   epoch.store(0, std::memory_order_relaxed);
   registry().destination = nullptr;

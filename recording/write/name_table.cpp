@@ -18,7 +18,7 @@ std::atomic<const Name*>& NameTable::slot_for(Category category, std::string_vie
 }
 
 size_t NameTable::room_for(Category category, std::string_view text) noexcept {
-  return std::max(kEntryOverhead + text.size(), category == Category::kDetail ? kLeastDetailSize : 0);
+  return std::max(kEntryOverhead + text.size(), category == Category::kDetail ? kMinDetailSize : 0);
 }
 
 bool NameTable::has_room(Category category, std::string_view text) const noexcept {
@@ -74,7 +74,7 @@ NameId NameTable::add_passing_detail(std::string_view bytes) noexcept {
   const std::lock_guard lock(mutex_);
   if (live_ == nullptr || !fits()) return 0;
   const size_t place = passing_used_.fetch_add(size, std::memory_order_relaxed);
-  const auto id = static_cast<NameId>(kMostNames + 1 + place / kEntryOverhead);
+  const auto id = static_cast<NameId>(kMaxNames + 1 + place / kEntryOverhead);
   mirror(id, Category::kDetail, bytes);
   return id;
 }

@@ -20,7 +20,7 @@ struct Name {
   std::string text;
 };
 
-inline constexpr NameId kMostNames = 1 << 17;
+inline constexpr NameId kMaxNames = 1 << 17;
 
 class NameTable {
  public:
@@ -41,7 +41,7 @@ class NameTable {
   // Differs from one recording to the next. The gate publishes it.
   static uint32_t recording_number() noexcept { return recording_number_.load(std::memory_order_relaxed); }
 
-  // Keeps a copy of every name in this side file, until the next call. Null stops the copying.
+  // Keeps a copy of every name in this live file, until the next call. Null stops the copying.
   void mirror_to(const LiveFile* live);
 
   std::mutex& mutex_for_fork() { return mutex_; }
@@ -54,9 +54,9 @@ class NameTable {
   static constexpr size_t kRoomForEntries =
       kLiveNamesSize - kRoom[0] - kRoom[1] - kRoom[2] - kPassingRoom - kRoomForWarnings;
   static constexpr size_t kEntryOverhead = sizeof(EntryHeader) + sizeof(NameEntry);
-  static constexpr size_t kLeastDetailSize = 32;    // What one is charged, which bounds their number.
-  static constexpr size_t kSlots = 2 * kMostNames;  // So the table is at most half full.
-  static_assert((kRoom[0] + kRoom[1]) / kEntryOverhead + kRoom[2] / kLeastDetailSize <= kMostNames);
+  static constexpr size_t kMinDetailSize = 32;     // What one is charged, which bounds their number.
+  static constexpr size_t kSlots = 2 * kMaxNames;  // So the table is at most half full.
+  static_assert((kRoom[0] + kRoom[1]) / kEntryOverhead + kRoom[2] / kMinDetailSize <= kMaxNames);
 
   static size_t room_for(Category category, std::string_view text) noexcept;
   std::atomic<const Name*>& slot_for(Category category, std::string_view text) noexcept;

@@ -28,8 +28,8 @@ struct EventSource final : trace::Source {
   bool has_timeline() const override { return true; }
   std::optional<trace::StepRange> steps() const override { return {}; }
 
-  trace::Report read(trace::Sink& sink, int64_t /*offset_ns*/, const trace::Window& /*window*/,
-                     const trace::Progress& /*progress*/) override {
+  trace::FileInfo read(trace::Sink& sink, int64_t /*offset_ns*/, const trace::Window& /*window*/,
+                       const trace::Progress& /*progress*/) override {
     for (uint32_t index = 0; index < 3; ++index) {
       const trace::Track track{index, index + 1, 0, "thread"};
       sink.track(track);

@@ -116,7 +116,7 @@ TEST(Overlap, IsTheShareOfCommunicationDuringWhichOperatorsRun) {
 }
 
 TEST(Overlap, ACoverKeepsItsSumWhenItMustJoinPieces) {
-  Cover cover;
+  IntervalSet cover;
   for (int64_t piece = 0; piece < 250'000; ++piece) cover.add(100 * piece, 100 * piece + 30);
   cover.close();
   EXPECT_EQ(cover.total_ns(), 250'000 * 30);
@@ -129,8 +129,8 @@ MadeUpJob stuck_job() {
   for (MadeUpRank& rank : job) {
     const int64_t begin_ns = std::exchange(rank.to_ns, rank.to_ns + 60'000 * kMs);
     rank.spans.push_back({"all_reduce (gloo)", begin_ns, rank.to_ns, all_reduce_number(11, 4), "", true});
-    rank.report.complete = false;
-    rank.report.has_last_records = true;
+    rank.file_info.complete = false;
+    rank.file_info.has_last_records = true;
   }
   return job;
 }
@@ -138,7 +138,7 @@ MadeUpJob stuck_job() {
 TEST(Hangs, ARankThatRanAheadIntoAnotherCollectiveIsTheMissingOne) {
   MadeUpJob job = stuck_job();
   job[2].spans.back().collective = trace::Collective{"barrier", "0", 11, 0, 4, {}};
-  job[2].report.in_flight = {{1, "main", "shutdown", 5}};
+  job[2].file_info.in_flight = {{1, "main", "shutdown", 5}};
   const auto findings = findings_in(job, "hang");
   ASSERT_TRUE(says(findings, "ranks 0, 1 and 3 entered it; rank 2 called barrier in its place, and was in shutdown"));
   EXPECT_EQ(findings[0].cost_ns, 60'000 * kMs);
@@ -154,7 +154,7 @@ TEST(Hangs, NothingIsClaimedOfARankWhoseRecordingIsMissingOrBreaksOff) {
   MadeUpJob job = stuck_job();
   job.pop_back();
   job[1].spans.resize(6);
-  job[1].report.has_last_records = false;
+  job[1].file_info.has_last_records = false;
   EXPECT_TRUE(says(findings_in(job, "hang"),
                    "collective 11 of process group \"0\", allreduce of 4,096 bytes: ranks 0 and 2 entered it; rank 1 "
                    "left a recording that breaks off before then; rank 3 left no recording here"));
@@ -162,7 +162,7 @@ TEST(Hangs, NothingIsClaimedOfARankWhoseRecordingIsMissingOrBreaksOff) {
 
 TEST(Hangs, RanksThatDieOfACollectiveNameTheOneThatLeftNoSignOfIt) {
   MadeUpJob job = even_job();
-  for (MadeUpRank& rank : job) rank.report.metadata["failed"] = "an uncaught exception";
+  for (MadeUpRank& rank : job) rank.file_info.metadata["failed"] = "an uncaught exception";
   EXPECT_TRUE(findings_in(job, "hang").empty());
   job.pop_back();
   EXPECT_TRUE(says(findings_in(job, "hang"), "ranks 0, 1 and 2 entered it; rank 3 left no recording here"));
@@ -176,7 +176,7 @@ TEST(Hangs, RecordingsThatMerelyStopAtDifferentMomentsShowNone) {
   job[0].spans.resize(12);
   job[1].spans.back().cut = true;
   job[2].spans.resize(6);
-  job[2].report.complete = false;
+  job[2].file_info.complete = false;
   EXPECT_TRUE(findings_in(job, "hang").empty());
 }
 

@@ -156,7 +156,7 @@ def test_flight_and_stats_recordings_of_format_1_still_open():
     assert row["count"] == 10_000 and row["min_ns"] < row["p50_ns"] < row["p99_ns"] < row["max_ns"]
 
 
-def test_a_killed_recording_of_format_1_still_opens_with_its_side_file():
+def test_a_killed_recording_of_format_1_still_opens_with_its_live_file():
     shutil.copy(DATA / "format-1-killed.opscope", "run.opscope")
     Path("run.opscope.live").write_bytes(gzip.decompress((DATA / "format-1-killed.opscope.live.gz").read_bytes()))
     facts = info("run.opscope")

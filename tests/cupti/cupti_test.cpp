@@ -172,7 +172,7 @@ TEST_P(CuptiWithTeardown, SwitchesAndFlushesAmongLaunchingThreadsLoseNoKernel) {
   const Seen seen = stop();
   EXPECT_GE(get("work_records"), 2000);
   EXPECT_EQ(seen.count("kernel"), get("work_records"));
-  EXPECT_EQ(seen.report.dropped.total(), 0);
+  EXPECT_EQ(seen.file_info.dropped.total(), 0);
   EXPECT_EQ(get("unsafe_finalisations"), 0);
 }
 
@@ -180,7 +180,7 @@ TEST_F(Cupti, BuffersAreBoundedAndWhatDoesNotFitIsCounted) {
   set("version", 130001);
   EXPECT_LE(flood(), 32 << 20);
   EXPECT_GT(get("refusals"), 0);
-  EXPECT_EQ(stop().report.dropped.by_tracer, kFlood);
+  EXPECT_EQ(stop().file_info.dropped.by_tracer, kFlood);
 }
 
 TEST_F(Cupti, AHundredThreadsOfABusyJobEachGetABuffer) {
@@ -190,8 +190,8 @@ TEST_F(Cupti, AHundredThreadsOfABusyJobEachGetABuffer) {
   Buffers::instance().set_size(64 << 20);
   std::array<uint8_t*, 100> buffers{};
   size_t size = 0;
-  size_t most_records = 0;
-  for (uint8_t*& buffer : buffers) Buffers::request(&buffer, &size, &most_records);
+  size_t max_records = 0;
+  for (uint8_t*& buffer : buffers) Buffers::request(&buffer, &size, &max_records);
   EXPECT_EQ(std::ranges::count(buffers, nullptr), 0);
   for (uint8_t* buffer : buffers) Buffers::complete(nullptr, 0, buffer, 0, 0);
   Buffers::instance().close();
@@ -201,7 +201,7 @@ TEST_F(Cupti, ALibraryThatWouldCrashIsNeverRefusedABuffer) {
   set("version", 26);
   EXPECT_GT(flood(), 32 << 20);
   EXPECT_EQ(get("refusals"), 0);
-  EXPECT_EQ(stop().report.dropped.by_tracer, kFlood);
+  EXPECT_EQ(stop().file_info.dropped.by_tracer, kFlood);
 }
 
 }  // namespace

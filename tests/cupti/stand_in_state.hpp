@@ -119,8 +119,8 @@ struct State {
     const auto last = std::find_if(buffers.rbegin(), buffers.rend(), [&](auto& b) { return b.has_calls == is_call; });
     if (last != buffers.rend() && last->used + size <= last->size) return &*last;
     Buffer fresh{.has_calls = is_call};
-    size_t most_records = 0;
-    request(&fresh.bytes, &fresh.size, &most_records);
+    size_t max_records = 0;
+    request(&fresh.bytes, &fresh.size, &max_records);
     if (fresh.bytes == nullptr) {
       ++knobs["refusals"];
       ++knobs["dropped"];

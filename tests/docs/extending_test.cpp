@@ -25,8 +25,8 @@ class FaultTracer : public Tracer {
   void count() const noexcept {
     rusage use{};
     getrusage(RUSAGE_SELF, &use);
-    tracks::write_sample(faults_, tracks::kMonotonicClock, recording::monotonic_ns(),
-                         static_cast<double>(use.ru_minflt + use.ru_majflt));
+    tracks::write_counter(faults_, tracks::kMonotonicClock, recording::monotonic_ns(),
+                          static_cast<double>(use.ru_minflt + use.ru_majflt));
   }
 
   const tracks::NameId faults_ = tracks::counter("page faults", "");
@@ -45,7 +45,7 @@ namespace {
 bool starts_as_span_list(Input& input) { return input.require(6) && input.window().starts_with("spans\n"); }
 
 void read_span_list(Input& input, EventTable& table) {
-  table.report.format = "spans";
+  table.file_info.format = "spans";
   while (input.widen()) continue;  // A reader of large files would consume() the window piece by piece.
   std::istringstream lines{std::string(input.window())};
   std::string line;
@@ -58,7 +58,7 @@ void read_span_list(Input& input, EventTable& table) {
       span.name = table.name("cpu_op", name);
       table.add(table.row(/*pid=*/"1", /*tid=*/"1"), span);
     } else {
-      table.report.damaged_bytes += line.size();
+      table.file_info.damaged_bytes += line.size();
     }
   }
 }
@@ -79,12 +79,12 @@ struct SpanListWriter : trace::Sink {
   OutputBuffer buffer;
 };
 
-std::vector<trace::Report> write_span_list(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
+std::vector<trace::FileInfo> write_span_list(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   trace.require_timeline();
   SpanListWriter writer(out);
-  auto reports = trace.read(writer, progress);
+  auto file_infos = trace.read(writer, progress);
   writer.buffer.flush();
-  return reports;
+  return file_infos;
 }
 
 }  // namespace
@@ -116,7 +116,9 @@ TEST_F(Extending, TheSampleTracerCountsTheFaultsOfFreshMemory) {
   stop();
 
   struct : trace::Sink {
-    void sample(const trace::Sample& sample) override { values[std::string(sample.counter)].insert(sample.value); }
+    void counter(const trace::CounterValue& sample) override {
+      values[std::string(sample.counter)].insert(sample.value);
+    }
     std::map<std::string, std::set<double>> values;
   } counters;
   trace::Trace({path_}).read(counters);
@@ -126,10 +128,10 @@ TEST_F(Extending, TheSampleTracerCountsTheFaultsOfFreshMemory) {
 TEST_F(Extending, TheSampleReaderNestsSpansAndCountsWhatItCannotRead) {
   std::ofstream(folder_ / "in.spans") << "spans\n10 20 inner one\n0 50 outer\nnonsense\n9 8 late\n";
   Seen seen;
-  const trace::Report report = open_span_list(folder_ / "in.spans").read(seen).at(0);
+  const trace::FileInfo file_info = open_span_list(folder_ / "in.spans").read(seen).at(0);
   EXPECT_EQ(seen.spans.size(), 2U);
   EXPECT_EQ(seen.only("inner one").parent, "outer");
-  EXPECT_EQ(report.damaged_bytes, 16U);
+  EXPECT_EQ(file_info.damaged_bytes, 16U);
 }
 
 TEST_F(Extending, TheSampleExporterWritesWhatTheSampleReaderRead) {

@@ -16,7 +16,7 @@ using trace::Category;
 using trace::Details;
 using trace::Name;
 using trace::Track;
-using Script = std::function<void(trace::Sink&, trace::Report&)>;
+using Script = std::function<void(trace::Sink&, trace::FileInfo&)>;
 
 class ScriptedSource : public trace::Source {
  public:
@@ -30,12 +30,12 @@ class ScriptedSource : public trace::Source {
   bool has_timeline() const override { return true; }
   std::optional<trace::StepRange> steps() const override { return std::nullopt; }
 
-  trace::Report read(trace::Sink& sink, int64_t /*offset_ns*/, const trace::Window& /*window*/,
-                     const trace::Progress& /*progress*/) override {
-    trace::Report report;
-    report.complete = true;
-    script_(sink, report);
-    return report;
+  trace::FileInfo read(trace::Sink& sink, int64_t /*offset_ns*/, const trace::Window& /*window*/,
+                       const trace::Progress& /*progress*/) override {
+    trace::FileInfo file_info;
+    file_info.complete = true;
+    script_(sink, file_info);
+    return file_info;
   }
 
  private:
@@ -79,7 +79,7 @@ void add_span(trace::Sink& sink, const Track& track, const Name& name, int64_t b
 }
 
 // aten::linear holds aten::addmm, on the host from 1 us and on the device from 20 us.
-void nested_device_operators(trace::Sink& sink, trace::Report& /*report*/) {
+void nested_device_operators(trace::Sink& sink, trace::FileInfo& /*report*/) {
   const trace::Launch outer{1, 100, 1000, 9000};
   const trace::Launch inner{2, 100, 2000, 6000};
   sink.track(thread());
@@ -116,7 +116,7 @@ TEST(KinetoFormat, OffersOnlyTheOutermostDeviceOperatorAsAKernel) {
 }
 
 TEST(KinetoFormat, WritesAParentBeforeTheChildrenThatShareItsTimes) {
-  const std::string text = exported("kineto", [](trace::Sink& sink, trace::Report& /*report*/) {
+  const std::string text = exported("kineto", [](trace::Sink& sink, trace::FileInfo& /*report*/) {
     sink.track(thread());
     add_span(sink, thread(), {Category::kOperator, "first"}, 0, 5, {}, [&] {
       add_span(sink, thread(), {Category::kOperator, "middle"}, 0, 5, {}, [&] {
@@ -137,7 +137,7 @@ TEST(FoldedFormat, PutsDeviceTimeUnderItsStreamAndItsLauncher) {
 }
 
 TEST(FoldedFormat, ShowsEachPythonFrameOrModuleOnce) {
-  const std::string text = exported("folded", [](trace::Sink& sink, trace::Report& /*report*/) {
+  const std::string text = exported("folded", [](trace::Sink& sink, trace::FileInfo& /*report*/) {
     const trace::Frame top{"train.py", 9, "main"};
     const trace::Frame inner{"model.py", 4, "forward", &top};
     sink.track(thread());
@@ -152,9 +152,9 @@ TEST(FoldedFormat, ShowsEachPythonFrameOrModuleOnce) {
 }
 
 TEST(EveryFormat, SaysThatRecordsWereLost) {
-  const Script lossy = [](trace::Sink& sink, trace::Report& report) {
-    nested_device_operators(sink, report);
-    report.dropped.pool_empty = 731;
+  const Script lossy = [](trace::Sink& sink, trace::FileInfo& file_info) {
+    nested_device_operators(sink, file_info);
+    file_info.dropped.pool_empty = 731;
   };
   for (const auto& [format, words] : {std::pair("chrome", R"("dropped":731)"),
                                       {"kineto", R"("dropped":731)"},
@@ -183,9 +183,9 @@ TEST(Arrows, PairsTheSameFlowsInMemoryAndThroughAFile) {
     if (starts && arrives && from_ns <= to_ns) whole.emplace(from_ns, to_ns);
   }
   std::shuffle(ends.begin(), ends.end(), random);
-  for (const size_t most_held : {100'000U, 500U}) {
+  for (const size_t max_held : {100'000U, 500U}) {
     std::multiset<std::pair<int64_t, int64_t>> drawn;
-    exporters::Arrows arrows([&](const auto& arrow) { drawn.emplace(arrow.from.ns, arrow.to.ns); }, most_held);
+    exporters::Arrows arrows([&](const auto& arrow) { drawn.emplace(arrow.from.ns, arrow.to.ns); }, max_held);
     for (const trace::Flow& end : ends) arrows.flow(thread(), end);
     arrows.finish_process();
     EXPECT_EQ(drawn, whole);

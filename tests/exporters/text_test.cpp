@@ -19,7 +19,7 @@ TEST(Text, JsonReplacesEachByteThatIsNotUtf8) {
   for (const std::string bad : {"\x80", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82"}) {
     std::string replaced;
     for (size_t byte = 0; byte < bad.size(); ++byte) replaced += "\ufffd";
-    EXPECT_EQ(exporters::json_string(bad), '"' + replaced + '"');
+    EXPECT_EQ(json_string(bad), '"' + replaced + '"');
   }
 }
 
@@ -45,11 +45,10 @@ TEST(Text, ATableAlignsWideCharacters) {
 TEST(JsonText, EveryByteIsEscapedAlikeWhereverItLies) {
   for (int byte = 0; byte < 256; ++byte) {
     const std::string alone(1, static_cast<char>(byte));
-    const std::string quoted = exporters::json_string(alone);
+    const std::string quoted = json_string(alone);
     for (size_t at = 0; at < 20; ++at) {
       const auto among_letters = [&](const std::string& text) { return std::string(at, 'a') + text + "bcdefghijk"; };
-      ASSERT_EQ(exporters::json_string(among_letters(alone)),
-                '"' + among_letters(quoted.substr(1, quoted.size() - 2)) + '"');
+      ASSERT_EQ(json_string(among_letters(alone)), '"' + among_letters(quoted.substr(1, quoted.size() - 2)) + '"');
     }
   }
 }

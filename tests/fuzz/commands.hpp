@@ -16,10 +16,10 @@ using tests::check_rules;
 using tests::require;
 
 inline void run_commands(trace::Trace& trace) {
-  const auto reports = check_rules(trace);
-  exporters::info_text(reports);
-  exporters::info_json(reports);
-  exporters::warnings_of(trace, reports);
+  const auto file_infos = check_rules(trace);
+  exporters::info_text(file_infos);
+  exporters::info_json(file_infos);
+  exporters::warnings_of(trace, file_infos);
   const analysis::Summary summary = analysis::summarize(trace, {});
   exporters::summary_text(summary);
   exporters::summary_json(summary);

@@ -30,8 +30,8 @@ enum class Part : uint8_t {
   kSideName,    // The body of a name entry.
   kSideMark,    // A kind byte and the body of a mark.
   kSideChunk,   // As kChunk.
-  kSideHeader,  // Replaces the side file's header from `names_size` on.
-  kSideCut,     // Two bytes: how much the side file lacks at its end.
+  kSideHeader,  // Replaces the live file's header from `names_size` on.
+  kSideCut,     // Two bytes: how much the live file lacks at its end.
   kLocked,      // The writer is still running.
   kNextFile,    // Later parts go to a second recording. An odd byte gives it the id of the first.
   kWindows,     // A Windows.

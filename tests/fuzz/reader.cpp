@@ -43,7 +43,7 @@ void run(const Input& input) {
   with_trace(paths, {windows.from_ns, windows.to_ns, {}}, check_rules);
   with_trace(paths, {{}, {}, trace::StepRange{windows.first_step, windows.last_step}}, check_rules);
   for (const std::string& path : paths) {
-    if (recording::absorb_side_file(path)) with_trace({path}, {}, check_rules);
+    if (recording::recover_live_file(path)) with_trace({path}, {}, check_rules);
     unlink(path.c_str());
     unlink(recording::live_path_of(path).c_str());
   }

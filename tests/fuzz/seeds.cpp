@@ -39,7 +39,7 @@ std::string entry_part(Part part, EntryKind kind, std::string_view body) {
 std::string parts_of(const std::string& path) {
   const Reader reader(path);
   std::string parts;
-  if (const auto side = read_side_file(path, reader.contents().header.id)) {
+  if (const auto side = read_live_file(path, reader.contents().header.id)) {
     for_each_entry(side->journal, [&](EntryKind kind, std::string_view body) {
       parts += kind == EntryKind::kName ? make_part(Part::kSideName, body) : entry_part(Part::kSideMark, kind, body);
     });

@@ -77,7 +77,7 @@ TEST_F(EventTimers, EveryPairThatBeginsAmidSwitchesIsWrittenOrCountedAndItsEvent
   for (std::thread& thread : threads) thread.join();
 
   const Seen seen = stop();
-  EXPECT_EQ(seen.count("work") + seen.report.dropped.by_tracer, begun);
+  EXPECT_EQ(seen.count("work") + seen.file_info.dropped.by_tracer, begun);
   EXPECT_GE(seen.count("work"), 8U * (50 - threads.size()));
   EXPECT_LE(events_alive, 4);  // Each device keeps its base and a spare.
 }

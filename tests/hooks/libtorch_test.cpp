@@ -31,7 +31,7 @@ class LibTorch : public testing::Test {
   at::Tensor tensor_ = at::ones({4});
 };
 
-// Without the shortcut everything still works, only more slowly, so no other test would notice.
+// Without the fast path everything still works, only more slowly, so no other test would notice.
 TEST_F(LibTorch, CallsTheCoreDirectly) {
   const Profile profile(path_);
   const at::StepCallbacks step = at::getStepCallbacks(at::RecordScope::FUNCTION);
@@ -148,13 +148,13 @@ TEST_F(LibTorch, SeveralThreadsSwitchAtOnceWhileOthersRunOperators) {
 struct Holdings {
   size_t descriptors = count_own("fd");
   size_t threads = count_own("task");
-  size_t mapped_side_files = 0;
+  size_t mapped_live_files = 0;
   size_t heap_bytes = heap_in_use();
 
   Holdings() {
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);)
-      mapped_side_files += line.find(".live") != std::string::npos ? 1 : 0;
+      mapped_live_files += line.find(".live") != std::string::npos ? 1 : 0;
   }
 };
 
@@ -187,7 +187,7 @@ class UnderLoad : public LibTorch {
     EXPECT_TRUE(eventually(has_settled)) << "descriptors: " << before.descriptors << " to " << after.descriptors
                                          << ", threads: " << before.threads << " to " << after.threads
                                          << ", heap bytes: " << before.heap_bytes << " to " << after.heap_bytes;
-    EXPECT_EQ(after.mapped_side_files, before.mapped_side_files);
+    EXPECT_EQ(after.mapped_live_files, before.mapped_live_files);
   }
 
   // A span that ended in the wrong place would give its parent less than no time of its own.

@@ -75,7 +75,7 @@ def test_the_count_survives_a_kill_and_the_ring_to_within_half(mode):
     assert "at least 512 names or texts had the end cut off" in cli("summary", "run.opscope").stderr
 
 
-def test_a_count_in_the_side_file_replaces_an_earlier_one_in_the_recording():
+def test_a_count_in_the_live_file_replaces_an_earlier_one_in_the_recording():
     def work():
         for _ in range(2):
             with opscope.scope("x" * 5000):

@@ -31,12 +31,12 @@ TEST_P(Training, TheProcessAndItsDevicesAreDescribed) {
   EXPECT_EQ(seen.the_process.pid, 10U);
   EXPECT_EQ(seen.the_process.rank, 3U);
   EXPECT_EQ(seen.the_process.world_size, 4U);
-  EXPECT_EQ(std::get<std::string>(seen.report.devices.at(1).at(1).value), "Some GPU");
+  EXPECT_EQ(std::get<std::string>(seen.file_info.devices.at(1).at(1).value), "Some GPU");
   EXPECT_EQ(seen.start_wall_ns, 1'700'000'000'001'000'000);
-  EXPECT_EQ(seen.report.duration_ns, 300'000);
-  EXPECT_EQ(seen.report.spans, 21U);
-  EXPECT_EQ(seen.report.threads, 2U);
-  EXPECT_TRUE(seen.report.complete && seen.report.warnings.empty());
+  EXPECT_EQ(seen.file_info.duration_ns, 300'000);
+  EXPECT_EQ(seen.file_info.spans, 21U);
+  EXPECT_EQ(seen.file_info.threads, 2U);
+  EXPECT_TRUE(seen.file_info.complete && seen.file_info.warnings.empty());
 }
 
 TEST_P(Training, SpansLieOnThreadsAndStreams) {
@@ -163,8 +163,8 @@ TEST(ChromeReading, BeginsAndEndsArePairedByTimeAndTheUnpairedAreReported) {
   EXPECT_EQ(std::tie(seen["open"].cut, seen["open"].end_ns), std::tuple(true, 6000));
   EXPECT_EQ(seen["read"].end_ns - seen["read"].begin_ns, 3000);
   EXPECT_EQ(seen.moments, std::vector<std::string>{"mark at 6000"});
-  EXPECT_EQ(seen.report.in_flight.at(0).name, "open");
-  EXPECT_EQ(seen.report.warnings.size(), 2U);
+  EXPECT_EQ(seen.file_info.in_flight.at(0).name, "open");
+  EXPECT_EQ(seen.file_info.warnings.size(), 2U);
 }
 
 TEST(ChromeReading, APythonCallThatCrossesAScopeGivesWayToIt) {
@@ -201,8 +201,8 @@ TEST(ChromeReading, NamesThatWereNotEscapedAreTakenAsTheyStand) {
         name));
     ASSERT_EQ(seen.spans.size(), 2U) << name;
     EXPECT_EQ(seen.spans[0].name, name);
-    EXPECT_TRUE(seen.report.complete) << name;
-    EXPECT_EQ(seen.report.warnings.size(), 1U);
+    EXPECT_TRUE(seen.file_info.complete) << name;
+    EXPECT_EQ(seen.file_info.warnings.size(), 1U);
   }
 }
 
@@ -212,7 +212,7 @@ TEST(ChromeReading, EscapesAndTheOdditiesOfKinetosValuesAreNoCauseForAWarning) {
   EXPECT_EQ(seen.spans.at(0).name, "\"\u00e9\U0001f600\\\n\ufffd");
   EXPECT_EQ(seen.spans[0].arguments, (std::map<std::string, std::string>{
                                          {"rate", "inf"}, {"list", R"(["-nan", 1, "\u0000"])"}, {"flag", "true"}}));
-  EXPECT_TRUE(seen.report.complete && seen.report.warnings.empty());
+  EXPECT_TRUE(seen.file_info.complete && seen.file_info.warnings.empty());
 }
 
 TEST(ChromeReading, GarbageCostsOnlyTheEventThatItIsIn) {
@@ -220,8 +220,8 @@ TEST(ChromeReading, GarbageCostsOnlyTheEventThatItIsIn) {
       Imported::of_bytes(R"([{"ph": "X", "name": "a", "ts": 1, "dur": 1}, {"ph": "X", "ts": @@@, "args": {}},
     {"ph": "X", "name": "timeless"}}, {"ph": "X", "name": "b", "ts": 3, "dur": 1}])");
   EXPECT_EQ(seen.spans.size(), 2U);
-  EXPECT_GT(seen.report.damaged_bytes, 0U);
-  EXPECT_EQ(seen.report.dropped.total(), 1U);
+  EXPECT_GT(seen.file_info.damaged_bytes, 0U);
+  EXPECT_EQ(seen.file_info.dropped.total(), 1U);
 }
 
 TEST(ChromeReading, AFileCutAnywhereGivesEachWholeEventAndSaysThatItIsIncomplete) {
@@ -232,7 +232,7 @@ TEST(ChromeReading, AFileCutAnywhereGivesEachWholeEventAndSaysThatItIsIncomplete
     const Imported seen = Imported::of_bytes(whole.substr(0, size));
     EXPECT_EQ(seen.spans.size(), std::min<size_t>(2, (size - head.size() + 1) / (event.size() + 1))) << size;
     EXPECT_EQ(seen.start_wall_ns, seen.spans.empty() ? 0 : 10'500) << size;
-    EXPECT_FALSE(seen.report.complete) << size;
+    EXPECT_FALSE(seen.file_info.complete) << size;
   }
   EXPECT_THROW(Imported::of_bytes(R"({"schemaVersion": 1, "trace)"), Failure);
 }

@@ -45,7 +45,7 @@ class Imported : public trace::Sink {
     trace::Trace trace = importers::open_trace({path}, selection);
     check_rules(trace);
     seen.start_wall_ns = trace.start_wall_ns();
-    seen.report = trace.read(seen).front();
+    seen.file_info = trace.read(seen).front();
     return seen;
   }
 
@@ -63,7 +63,7 @@ class Imported : public trace::Sink {
   }
 
   trace::Process the_process;
-  trace::Report report;
+  trace::FileInfo file_info;
   int64_t start_wall_ns = 0;
   std::vector<ImportedSpan> spans;
   std::vector<std::string> moments;  // Flows, allocations, instants, samples and steps, in words.
@@ -129,7 +129,7 @@ class Imported : public trace::Sink {
     moments.push_back(fmt::format("{} at {}", name.text, ns));
   }
 
-  void sample(const trace::Sample& sample) override {
+  void counter(const trace::CounterValue& sample) override {
     moments.push_back(fmt::format("{} = {}{} at {}", sample.counter, sample.value, sample.unit, sample.ns));
   }
 

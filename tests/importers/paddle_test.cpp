@@ -57,12 +57,12 @@ TEST(PaddleReading, TheDumpsOwnFactsAndUnknownTypesAndFieldsAreAccepted) {
   const Imported seen =
       Imported::of_bytes(dump_head().message(3, tree).message(4, info).message(5, device).number(6, 1).bytes);
   EXPECT_EQ(seen["new"].category, "type 99");
-  EXPECT_TRUE(seen.report.complete);
-  EXPECT_EQ(seen.report.metadata,
+  EXPECT_TRUE(seen.file_info.complete);
+  EXPECT_EQ(seen.file_info.metadata,
             (std::map<std::string, std::string>{
                 {"dump version", "1.0.2"}, {"span index", "4"}, {"System Cpu Utilization", "0.5"}}));
   std::map<std::string, int64_t> numbers;
-  for (const auto& [key, value] : seen.report.devices.at(3)) {
+  for (const auto& [key, value] : seen.file_info.devices.at(3)) {
     if (const auto* number = std::get_if<int64_t>(&value); number != nullptr && *number != 0) numbers[key] = *number;
   }
   EXPECT_EQ(numbers, (std::map<std::string, int64_t>{{"id", 3}, {"totalGlobalMem", 1024}, {"numSms", 80}}));
@@ -97,14 +97,14 @@ TEST(PaddleReading, ADumpCutAnywhereInATreeGivesEachWholeNode) {
   for (size_t size = dump_head().bytes.size() + 1; size < whole.size(); ++size) {
     const Imported seen = Imported::of_bytes(whole.substr(0, size));
     EXPECT_EQ(seen.spans.size(), size >= whole.size() - first.bytes.size() ? 1U : 0U) << size;
-    EXPECT_FALSE(seen.report.complete) << size;
+    EXPECT_FALSE(seen.file_info.complete) << size;
   }
 }
 
 TEST(PaddleReading, AMalformedNodeCostsOnlyItselfAndAHugeOneIsRefused) {
   const Imported seen =
       Imported::of_bytes(dump_head().message(3, Message().text(2, "\xff\xff").message(2, host_node("a", 0, 1))).bytes);
-  EXPECT_EQ(std::pair(seen.spans.size(), seen.report.damaged_bytes), std::pair(size_t{1}, uint64_t{2}));
+  EXPECT_EQ(std::pair(seen.spans.size(), seen.file_info.damaged_bytes), std::pair(size_t{1}, uint64_t{2}));
   EXPECT_THROW(Imported::of_bytes(dump_head().bytes + "\x1a\x7f\x12\xff\xff\xff\x7f"), Failure);
 }
 

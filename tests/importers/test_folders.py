@@ -92,7 +92,7 @@ def _one_good_trace(_own_folder):
         ("other.json.sz", NOISE, "gzip or zstd"),
         ("other.json", lambda path: os.symlink("/nowhere/a.json", path), "link to /nowhere/a.json"),
         ("other.json", os.mkfifo, "not a regular file"),
-        ("other.opscope.live", lambda path: os.symlink("/nowhere/a", path), "side file of other.opscope"),
+        ("other.opscope.live", lambda path: os.symlink("/nowhere/a", path), "live file of other.opscope"),
         ("node1", lambda path: write(f"{path}/a/rank1.json", TRACE), "name runs/node1/a too"),
         ("node1", lambda path: write(f"{path}/a.opscope", RECORDING), "subfolders are not read"),
         *[
@@ -171,14 +171,14 @@ def test_a_folder_with_nothing_readable_is_an_error_that_says_what_it_holds():
         assert "all.tar.gz: is a tar archive; unpack it with `tar xf`" in cli("summary", named, status=1).stderr
 
 
-def test_a_side_file_is_named_unless_its_recording_reads_it():
+def test_a_live_file_is_named_unless_its_recording_reads_it():
     killed_recording("runs/a.opscope")
     assert info("runs")["unread"] == []
     recording = Path("runs/a.opscope").read_bytes()
     write("runs/a.opscope", RECORDING)
-    assert "a.opscope.live: is the side file of another run" in info("runs")["unread"][0]
+    assert "a.opscope.live: is the live file of another run" in info("runs")["unread"][0]
     os.remove("runs/a.opscope")
-    assert "a.opscope.live: is the side file of a.opscope, which is missing" in info("runs")["unread"][0]
+    assert "a.opscope.live: is the live file of a.opscope, which is missing" in info("runs")["unread"][0]
     write("runs/a.opscope.gz", gzip.compress(recording))
     assert "decompress both" in info("runs")["unread"][0]
     assert "decompress both" in summary("runs/a.opscope.gz")[1]

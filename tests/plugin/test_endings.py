@@ -206,7 +206,7 @@ def test_a_rerun_replaces_all_of_a_jobs_recordings_unless_one_holds_a_crash():
     assert sorted(os.listdir()) == sorted([Path(unrelated.path).name, *expected])
 
 
-def test_side_files_do_not_pile_up_in_a_folder():
+def test_live_files_do_not_pile_up_in_a_folder():
     for _ in range(3):
         crash(output="runs/")
     assert len(list(Path("runs").glob("*.live"))) == 1 and counts("runs")["aten::ones"] == 3

@@ -137,7 +137,7 @@ def test_a_worker_that_outlives_the_profile_stops_recording():
     assert status_of(child) == 0 and info(f"run.{child}.opscope")["complete"]
 
 
-def test_the_side_files_of_killed_workers_do_not_pile_up():
+def test_the_live_files_of_killed_workers_do_not_pile_up():
     with opscope.profile("run.opscope"):
         for _ in range(4):
             with multiprocessing.get_context("fork").Pool(1) as pool:  # Leaving the block kills the worker.

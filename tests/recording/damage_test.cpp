@@ -71,9 +71,9 @@ TEST_F(Damage, OneBadByteInAnyChunkLosesThatChunkAloneAndIsCounted) {
       std::string damaged = whole_;
       damaged[at] ^= 0x40;
       const Seen seen = read_as(damaged);
-      EXPECT_EQ(seen.report.damaged_chunks, 1U);
+      EXPECT_EQ(seen.file_info.damaged_chunks, 1U);
       EXPECT_GE(seen.spans.size(), kSpans - recording::kChunkWords / 2 - 2);
-      EXPECT_EQ(seen.spans.size() + seen.report.dropped.damaged, kSpans) << "byte " << at;
+      EXPECT_EQ(seen.spans.size() + seen.file_info.dropped.damaged, kSpans) << "byte " << at;
       for (const SeenSpan& span : seen.spans) ASSERT_TRUE(span.name != "inner" || span.parent == "outer");
     }
   }
@@ -84,8 +84,8 @@ TEST_F(Damage, AFileCutShortGivesItsWholeChunksAndSaysSo) {
   for (const recording::Block& block : chunk_blocks()) {
     const Seen seen = read_as(std::string_view(whole_).substr(0, block.end() + 5));
     EXPECT_GT(seen.spans.size(), before);
-    EXPECT_FALSE(seen.report.complete);
-    EXPECT_EQ(seen.report.damaged_bytes, 5U);
+    EXPECT_FALSE(seen.file_info.complete);
+    EXPECT_EQ(seen.file_info.damaged_bytes, 5U);
     before = seen.spans.size();
   }
   EXPECT_EQ(before, kSpans);
@@ -97,8 +97,8 @@ TEST_F(Damage, NoBadByteAfterTheHeaderGoesUnreported) {
     std::string damaged = whole_;
     const size_t range = attempt % 2 == 0 ? 400 : whole_.size() - sizeof(recording::FileHeader);
     damaged[sizeof(recording::FileHeader) + random() % range] ^= 1;
-    const trace::Report report = read_as(damaged).report;
-    EXPECT_GT(report.damaged_bytes + report.damaged_chunks, 0U);
+    const trace::FileInfo file_info = read_as(damaged).file_info;
+    EXPECT_GT(file_info.damaged_bytes + file_info.damaged_chunks, 0U);
   }
 }
 
@@ -107,7 +107,7 @@ TEST_F(Damage, ABlockOfAnUnknownKindIsSkipped) {
   recording::append_block(extended, static_cast<recording::BlockKind>(999), "summary", "payload");
   const Seen seen = read_as(extended + whole_.substr(sizeof(recording::FileHeader)));
   EXPECT_EQ(seen.spans.size(), kSpans);
-  EXPECT_EQ(seen.report.damaged_bytes, 0U);
+  EXPECT_EQ(seen.file_info.damaged_bytes, 0U);
 }
 
 TEST_F(RecordingTest, ARecordOfAnUnknownKindIsSkipped) {

@@ -15,14 +15,14 @@ class Endurance : public RecordingTest, public testing::WithParamInterface<recor
     start(settings);
   }
 
-  // As the side file shows it, which ends with the pool.
+  // As the live file shows it, which ends with the pool.
   size_t free_chunks() const {
-    const File side_file(path_ + ".live", O_RDONLY);
-    const uint64_t size = side_file.size();
+    const File live_file(path_ + ".live", O_RDONLY);
+    const uint64_t size = live_file.size();
     size_t count = 0;
     for (uint64_t back = recording::kDefaultBufferSize; back > 0; back -= recording::kChunkSize) {
       recording::ChunkHeader header{};
-      if (side_file.read_at(size - back, &header, sizeof header) && header.writer == 0) ++count;
+      if (live_file.read_at(size - back, &header, sizeof header) && header.writer == 0) ++count;
     }
     return count;
   }
@@ -45,9 +45,9 @@ TEST_P(Endurance, TenThousandShortLivedThreadsFitTheDefaultPool) {
     ASSERT_TRUE(GetParam() == recording::Mode::kFlight || eventually([&] { return free_chunks() > 250; }));
     for (int thread = 0; thread < 200; ++thread) std::jthread([] { run_operators("add", 3); }).join();
   }
-  const trace::Report report = stop_and_summarize().reports.at(0);
-  EXPECT_EQ(report.dropped.total(), 0U);
-  EXPECT_EQ(report.spans + report.overwritten, 30'000U);
+  const trace::FileInfo file_info = stop_and_summarize().file_infos.at(0);
+  EXPECT_EQ(file_info.dropped.total(), 0U);
+  EXPECT_EQ(file_info.spans + file_info.overwritten, 30'000U);
 }
 
 TEST_P(Endurance, FiveHundredAndTwelveLiveThreadsFitTheDefaultPool) {
@@ -62,9 +62,9 @@ TEST_P(Endurance, FiveHundredAndTwelveLiveThreadsFitTheDefaultPool) {
     });
   }
   threads.clear();
-  const trace::Report report = stop_and_summarize().reports.at(0);
-  EXPECT_EQ(report.threads, 512U);
-  EXPECT_EQ(report.spans, 512U * 101);
+  const trace::FileInfo file_info = stop_and_summarize().file_infos.at(0);
+  EXPECT_EQ(file_info.threads, 512U);
+  EXPECT_EQ(file_info.spans, 512U * 101);
 }
 
 TEST_P(Endurance, SnapshotsAreWholeWhileBusyThreadsTurnThePoolOver) {
@@ -75,10 +75,10 @@ TEST_P(Endurance, SnapshotsAreWholeWhileBusyThreadsTurnThePoolOver) {
     const File file(path, O_WRONLY | O_CREAT | O_TRUNC);
     recorder_->snapshot("test", false, [&](std::string_view bytes) { file.write(bytes); });
     recorder_->activity();
-    const trace::Report report =
-        GetParam() == recording::Mode::kStats ? summary_of(path).reports.at(0) : read_back(path).report;
-    ASSERT_TRUE(report.complete);
-    ASSERT_EQ(report.dropped.damaged + report.damaged_bytes + report.damaged_chunks, 0U);
+    const trace::FileInfo file_info =
+        GetParam() == recording::Mode::kStats ? summary_of(path).file_infos.at(0) : read_back(path).file_info;
+    ASSERT_TRUE(file_info.complete);
+    ASSERT_EQ(file_info.dropped.damaged + file_info.damaged_bytes + file_info.damaged_chunks, 0U);
   }
 }
 

@@ -97,7 +97,7 @@ TEST_F(Hostile, ANameLongerThanTheFormatAllowsIsClipped) {
 TEST_F(Hostile, AHugeMetadataKeyIsSkipped) {
   add_entry(EntryKind::kMetadata, std::string(10'000, 'k') + '\0' + "value");
   add_entry(EntryKind::kMetadata, std::string("key") + '\0' + "value");
-  EXPECT_EQ(read_back(save()).report.metadata, (std::map<std::string, std::string>{{"key", "value"}}));
+  EXPECT_EQ(read_back(save()).file_info.metadata, (std::map<std::string, std::string>{{"key", "value"}}));
 }
 
 TEST_F(Hostile, ALongNameIsNotCopiedWholeForEverySpanInFlight) {
@@ -105,7 +105,7 @@ TEST_F(Hostile, ALongNameIsNotCopiedWholeForEverySpanInFlight) {
   add_chunk(std::vector<Word>(4000, make_record(RecordKind::kBegin, 1, 1)));
   for (const bool stats : {false, true}) {
     if (stats) add_table({});
-    const auto in_flight = summarize().reports.at(0).in_flight;
+    const auto in_flight = summarize().file_infos.at(0).in_flight;
     ASSERT_EQ(in_flight.size(), 4000U);
     EXPECT_EQ(in_flight.front().name.size(), kMaxNameSize);
     EXPECT_EQ(in_flight.back().name, std::string(64, 'a') + "...");
@@ -124,7 +124,7 @@ TEST_F(Hostile, TotalsThatContradictThemselvesAreMadeConsistent) {
   table.rows[1].totals = {.name = 1, .count = 2, .cut = 9, .total = 10, .sum = 10, .self = 10, .min = 70, .max = 5};
   add_table(table);
   const analysis::Summary summary = summarize();
-  EXPECT_EQ(summary.reports.at(0).cut, 2U);
+  EXPECT_EQ(summary.file_infos.at(0).cut, 2U);
   EXPECT_EQ(summary.rows.at(0).cut, 2U);
   EXPECT_EQ(summary.rows.at(0).min_ns, 5U);
   EXPECT_EQ(summary.rows.at(0).max_ns, 5U);
@@ -151,12 +151,12 @@ TEST_F(Hostile, EndlessLostNamesShareARowInStatsMode) {
   for (uint32_t name = 1; name <= 4000; ++name) records.push_back(make_record(RecordKind::kBegin, name, 1));
   add_chunk(records);
   const analysis::Summary summary = summarize();
-  EXPECT_EQ(summary.reports.at(0).spans, 4000U);
-  EXPECT_EQ(summary.rows.size(), recording::StatsFolder::kMaxRows + 1);
+  EXPECT_EQ(summary.file_infos.at(0).spans, 4000U);
+  EXPECT_EQ(summary.rows.size(), recording::StatsAggregator::kMaxRows + 1);
 }
 
 TEST_F(Hostile, WriterNumbersThatLeapAheadTakeBoundedMemory) {
-  recording::StatsFolder folder({}, [](recording::NameId /*id*/) { return false; });
+  recording::StatsAggregator folder({}, [](recording::NameId /*id*/) { return false; });
   const auto chunk = std::make_unique<recording::Chunk>();
   for (int leap = 0; leap < 10; ++leap) {
     chunk->header.writer += 60'000;

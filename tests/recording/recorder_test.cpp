@@ -24,9 +24,9 @@ TEST_F(Recorder, KeepsEverySpanOfEveryThreadAcrossManyChunks) {
   threads.clear();
   const Seen seen = stop();
   EXPECT_EQ(seen.count("add"), 80'000U);
-  EXPECT_EQ(seen.report.threads, 4U);
-  EXPECT_EQ(seen.report.dropped.total() + seen.report.cut + seen.gaps, 0U);
-  EXPECT_TRUE(seen.report.complete);
+  EXPECT_EQ(seen.file_info.threads, 4U);
+  EXPECT_EQ(seen.file_info.dropped.total() + seen.file_info.cut + seen.gaps, 0U);
+  EXPECT_TRUE(seen.file_info.complete);
   EXPECT_FALSE(std::filesystem::exists(path_ + ".live"));
 }
 
@@ -72,7 +72,7 @@ TEST_F(Recorder, GivesBackTheMemoryOfABacklog) {
   recording::Channel::instance().post(backlog);
   ASSERT_TRUE(eventually([&] { return recorder_->stored_size() > backlog.size(); }));
   EXPECT_TRUE(eventually([&] { return heap_in_use() < before + backlog.size() / 8; })) << heap_in_use() - before;
-  EXPECT_TRUE(stop().report.complete);
+  EXPECT_TRUE(stop().file_info.complete);
 }
 
 TEST_F(Recorder, CutsTheSpansThatADisableInterruptsAndIgnoresTheirEnds) {
@@ -119,7 +119,7 @@ TEST_F(Recorder, RestartsUnderBusyThreadsWithoutLeakingDescriptors) {
   for (int cycle = 0; cycle < 50; ++cycle) {
     start(with_buffer(1 << 20));
     std::this_thread::yield();
-    ASSERT_TRUE(stop().report.complete);
+    ASSERT_TRUE(stop().file_info.complete);
   }
   EXPECT_EQ(count_own("fd"), descriptors);
 }
@@ -145,9 +145,9 @@ TEST_F(Recorder, CountsEverySpanThatAnEmptyPoolDrops) {
     release.count_down();
   }
   const Seen seen = stop();
-  EXPECT_GT(seen.report.dropped.pool_empty, 0U);
+  EXPECT_GT(seen.file_info.dropped.pool_empty, 0U);
   EXPECT_GT(seen.gaps, 0U);
-  EXPECT_EQ(seen.spans.size() + seen.report.dropped.total(), 2 + rounds * 5001);
+  EXPECT_EQ(seen.spans.size() + seen.file_info.dropped.total(), 2 + rounds * 5001);
   for (const SeenSpan& span : seen.spans) ASSERT_TRUE(span.name != "inner" || span.parent == "outer");
 }
 
@@ -158,9 +158,9 @@ TEST_F(Recorder, StaysUnderMaxSizeAndCountsWhatDidNotFit) {
   run_operators("add", 600'000);
   const Seen seen = stop();
   EXPECT_LE(std::filesystem::file_size(path_), 100'000U);
-  EXPECT_GT(seen.report.dropped.max_size, 0U);
-  EXPECT_EQ(seen.spans.size() + seen.report.dropped.max_size, 600'000U);
-  EXPECT_TRUE(seen.report.complete);
+  EXPECT_GT(seen.file_info.dropped.max_size, 0U);
+  EXPECT_EQ(seen.spans.size() + seen.file_info.dropped.max_size, 600'000U);
+  EXPECT_TRUE(seen.file_info.complete);
 }
 
 TEST_F(Recorder, CountsTheStepMarksThatDidNotFit) {
@@ -172,7 +172,7 @@ TEST_F(Recorder, CountsTheStepMarksThatDidNotFit) {
   const Seen seen = stop();
   const auto kept = recording::Reader(path_).contents().steps;
   EXPECT_LT(kept.size(), kSteps);
-  EXPECT_EQ(kept.size() + seen.report.limit_hits.at("step_marks"), kSteps);
+  EXPECT_EQ(kept.size() + seen.file_info.limit_hits.at("step_marks"), kSteps);
   EXPECT_EQ(kept.back().number, kSteps);
 }
 
@@ -193,8 +193,8 @@ TEST_F(Recorder, GoesOnAfterWritesFailAndCountsWhatTheyLost) {
   }
   const Seen seen = stop();
   testing::internal::GetCapturedStderr();
-  EXPECT_GT(seen.report.dropped.write_failed, 0U);
-  EXPECT_EQ(seen.spans.size() + seen.report.dropped.total(), 400'001U);
+  EXPECT_GT(seen.file_info.dropped.write_failed, 0U);
+  EXPECT_EQ(seen.spans.size() + seen.file_info.dropped.total(), 400'001U);
   EXPECT_FALSE(seen.only("around").cut);
 }
 
@@ -203,7 +203,7 @@ TEST_F(Recorder, DropsAndCountsSpansPastTheDeepestStack) {
   for (uint32_t depth = 0; depth < recording::kMaxDepth + 7; ++depth) begin_scope("never ended");
   const Seen seen = stop();
   EXPECT_EQ(seen.spans.size(), recording::kMaxDepth);
-  EXPECT_EQ(seen.report.dropped.too_deep, 7U);
+  EXPECT_EQ(seen.file_info.dropped.too_deep, 7U);
 }
 
 TEST_F(Recorder, ClipsAVeryLongNameBetweenCharacters) {
@@ -220,11 +220,11 @@ TEST_F(Recorder, ShowsItsOpenSpansToAReaderWhileItIsWritten) {
   run_operators("add", 30'000);
   const Operator inner("inner");
   const Seen seen = read_back(path_);
-  EXPECT_FALSE(seen.report.complete);
+  EXPECT_FALSE(seen.file_info.complete);
   EXPECT_EQ(seen.count("add"), 30'000U);
-  ASSERT_EQ(seen.report.in_flight.size(), 2U);
-  EXPECT_EQ(seen.report.in_flight[0].name, "outer");
-  EXPECT_EQ(seen.report.in_flight[1].name, "inner");
+  ASSERT_EQ(seen.file_info.in_flight.size(), 2U);
+  EXPECT_EQ(seen.file_info.in_flight[0].name, "outer");
+  EXPECT_EQ(seen.file_info.in_flight[1].name, "inner");
 }
 
 }  // namespace

@@ -46,12 +46,12 @@ struct RandomCalls {
   std::map<recording::NameId, recording::StatsTotals> expected;
 };
 
-TEST(StatsFolder, AddsUpRandomCallsToTheTick) {
+TEST(StatsAggregator, AddsUpRandomCallsToTheTick) {
   RandomCalls calls;
   while (calls.chunk->header.words < recording::kChunkWords - 100) calls.call(0, 0);
   calls.chunk->header.writer = 1;
   calls.chunk->header.last = calls.now;
-  recording::StatsFolder folder({}, [](recording::NameId /*id*/) { return false; });
+  recording::StatsAggregator folder({}, [](recording::NameId /*id*/) { return false; });
   folder.add(*calls.chunk);
 
   const auto figures = [](const auto& t) { return std::array{t.count, t.cut, t.total, t.sum, t.self, t.min, t.max}; };

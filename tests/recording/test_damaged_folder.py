@@ -106,7 +106,7 @@ def test_a_job_outlives_whatever_is_done_to_its_folder(seed):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("damage", ["truncate -s0 {0}", "cp {0} copy && cp copy {0}", "shred -n1 {0}"])
-def test_what_a_damaged_side_file_held_is_counted_and_a_new_one_survives_a_kill(mode, damage):
+def test_what_a_damaged_live_file_held_is_counted_and_a_new_one_survives_a_kill(mode, damage):
     def job():
         opscope.start("out/run.opscope", mode=mode, buffer="4MB")
         work(5000)

@@ -123,7 +123,7 @@ def test_run_reports_a_death_and_leaves_one_file_that_a_rerun_keeps(mode):
     assert counts("run.crashed-1.opscope")["aten::empty"] == 5000
 
 
-def test_a_recording_without_its_side_file_says_that_its_end_is_missing():
+def test_a_recording_without_its_live_file_says_that_its_end_is_missing():
     with opscope.profile("run.opscope"):
         for _ in range(100_000):
             torch.empty(1)

@@ -22,7 +22,7 @@ ENOUGH = 1_500_000  # Operators that take more than a tenth of it.
 
 @pytest.fixture
 def size():
-    return SIZE + 25 * names_size()  # They are in the recording and in its side file, within a tenth.
+    return SIZE + 25 * names_size()  # They are in the recording and in its live file, within a tenth.
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_a_disk_that_is_under_min_free_at_the_start_gets_only_the_recordings_fra
         assert work(100_000, disk) <= before + 8192
     facts = info(disk / "run.opscope")
     assert used(disk) <= before + 8192 and facts["spans"] + facts["dropped"] == 100_000
-    with opscope.profile(disk / "run.opscope", mode="stats"):  # It removes a side file that had to stay.
+    with opscope.profile(disk / "run.opscope", mode="stats"):  # It removes a live file that had to stay.
         pass
     assert sorted(os.listdir(disk)) == ["filler", "run.opscope"]
 

@@ -42,7 +42,7 @@ def test_a_full_disk_gives_one_warning_and_an_exact_count(small_disk, capfd):
     assert "records lost" in cli("export", small_disk / "run.opscope", "-o", "-").stdout
 
 
-def test_a_disk_too_small_for_the_side_file_borrows_a_local_one(small_disk):
+def test_a_disk_too_small_for_the_live_file_borrows_a_local_one(small_disk):
     with opscope.profile(small_disk / "run.opscope"):
         work(10)
         borrowed = (small_disk / "run.opscope.live").readlink()
@@ -50,7 +50,7 @@ def test_a_disk_too_small_for_the_side_file_borrows_a_local_one(small_disk):
     assert os.listdir(small_disk) == ["run.opscope"] and not borrowed.exists()
 
 
-def test_a_side_file_in_another_folder_survives_a_kill_and_is_tidied_by_the_rerun(monkeypatch):
+def test_a_live_file_in_another_folder_survives_a_kill_and_is_tidied_by_the_rerun(monkeypatch):
     os.mkdir("local")
     monkeypatch.setenv("OPSCOPE_LIVE_DIR", "local")
 
@@ -129,7 +129,7 @@ def test_a_job_that_closes_every_descriptor_never_finds_records_in_its_own_files
     assert facts["spans"] + facts["dropped"] == 50_000
 
 
-def test_a_ring_that_does_not_fit_on_the_disk_stays_in_the_side_file(small_disk):
+def test_a_ring_that_does_not_fit_on_the_disk_stays_in_the_live_file(small_disk):
     with opscope.profile(small_disk / "run.opscope", mode="flight", buffer="2MB"):
         work(20_000)
         with pytest.raises(OSError, match="No space"):

@@ -29,15 +29,15 @@ struct MadeUpRank final : trace::Source {
   int64_t skew_ns = 0;
   double drift = 0;
   std::vector<MadeUpSpan> spans;
-  trace::Report report;
+  trace::FileInfo file_info;
 
   MadeUpRank(uint32_t rank, uint32_t world_size, const std::string& host)
       : self{100 + rank, "python", rank, world_size, host} {
-    report.path = "rank " + std::to_string(rank);
-    report.complete = true;
+    file_info.path = "rank " + std::to_string(rank);
+    file_info.complete = true;
   }
 
-  const std::string& path() const override { return report.path; }
+  const std::string& path() const override { return file_info.path; }
   trace::Process process() const override { return self; }
   int64_t start_wall_ns() const override { return 1'700'000'000'000'000'000 + from_ns + skew_ns; }
   int64_t duration_ns() override { return own_ns(to_ns); }
@@ -48,8 +48,8 @@ struct MadeUpRank final : trace::Source {
 
   int64_t own_ns(int64_t true_ns) const { return std::llround(static_cast<double>(true_ns - from_ns) * (1 + drift)); }
 
-  trace::Report read(trace::Sink& sink, int64_t offset_ns, const trace::Window& /*window*/,
-                     const trace::Progress& /*progress*/) override {
+  trace::FileInfo read(trace::Sink& sink, int64_t offset_ns, const trace::Window& /*window*/,
+                       const trace::Progress& /*progress*/) override {
     const auto at = [&](int64_t true_ns) { return offset_ns + own_ns(true_ns); };
     const std::array<trace::Track, 3> tracks{
         {{0, 1, 0, "main"}, {1, 1, 1, "main"}, {2, 0, 0, "stream", trace::Track::Kind::kStream}}};
@@ -72,7 +72,7 @@ struct MadeUpRank final : trace::Source {
       sink.begin(tracks[2], kernel, at(span.kernel_ns->first), details);
       sink.end(tracks[2], {kernel, at(span.kernel_ns->first), at(span.kernel_ns->second), false, details});
     }
-    return report;
+    return file_info;
   }
 };
 

@@ -93,14 +93,14 @@ struct Seen : trace::Sink {
   std::map<uint32_t, TrackState> tracks;
   std::vector<SeenSpan> spans;
   size_t gaps = 0;
-  trace::Report report;
+  trace::FileInfo file_info;
 };
 
 inline Seen read_back(const std::string& path) {
   Seen seen;
-  seen.report = trace::Trace({path}).read(seen).at(0);
+  seen.file_info = trace::Trace({path}).read(seen).at(0);
   for (const auto& [index, state] : seen.tracks) EXPECT_TRUE(state.open.empty());
-  EXPECT_EQ(seen.report.spans, seen.spans.size());
+  EXPECT_EQ(seen.file_info.spans, seen.spans.size());
   return seen;
 }
 

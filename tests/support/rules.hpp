@@ -100,13 +100,13 @@ class Rules : public trace::Sink {
   uint64_t spans_ = 0;
 };
 
-inline std::vector<trace::Report> check_rules(trace::Trace& trace) {
+inline std::vector<trace::FileInfo> check_rules(trace::Trace& trace) {
   Rules rules;
-  auto reports = trace.read(rules, [](double done) { require(done >= 0 && done <= 1, "progress is a share"); });
+  auto file_infos = trace.read(rules, [](double done) { require(done >= 0 && done <= 1, "progress is a share"); });
   uint64_t spans = 0;
-  for (const trace::Report& report : reports) spans += report.spans;
+  for (const trace::FileInfo& file_info : file_infos) spans += file_info.spans;
   require(rules.finish() == spans, "the reports count the spans that were sent");
-  return reports;
+  return file_infos;
 }
 
 }  // namespace opscope::tests

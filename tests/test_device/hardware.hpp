@@ -94,7 +94,7 @@ class Hardware {
     if (!has_events_) throw std::runtime_error("toy has no events");
     if (handle == nullptr) {
       handle = new EventHandle;
-      most_events_ = std::max(most_events_, ++events_);
+      max_events_ = std::max(max_events_, ++events_);
     }
     *handle = std::make_shared<Event>();
     Stream& stream = stream_at(device, id);
@@ -165,7 +165,7 @@ class Hardware {
   std::string truth() {
     const std::lock_guard lock(mutex_);
     return "{\"contexts\":" + std::to_string(contexts_) + ",\"events\":" + std::to_string(events_) +
-           ",\"most_events\":" + std::to_string(most_events_) + ",\"fault\":\"" + fault_ + "\",\"log\":[" + log_ + "]}";
+           ",\"most_events\":" + std::to_string(max_events_) + ",\"fault\":\"" + fault_ + "\",\"log\":[" + log_ + "]}";
   }
 
  private:
@@ -228,7 +228,7 @@ class Hardware {
   int contexts_ = 0;  // A bit for each device.
   int captures_ = 0;
   int events_ = 0;
-  int most_events_ = 0;
+  int max_events_ = 0;
   bool is_frozen_ = false;
   bool has_events_ = true;
   std::string fault_;

@@ -60,7 +60,7 @@ TEST_F(Channel, PutsShuffledSpansOfManyChunksInOrder) {
   ASSERT_EQ(seen.spans.size(), 5000U);
   EXPECT_EQ(seen.tracks.size(), 1U);
   EXPECT_EQ(seen.spans.back().end_ns - seen.spans.front().begin_ns, 5'000'000);
-  EXPECT_EQ(seen.report.threads, 0U);
+  EXPECT_EQ(seen.file_info.threads, 0U);
 }
 
 TEST_F(Channel, GivesKernelsThatOverlapLanesOfTheirOwn) {
@@ -113,7 +113,7 @@ TEST_F(Channel, MovesWorkThatPrecedesItsLaunchAndKeepsItsLength) {
   EXPECT_GE(seen.only("second").begin_ns, seen.only("first").end_ns);
   EXPECT_EQ(seen.only("second").end_ns - seen.only("second").begin_ns, 7000);
   EXPECT_EQ(seen.only("second").track.lane, 0U);
-  EXPECT_EQ(seen.report.warnings.size(), 1U);
+  EXPECT_EQ(seen.file_info.warnings.size(), 1U);
 }
 
 TEST_F(Channel, CountsSpansThatWereLostOrCannotBePlaced) {
@@ -125,7 +125,7 @@ TEST_F(Channel, CountsSpansThatWereLostOrCannotBePlaced) {
   tracks::write(untied);
   const Seen seen = stop();
   EXPECT_TRUE(seen.spans.empty());
-  EXPECT_EQ(seen.report.dropped.by_tracer, 42U);
+  EXPECT_EQ(seen.file_info.dropped.by_tracer, 42U);
 }
 
 TEST_F(Channel, KeepsMetadataAndAccountsForEverySpanInARingThatIsNeverStopped) {
@@ -134,10 +134,10 @@ TEST_F(Channel, KeepsMetadataAndAccountsForEverySpanInARingThatIsNeverStopped) {
   tracks::describe_device(3, tracks::Arguments().add("numSms", 132));
   for (int64_t index = 0; index < 20'000; ++index) tracks::write(kernel("k", kMinuteUs + index, kMinuteUs + index + 1));
   const Seen seen = read_back(path_);
-  EXPECT_GT(seen.report.overwritten, 0U);
-  EXPECT_EQ(seen.spans.size() + seen.report.overwritten, 20'000U);
-  EXPECT_EQ(seen.report.metadata.at("device"), "toy");
-  EXPECT_EQ(std::get<int64_t>(seen.report.devices.at(3).at(0).value), 132);
+  EXPECT_GT(seen.file_info.overwritten, 0U);
+  EXPECT_EQ(seen.spans.size() + seen.file_info.overwritten, 20'000U);
+  EXPECT_EQ(seen.file_info.metadata.at("device"), "toy");
+  EXPECT_EQ(std::get<int64_t>(seen.file_info.devices.at(3).at(0).value), 132);
 }
 
 TEST_F(Channel, DoesNotPassForActivityOfTheJob) {

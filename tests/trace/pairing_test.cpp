@@ -20,7 +20,7 @@ TEST_F(Pairing, AScopeThatOutlivesItsParentMovesToALane) {
   EXPECT_EQ(seen.only("add").parent, "step");
   EXPECT_EQ(seen.only("generator").track.lane, 1U);
   EXPECT_GE(seen.only("generator").end_ns, seen.only("between").end_ns);
-  EXPECT_EQ(seen.report.cut, 0U);
+  EXPECT_EQ(seen.file_info.cut, 0U);
 }
 
 TEST_F(Pairing, AScopeThatEndsInsideAnOperatorLeavesTheOperatorWhole) {
@@ -34,7 +34,7 @@ TEST_F(Pairing, AScopeThatEndsInsideAnOperatorLeavesTheOperatorWhole) {
   const Seen seen = stop();
   EXPECT_EQ(seen.only("child").parent, "op");
   EXPECT_EQ(seen.only("scope").track.lane, 1U);
-  EXPECT_EQ(seen.report.cut, 0U);
+  EXPECT_EQ(seen.file_info.cut, 0U);
 }
 
 TEST_F(Pairing, ASpanOutlivesTheThreadThatBeganIt) {
@@ -60,8 +60,8 @@ TEST_F(Pairing, SpansThatEndElsewhereDoNotFillTheirThreadsStack) {
   }
   const Seen seen = stop();
   EXPECT_EQ(seen.spans.size(), kBatch * kBatches);
-  EXPECT_EQ(seen.report.cut, 0U);
-  EXPECT_EQ(seen.report.threads, 1U);
+  EXPECT_EQ(seen.file_info.cut, 0U);
+  EXPECT_EQ(seen.file_info.threads, 1U);
 }
 
 TEST_F(Pairing, ADetachedSpanIsCutAtTheDisableThatInterruptsIt) {
@@ -102,7 +102,7 @@ TEST_F(Pairing, ScopesEndedInAnyOrderOnAnyThreadKeepTheirOwnEnds) {
     open.erase(ending);
   }
   const Seen seen = stop();
-  EXPECT_EQ(seen.report.cut, 0U);
+  EXPECT_EQ(seen.file_info.cut, 0U);
   std::map<std::string, int64_t> ends;
   for (const SeenSpan& span : seen.spans) ends[span.name] = span.end_ns;
   for (size_t index = 1; index < end_order.size(); ++index) {

@@ -19,15 +19,15 @@ struct Merged : trace::Sink {
 
   std::map<uint32_t, std::vector<int64_t>> begins_ns;  // By pid.
   std::vector<int64_t>* current = nullptr;
-  std::map<std::string, trace::Report> reports;
+  std::map<std::string, trace::FileInfo> file_infos;
   std::string warnings;
 };
 
 Merged merge(const MadeUpJob& job, const trace::Selection& selection = {}) {
   Merged merged;
-  for (const trace::Report& report : trace_of(job, selection).read(merged)) {
-    merged.reports[report.path] = report;
-    for (const std::string& warning : report.warnings) merged.warnings += warning + "\n";
+  for (const trace::FileInfo& file_info : trace_of(job, selection).read(merged)) {
+    merged.file_infos[file_info.path] = file_info;
+    for (const std::string& warning : file_info.warnings) merged.warnings += warning + "\n";
   }
   return merged;
 }
@@ -43,7 +43,7 @@ int64_t true_error_ns(const MadeUpJob& job, Merged& merged, const MadeUpRank& ra
 }
 
 int64_t reported_error_ns(Merged& merged, const MadeUpRank& rank) {
-  return std::stoll(merged.reports[rank.path()].metadata.at("clock_error_ns"));
+  return std::stoll(merged.file_infos[rank.path()].metadata.at("clock_error_ns"));
 }
 
 // Steps of about 100 ms. Now and then a rank notes a completion 30 ms late.

@@ -15,7 +15,7 @@ using Evidence = std::span<const ClockEvidence>;
 
 // NTP slews a clock by at most 500 ppm, and two clocks may go opposite ways.
 constexpr double kWorstDrift = 1e-3;
-constexpr size_t kLeastForDrift = 4;
+constexpr size_t kMinForDrift = 4;
 // From a median deviation to a standard one, and from that to the standard error of a median.
 constexpr double kDeviationsPerMedian = 1.48;
 constexpr double kMedianInefficiency = 1.25;
@@ -42,7 +42,7 @@ double supported_drift(Evidence evidence) {
   const size_t half = evidence.size() / 2;
   std::vector<double> slopes;
   std::vector<double> distances;
-  for (size_t at = 0; evidence.size() >= kLeastForDrift && at + half < evidence.size(); ++at) {
+  for (size_t at = 0; evidence.size() >= kMinForDrift && at + half < evidence.size(); ++at) {
     const double distance_ns = evidence[at + half].at - evidence[at].at;
     if (distance_ns <= 0) continue;
     distances.push_back(distance_ns);

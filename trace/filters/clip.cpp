@@ -68,8 +68,8 @@ void Clip::instant(const Track& track, const Name& name, int64_t ns, const Detai
   if (reaches(track, ns)) next_.instant(track, name, ns, details);
 }
 
-void Clip::sample(const Sample& sample) {
-  if (window_.holds(sample.ns)) next_.sample(sample);
+void Clip::counter(const CounterValue& sample) {
+  if (window_.holds(sample.ns)) next_.counter(sample);
 }
 
 void Clip::gap(const Track& track, const Gap& gap) {
@@ -84,10 +84,10 @@ void Clip::step(uint64_t number, int64_t begin_ns) {
   if (window_.holds(begin_ns)) next_.step(number, begin_ns);
 }
 
-void Clip::recount(Report& report) const {
-  report.spans = spans_;
-  report.cut = cut_;
-  report.threads = tids_.size();
+void Clip::recount(FileInfo& file_info) const {
+  file_info.spans = spans_;
+  file_info.cut = cut_;
+  file_info.threads = tids_.size();
 }
 
 }  // namespace opscope::trace

@@ -19,12 +19,12 @@ class Clip : public Sink {
   void flow(const Track& track, const Flow& flow) override;
   void allocation(const Track& track, const Allocation& allocation) override;
   void instant(const Track& track, const Name& name, int64_t ns, const Details& details) override;
-  void sample(const Sample& sample) override;
+  void counter(const CounterValue& sample) override;
   void gap(const Track& track, const Gap& gap) override;
   void step(uint64_t number, int64_t begin_ns) override;
 
   // Replaces the report's counts with those of the window.
-  void recount(Report& report) const;
+  void recount(FileInfo& file_info) const;
 
  private:
   struct State {

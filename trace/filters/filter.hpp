@@ -21,7 +21,7 @@ class Relay : public Sink {
   void instant(const Track& track, const Name& name, int64_t ns, const Details& details) override {
     next_.instant(track, name, ns, details);
   }
-  void sample(const Sample& sample) override { next_.sample(sample); }
+  void counter(const CounterValue& sample) override { next_.counter(sample); }
   void gap(const Track& track, const Gap& gap) override { next_.gap(track, gap); }
   void step(uint64_t number, int64_t begin_ns) override { next_.step(number, begin_ns); }
   void totals(const Totals& totals) override { next_.totals(totals); }

@@ -34,7 +34,7 @@ class Retime : public Relay {
   void instant(const Track& track, const Name& name, int64_t ns, const Details& details) override {
     Relay::instant(track, name, stretch_(ns), details);
   }
-  void sample(const Sample& sample) override { Relay::sample(moved(sample)); }
+  void counter(const CounterValue& sample) override { Relay::counter(moved(sample)); }
   void gap(const Track& track, const Gap& gap) override {
     Relay::gap(track, {stretch_(gap.begin_ns), stretch_(gap.end_ns)});
   }

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMostEntriesSearched = 4000;
+constexpr size_t kMaxEntriesSearched = 4000;
 
 // The same for rank2.json and rank10.json.
 std::string without_numbers(std::string_view path) {
@@ -27,7 +27,7 @@ std::string without_numbers(std::string_view path) {
 }
 
 // Its name may be all that is left of it: it can be a link to a disk that is gone.
-bool is_side_file(const std::string& path) {
+bool is_live_file(const std::string& path) {
   const std::string_view plain = without_compression_ending(path);
   return plain.ends_with(".opscope.live") || (plain.ends_with(".live") && recording::read_live_header(path));
 }
@@ -47,8 +47,8 @@ FolderListing list_folder(const std::string& folder, const Opener& opener) {
     if (base_name(path).starts_with("._")) continue;  // macOS keeps a file's attributes there.
     if (fs::is_directory(path, error)) {
       if (!base_name(path).starts_with('.')) listing.subfolders.push_back(path);
-    } else if (is_side_file(path)) {
-      listing.side_files.push_back(path);
+    } else if (is_live_file(path)) {
+      listing.live_files.push_back(path);
     } else if (fs::is_other(path, error) ? may_be_named_as_trace(path) : opener.is_input(path)) {
       listing.inputs.push_back(path);
       patterns.insert(without_numbers(path));
@@ -73,7 +73,7 @@ std::optional<std::string> find_trace_below(const std::string& folder, const Ope
   for (std::deque<fs::path> left{folder}; !left.empty(); left.pop_front()) {
     std::error_code error;
     for (fs::directory_iterator entry(left.front(), error), end; entry != end; entry.increment(error)) {
-      if (++searched > kMostEntriesSearched) return std::nullopt;
+      if (++searched > kMaxEntriesSearched) return std::nullopt;
       const std::string path = entry->path();
       if (base_name(path).starts_with('.')) continue;
       if (entry->is_directory(error)) {

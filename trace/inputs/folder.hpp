@@ -13,7 +13,7 @@ namespace opscope::trace {
 // Each list is in order of name.
 struct FolderListing {
   std::vector<std::string> inputs;  // They look like traces, but may not open.
-  std::vector<std::string> side_files;
+  std::vector<std::string> live_files;
   std::vector<std::string> subfolders;
 };
 

@@ -53,7 +53,7 @@ void open_all(std::vector<std::string> paths, const Opener& opener, std::set<std
 }
 
 // Empty if it is read with its recording, whose report then tells of any fault in it.
-std::string why_side_file_is_unread(const std::string& path) {
+std::string why_live_file_is_unread(const std::string& path) {
   const std::string recording = fs::path(without_compression_ending(path)).replace_extension();
   const uint64_t id = recording::id_of(File(recording, O_RDONLY | O_NONBLOCK));
   const auto header = recording::read_live_header(path);
@@ -61,19 +61,19 @@ std::string why_side_file_is_unread(const std::string& path) {
   if (id != 0 && without_compression_ending(path) == path) {
     return !header || header->file.id == id
                ? ""
-               : "is the side file of another run than the recording beside it; put it beside its own, or delete it";
+               : "is the live file of another run than the recording beside it; put it beside its own, or delete it";
   }
   if (id != 0 || std::ranges::any_of(kCompressionEndings, is_compressed)) {
-    return "is the side file of a recording, and is read only if neither is compressed; decompress both";
+    return "is the live file of a recording, and is read only if neither is compressed; decompress both";
   }
-  return fmt::format("is the side file of {}, which is missing or damaged; copy that beside it, or delete it",
+  return fmt::format("is the live file of {}, which is missing or damaged; copy that beside it, or delete it",
                      base_name(recording));
 }
 
 // After every input is open, since a subfolder or its files may have been named too.
 void note_unread(const FolderListing& listing, const Opener& opener, std::set<std::string> real_paths, Inputs& inputs) {
-  for (const std::string& path : listing.side_files) {
-    const std::string reason = why_side_file_is_unread(path);
+  for (const std::string& path : listing.live_files) {
+    const std::string reason = why_live_file_is_unread(path);
     if (!reason.empty() && is_there(path)) inputs.unread.push_back(fmt::format("{}: {}", path, reason));
   }
   const auto is_unread = [&](const std::string& path) {

@@ -1,4 +1,4 @@
-// Knows a recording, or its side file, by how it starts. Any thread may call these.
+// Knows a recording, or its live file, by how it starts. Any thread may call these.
 #pragma once
 
 #include "base/file.hpp"

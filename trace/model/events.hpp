@@ -116,7 +116,7 @@ struct Allocation {
 };
 
 // A value of a quantity that changes with time.
-struct Sample {
+struct CounterValue {
   std::string_view counter;
   std::string_view unit;  // "bytes", "%" or "".
   int64_t ns;
@@ -158,7 +158,7 @@ class Sink {
   virtual void flow(const Track& /*track*/, const Flow& /*flow*/) {}
   virtual void allocation(const Track& /*track*/, const Allocation& /*allocation*/) {}
   virtual void instant(const Track& /*track*/, const Name& /*name*/, int64_t /*ns*/, const Details& /*details*/) {}
-  virtual void sample(const Sample& /*sample*/) {}
+  virtual void counter(const CounterValue& /*sample*/) {}
   virtual void gap(const Track& /*track*/, const Gap& /*gap*/) {}
   virtual void step(uint64_t /*number*/, int64_t /*begin_ns*/) {}
   virtual void totals(const Totals& /*totals*/) {}
@@ -233,7 +233,7 @@ struct Window {
 };
 
 // What one file turned out to hold, and to lack.
-struct Report {
+struct FileInfo {
   std::string path;
   std::string format;
   uint32_t version = 0;
@@ -262,7 +262,7 @@ struct Report {
   Ending ending;
   bool complete = false;
   bool being_written = false;
-  bool has_side_file = false;
+  bool has_live_file = false;
   bool has_last_records = false;
   std::vector<InFlight> in_flight;  // Outermost first on each thread.
 

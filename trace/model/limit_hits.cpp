@@ -58,20 +58,20 @@ constexpr auto kLimitWords = std::to_array<LimitWords>({
 });
 
 // No damaged file can make a sum overflow.
-constexpr uint64_t kMostHits = uint64_t{1} << 48;
+constexpr uint64_t kMaxHits = uint64_t{1} << 48;
 
 }  // namespace
 
-void count_hits(Report& report, std::string_view key, uint64_t count) {
-  if (count > 0) report.limit_hits[std::string(key)] += std::min(count, kMostHits);
+void count_hits(FileInfo& file_info, std::string_view key, uint64_t count) {
+  if (count > 0) file_info.limit_hits[std::string(key)] += std::min(count, kMaxHits);
 }
 
-void take_recorded_hits(Report& report) {
+void take_recorded_hits(FileInfo& file_info) {
   constexpr std::string_view kPrefix = "limit_hits.";
-  for (auto entry = report.metadata.begin(); entry != report.metadata.end();) {
+  for (auto entry = file_info.metadata.begin(); entry != file_info.metadata.end();) {
     const auto count = entry->first.starts_with(kPrefix) ? parse_number<uint64_t>(entry->second) : std::nullopt;
-    if (count) count_hits(report, entry->first.substr(kPrefix.size()), *count);
-    entry = count ? report.metadata.erase(entry) : std::next(entry);
+    if (count) count_hits(file_info, entry->first.substr(kPrefix.size()), *count);
+    entry = count ? file_info.metadata.erase(entry) : std::next(entry);
   }
 }
 

@@ -24,9 +24,9 @@ inline constexpr std::string_view kBeforeExport = "before_export";
 }  // namespace limit
 
 // Does nothing for a count of 0.
-void count_hits(Report& report, std::string_view key, uint64_t count);
+void count_hits(FileInfo& file_info, std::string_view key, uint64_t count);
 // Moves the job's counts out of the report's metadata.
-void take_recorded_hits(Report& report);
+void take_recorded_hits(FileInfo& file_info);
 // As in "operators with no Python stack, because ...: at least 512".
 std::string describe_hits(std::string_view key, uint64_t count, bool is_exact);
 

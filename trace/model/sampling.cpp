@@ -18,10 +18,10 @@ std::optional<double> parse_sample(std::string_view text, const std::string& pat
   return share < 1 ? std::optional(share) : std::nullopt;
 }
 
-std::optional<double> sample_of(std::span<const Report> reports) {
+std::optional<double> sample_of(std::span<const FileInfo> file_infos) {
   std::optional<double> smallest;
-  for (const Report& report : reports) {
-    if (report.sample) smallest = std::min(*report.sample, smallest.value_or(1));
+  for (const FileInfo& file_info : file_infos) {
+    if (file_info.sample) smallest = std::min(*file_info.sample, smallest.value_or(1));
   }
   return smallest;
 }
@@ -31,13 +31,13 @@ uint64_t scale_up(uint64_t sampled, double share) {
   return static_cast<uint64_t>(std::min(std::round(static_cast<double>(sampled) / share), 0x1p63));
 }
 
-void require_self_time(std::span<const Report> reports, std::string_view user) {
-  for (const Report& report : reports) {
-    if (!report.sample) continue;
+void require_self_time(std::span<const FileInfo> file_infos, std::string_view user) {
+  for (const FileInfo& file_info : file_infos) {
+    if (!file_info.sample) continue;
     throw Failure(
         "{}: holds only a sample of the operator calls, and so no self time, which {} needs; record without "
         "`sample`, or read its estimated totals with `opscope summary`",
-        report.path, user);
+        file_info.path, user);
   }
 }
 

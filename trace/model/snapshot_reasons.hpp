@@ -8,9 +8,9 @@ namespace opscope::trace {
 inline constexpr std::string_view kHangReason = "no operator has begun or ended for ";
 inline constexpr std::string_view kExceptionReason = "uncaught ";
 
-inline bool is_snapshot_for(const Report& report, std::string_view reason) {
-  const auto snapshot = report.metadata.find("snapshot");
-  return snapshot != report.metadata.end() && snapshot->second.starts_with(reason);
+inline bool is_snapshot_for(const FileInfo& file_info, std::string_view reason) {
+  const auto snapshot = file_info.metadata.find("snapshot");
+  return snapshot != file_info.metadata.end() && snapshot->second.starts_with(reason);
 }
 
 }  // namespace opscope::trace

@@ -29,7 +29,7 @@ class Source {
 
   // Sends the tracks and spans that touch `window`, with `offset_ns` added to the times, and perhaps a few beside it.
   // The window is in those shifted times. May be called again.
-  virtual Report read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) = 0;
+  virtual FileInfo read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) = 0;
 };
 
 // How files become sources.

@@ -9,7 +9,7 @@
 namespace opscope::trace {
 namespace {
 
-constexpr size_t kMostRankRuns = 8;
+constexpr size_t kMaxRankRuns = 8;
 
 struct RankSource {
   size_t index;
@@ -72,7 +72,7 @@ std::vector<Attempt> find_attempts(std::span<const std::unique_ptr<Source>> sour
 std::string list_ranks(std::span<const uint32_t> ranks) {
   std::vector<std::string> runs;
   size_t at = 0;
-  while (at < ranks.size() && runs.size() < kMostRankRuns) {
+  while (at < ranks.size() && runs.size() < kMaxRankRuns) {
     size_t last = at;
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
     // A few are spelt out, so that a search for one finds it.

@@ -8,9 +8,9 @@
 namespace opscope::trace {
 namespace {
 
-constexpr size_t kMostCollectiveGroups = 4096;
-constexpr size_t kMostCollectiveNames = 256;
-constexpr unsigned kMostThinning = 40;
+constexpr size_t kMaxCollectiveGroups = 4096;
+constexpr size_t kMaxCollectiveNames = 256;
+constexpr unsigned kMaxThinning = 40;
 
 uint64_t scrambled(uint64_t value) {
   value *= 0x9e3779b97f4a7c15;
@@ -87,7 +87,7 @@ std::optional<CollectiveCall> CollectiveWatcher::call_of(const Track& track, con
   const auto group = group_of(collective, on_device);
   const auto name =
       static_cast<size_t>(std::find(log_.names.begin(), log_.names.end(), collective.name) - log_.names.begin());
-  if (!group || name == kMostCollectiveNames) {
+  if (!group || name == kMaxCollectiveNames) {
     ++log_.left_out;
     return std::nullopt;
   }
@@ -110,7 +110,7 @@ std::optional<uint16_t> CollectiveWatcher::group_of(const Collective& collective
     for (const uint32_t rank : collective.ranks) id = scrambled(id + rank);
   }
   if (const auto found = group_indices_.find(id); found != group_indices_.end()) return found->second;
-  if (log_.groups.size() == kMostCollectiveGroups) return std::nullopt;
+  if (log_.groups.size() == kMaxCollectiveGroups) return std::nullopt;
   log_.groups.push_back({id, collective.group, collective.group_size, collective.ranks});
   return group_indices_[id] = static_cast<uint16_t>(log_.groups.size() - 1);
 }
@@ -121,7 +121,7 @@ void CollectiveWatcher::add(const CollectiveCall& call) {
   log_.calls.push_back(call);
   if (log_.calls.size() < thin_at_) return;
   thin();
-  thin_at_ = 2 * std::max(most_calls_, log_.calls.size());
+  thin_at_ = 2 * std::max(max_calls_, log_.calls.size());
 }
 
 // Of the spans of one collective, the longest kernel is kept.
@@ -133,13 +133,13 @@ void CollectiveWatcher::thin() {
   std::sort(calls.begin(), calls.end(), [&](const auto& a, const auto& b) { return order(a) < order(b); });
   const auto same = [](const auto& a, const auto& b) { return a.group == b.group && a.sequence == b.sequence; };
   calls.erase(std::unique(calls.begin(), calls.end(), same), calls.end());
-  const size_t room = most_calls_ + CollectiveLog::kTail * log_.groups.size();
+  const size_t room = max_calls_ + CollectiveLog::kTail * log_.groups.size();
   for (;; ++log_.thinning) {
     std::erase_if(calls, [&](const CollectiveCall& call) {
       return log_.groups[call.group].last_sequence - call.sequence >= CollectiveLog::kTail &&
              !CollectiveLog::is_sampled(call.sequence, log_.thinning);
     });
-    if (calls.size() <= room || log_.thinning == kMostThinning) break;
+    if (calls.size() <= room || log_.thinning == kMaxThinning) break;
   }
 }
 

@@ -54,7 +54,7 @@ bool communicates_on_device(const Track& track, const Name& name);
 
 class CollectiveWatcher : public Relay {
  public:
-  CollectiveWatcher(Sink& next, size_t most_calls) : Relay(next), most_calls_(most_calls), thin_at_(2 * most_calls) {}
+  CollectiveWatcher(Sink& next, size_t max_calls) : Relay(next), max_calls_(max_calls), thin_at_(2 * max_calls) {}
 
   void begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) override;
   void end(const Track& track, const Span& span) override;
@@ -76,7 +76,7 @@ class CollectiveWatcher : public Relay {
   void number_by_time();
   void thin();
 
-  size_t most_calls_;
+  size_t max_calls_;
   size_t thin_at_;
   CollectiveLog log_;
   std::unordered_map<uint64_t, uint16_t> group_indices_;

@@ -47,15 +47,16 @@ class Placer {
                                static_cast<uint64_t>(sources_.front()->start_wall_ns()));
   }
 
-  RankClock read_clock(size_t index, size_t most_calls) {
+  RankClock read_clock(size_t index, size_t max_calls) {
     Source& source = *sources_[index];
     const double from_ns = start_ns(index);
     RankClock clock{processes_[index].host, from_ns, from_ns + static_cast<double>(source.duration_ns()), {}};
     try {
       Sink nowhere;
-      CollectiveWatcher watcher(nowhere, most_calls);
-      const Report report = source.read(watcher, 0, {tail_ns_ ? source.duration_ns() - *tail_ns_ : 0}, {});
-      clock.meetings = meetings_in(watcher.finish(), from_ns, !report.complete || report.metadata.contains("failed"));
+      CollectiveWatcher watcher(nowhere, max_calls);
+      const FileInfo file_info = source.read(watcher, 0, {tail_ns_ ? source.duration_ns() - *tail_ns_ : 0}, {});
+      clock.meetings =
+          meetings_in(watcher.finish(), from_ns, !file_info.complete || file_info.metadata.contains("failed"));
     } catch (const Failure& failure) {
       placements_[index].failure = failure.what();
     }
@@ -64,8 +65,8 @@ class Placer {
 
   void align(const Attempt& attempt) {
     std::vector<RankClock> clocks(attempt.size());
-    const size_t most_calls = std::clamp<size_t>(kCallsForAligning / attempt.size(), 64, 8192);
-    in_parallel(attempt.size(), [&](size_t at) { clocks[at] = read_clock(attempt[at], most_calls); });
+    const size_t max_calls = std::clamp<size_t>(kCallsForAligning / attempt.size(), 64, 8192);
+    in_parallel(attempt.size(), [&](size_t at) { clocks[at] = read_clock(attempt[at], max_calls); });
     align_clocks(clocks);
     for (size_t at = 0; at < attempt.size(); ++at) {
       const RankClock& clock = clocks[at];

@@ -37,7 +37,7 @@ class RecordedNames {
 
  private:
   // Above every id that a writer gives. A damaged file's larger ones must not size the table.
-  static constexpr recording::NameId kSmallIds = recording::kMostNames + 1;
+  static constexpr recording::NameId kSmallIds = recording::kMaxNames + 1;
 
   [[gnu::noinline]] const Name& add(recording::NameId id) {
     const auto [entry, is_new] = by_id_.try_emplace(id);

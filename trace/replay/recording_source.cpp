@@ -45,7 +45,7 @@ class RecordingSource final : public Source {
     // A step's mark outlasts its spans in a ring. Only a step that every thread still has in full counts.
     const auto is_whole = [this](const recording::StepEntry& step) { return step.ticks >= kept_from_; };
     whole_steps_ = {std::find_if(contents_.steps.begin(), contents_.steps.end(), is_whole), contents_.steps.end()};
-    reader_.rest();
+    reader_.release_buffers();
   }
 
   const std::string& path() const override { return path_; }
@@ -82,22 +82,22 @@ class RecordingSource final : public Source {
     }
   }
 
-  Report read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) override {
-    Report report = describe();
+  FileInfo read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) override {
+    FileInfo file_info = describe();
     const DetachedSpans detached(reader_);
     RecordedNames names(contents_);
-    Replay replay{contents_, detached, names, timebase_, sink, report, offset_ns, kept_from_, end_};
+    Replay replay{contents_, detached, names, timebase_, sink, file_info, offset_ns, kept_from_, end_};
     if (has_timeline()) {
       replay_timeline(reader_, replay, window, progress);
       for (const StepMark& step : step_marks()) sink.step(step.number, step.begin_ns + offset_ns);
     } else {
       replay_stats(reader_, replay);
     }
-    count_hits(report, limit::kShapeValues, replay.shapes.cut_records());
-    count_hits(report, limit::kLongText, replay.python.cut_texts());
-    count_hits(report, limit::kStackDepth, replay.python.cut_stacks());
-    reader_.rest();
-    return report;
+    count_hits(file_info, limit::kShapeValues, replay.shapes.cut_records());
+    count_hits(file_info, limit::kLongText, replay.python.cut_texts());
+    count_hits(file_info, limit::kStackDepth, replay.python.cut_stacks());
+    reader_.release_buffers();
+    return file_info;
   }
 
  private:
@@ -105,13 +105,13 @@ class RecordingSource final : public Source {
     return [this, make_copy = std::move(make_copy)] { return std::move(copy_.emplace(make_copy()).file); };
   }
 
-  void describe_copy(const RecordingCopy& copy, Report& report) const {
-    report.size_bytes = copy.compressed_bytes;
+  void describe_copy(const RecordingCopy& copy, FileInfo& file_info) const {
+    file_info.size_bytes = copy.compressed_bytes;
     if (!copy.damage.empty()) {
-      report.complete = false;
-      report.why_incomplete = copy.damage + "; copy the file again";
-    } else if (!report.complete && !contents_.has_side_file && !contents_.has_last_records) {
-      report.why_incomplete = "the end of the run is missing; if it has a .live file, decompress both side by side";
+      file_info.complete = false;
+      file_info.why_incomplete = copy.damage + "; copy the file again";
+    } else if (!file_info.complete && !contents_.has_live_file && !contents_.has_last_records) {
+      file_info.why_incomplete = "the end of the run is missing; if it has a .live file, decompress both side by side";
     }
   }
 
@@ -148,33 +148,33 @@ class RecordingSource final : public Source {
            contents_.has_last_records && !contents_.being_written;
   }
 
-  Report describe() {
+  FileInfo describe() {
     const recording::Losses& losses = contents_.losses;
-    Report report;
-    report.path = path_;
-    report.format = "opscope";
-    report.version = contents_.header.version;
-    report.pid = contents_.header.pid;
-    report.size_bytes = contents_.file_size;
-    report.duration_ns = duration_ns();
-    report.metadata = contents_.metadata;
-    for (const auto& [device, bytes] : contents_.devices) report.devices[device] = read_arguments(bytes);
+    FileInfo file_info;
+    file_info.path = path_;
+    file_info.format = "opscope";
+    file_info.version = contents_.header.version;
+    file_info.pid = contents_.header.pid;
+    file_info.size_bytes = contents_.file_size;
+    file_info.duration_ns = duration_ns();
+    file_info.metadata = contents_.metadata;
+    for (const auto& [device, bytes] : contents_.devices) file_info.devices[device] = read_arguments(bytes);
     for (const auto& [key, text] : contents_.metadata) {
-      if (key.ends_with("_warning") && !text.empty()) report.warnings.push_back(text);
+      if (key.ends_with("_warning") && !text.empty()) file_info.warnings.push_back(text);
     }
-    report.dropped = {losses.pool_empty, losses.write_failed, losses.max_size, losses.too_deep};
-    report.sample = sample_;
-    report.steps = steps();
-    report.damaged_bytes = contents_.damaged_bytes;
-    report.ending = ending();
-    report.complete = contents_.stop.has_value() || is_dismissed_worker();
-    report.being_written = contents_.being_written;
-    report.has_side_file = contents_.has_side_file;
-    report.has_last_records = contents_.has_last_records;
-    if (copy_) describe_copy(*copy_, report);
-    take_recorded_hits(report);
-    report.limit_hits_are_exact = contents_.stop.has_value();
-    return report;
+    file_info.dropped = {losses.pool_empty, losses.write_failed, losses.max_size, losses.too_deep};
+    file_info.sample = sample_;
+    file_info.steps = steps();
+    file_info.damaged_bytes = contents_.damaged_bytes;
+    file_info.ending = ending();
+    file_info.complete = contents_.stop.has_value() || is_dismissed_worker();
+    file_info.being_written = contents_.being_written;
+    file_info.has_live_file = contents_.has_live_file;
+    file_info.has_last_records = contents_.has_last_records;
+    if (copy_) describe_copy(*copy_, file_info);
+    take_recorded_hits(file_info);
+    file_info.limit_hits_are_exact = contents_.stop.has_value();
+    return file_info;
   }
 
   recording::Ticks last_moment() {

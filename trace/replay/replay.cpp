@@ -10,7 +10,7 @@ void Replay::add_in_flight(uint32_t tid, const std::string& thread_name, const N
   constexpr size_t kShortName = 64;
   in_flight_bytes += name.text.size();
   const bool whole = in_flight_bytes <= kBudget || name.text.size() <= kShortName;
-  report.in_flight.push_back(
+  file_info.in_flight.push_back(
       {tid, thread_name, whole ? name.text : std::string(clip_text(name.text, kShortName)) + "...", open_ns});
 }
 

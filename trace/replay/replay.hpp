@@ -25,7 +25,7 @@ struct Replay {
   RecordedNames& names;
   Timebase& timebase;
   Sink& sink;
-  Report& report;
+  FileInfo& file_info;
   int64_t offset_ns;
   recording::Ticks kept_from;  // Until this moment, some thread's records have been overwritten.
   recording::Ticks end;        // The last moment that the recording knows of.

@@ -9,13 +9,13 @@ namespace opscope::trace {
 namespace {
 
 void fold_thread(recording::Reader& reader, Replay& replay, const recording::ThreadChunks& thread,
-                 recording::StatsFolder& folder) {
+                 recording::StatsAggregator& folder) {
   bool writing = false;
   for (const recording::ChunkPlace& place : thread.chunks) {
     const recording::Chunk* chunk = reader.read_chunk(place);
     if (chunk == nullptr) {
-      ++replay.report.damaged_chunks;
-      replay.report.dropped.damaged += place.spans;
+      ++replay.file_info.damaged_chunks;
+      replay.file_info.dropped.damaged += place.spans;
     }
     const bool is_new = chunk != nullptr && !folder.has(chunk->header);
     if (is_new) folder.add(*chunk);
@@ -43,19 +43,19 @@ void send_row(Replay& replay, const recording::StatsRow& row) {
                    ns(std::min(totals.min, totals.max)),
                    ns(totals.max),
                    {}};
-  if (replay.report.sample) {
+  if (replay.file_info.sample) {
     converted.self_ns = 0;
     if (converted.name.category == Category::kOperator) {
-      converted.share = *replay.report.sample;
+      converted.share = *replay.file_info.sample;
       converted.total_ns = converted.sum_ns;  // The table leaves out a nested call only if it has the outer one too.
     }
   }
   row.durations.for_each([&](uint64_t step, uint64_t count) {
     converted.durations.emplace_back(ns(recording::Histogram::middle_of(step)), count);
   });
-  if (totals.name == recording::kInlineName) count_hits(replay.report, limit::kStatsNames, totals.count);
-  replay.report.spans += totals.count;
-  replay.report.cut += converted.cut;
+  if (totals.name == recording::kInlineName) count_hits(replay.file_info, limit::kStatsNames, totals.count);
+  replay.file_info.spans += totals.count;
+  replay.file_info.cut += converted.cut;
   replay.sink.totals(converted);
 }
 
@@ -63,7 +63,7 @@ void send_row(Replay& replay, const recording::StatsRow& row) {
 
 void replay_stats(recording::Reader& reader, Replay& replay) {
   // Lost names share a row as scopes do: a row is large, and a damaged chunk can use any number of them.
-  recording::StatsFolder folder(recording::StatsTable::decode(replay.contents.stats), [&](recording::NameId id) {
+  recording::StatsAggregator folder(recording::StatsTable::decode(replay.contents.stats), [&](recording::NameId id) {
     return !replay.contents.names.contains(id) || replay.names[id].category == Category::kScope;
   });
   for (const auto& [number, thread] : replay.contents.threads) fold_thread(reader, replay, thread, folder);
@@ -71,8 +71,8 @@ void replay_stats(recording::Reader& reader, Replay& replay) {
   for (const auto& [name, row] : folder.table().rows) {
     if (row.totals.count > 0) send_row(replay, row);
   }
-  replay.report.threads = folder.table().writers;
-  replay.report.dropped.unpaired = folder.table().unpaired;
+  replay.file_info.threads = folder.table().writers;
+  replay.file_info.dropped.unpaired = folder.table().unpaired;
 }
 
 }  // namespace opscope::trace

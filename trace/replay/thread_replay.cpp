@@ -12,7 +12,7 @@ namespace {
 using recording::OpenSpan;
 using recording::RecordKind;
 
-constexpr size_t kDeepestShapes = 256;  // Open spans keep theirs, and a small record can hold many.
+constexpr size_t kMaxShapesDepth = 256;  // Open spans keep theirs, and a small record can hold many.
 constexpr uint64_t kUnknownOrdinal = std::numeric_limits<uint64_t>::max();
 
 }  // namespace
@@ -117,10 +117,10 @@ void ThreadReplay::describe(const recording::Record& record) {
   const bool are_inputs = record.kind == RecordKind::kKnownInputs || record.kind == RecordKind::kInputs;
   if (is_known || are_inputs || record.kind == RecordKind::kOutputs) {
     const std::string_view bytes = is_known ? replay_.names.detail(record.argument) : record.bytes();
-    if (stack_.size() <= kDeepestShapes) {
+    if (stack_.size() <= kMaxShapesDepth) {
       replay_.shapes.read(are_inputs, bytes, *open.context);
     } else {
-      count_hits(replay_.report, limit::kShapeDepth, 1);
+      count_hits(replay_.file_info, limit::kShapeDepth, 1);
     }
   } else if (record.kind == RecordKind::kCollective) {
     read_collective(record, replay_.names, *open.context);
@@ -258,8 +258,8 @@ void ThreadReplay::cut_to(size_t depth) {
 }
 
 void ThreadReplay::end(const Track& track, const Span& span) {
-  ++replay_.report.spans;
-  replay_.report.cut += span.cut ? 1 : 0;
+  ++replay_.file_info.spans;
+  replay_.file_info.cut += span.cut ? 1 : 0;
   sink_.end(track, span);
 }
 

@@ -23,15 +23,15 @@ void deduct(uint64_t& count, uint64_t& amount) {
 void account(Replay& replay, uint64_t spans_in_bad_chunks) {
   const recording::Contents& contents = replay.contents;
   const recording::Losses& losses = contents.losses;
-  Report& report = replay.report;
-  Dropped& dropped = report.dropped;
+  FileInfo& file_info = replay.file_info;
+  Dropped& dropped = file_info.dropped;
   dropped.pool_empty = std::max(losses.pool_empty, replay.dropped_by_thread.spans);
   dropped.damaged = replay.lost_with_chunks.spans;
   uint64_t unwritten = losses.write_failed + losses.max_size;
   deduct(dropped.damaged, unwritten);
   uint64_t unread = spans_in_bad_chunks;
   if (contents.stop && contents.stop->chunks > contents.stored_chunks) {
-    report.damaged_chunks += contents.stop->chunks - contents.stored_chunks;
+    file_info.damaged_chunks += contents.stop->chunks - contents.stored_chunks;
     unread += excess(contents.stop->spans, contents.stored_spans);
   }
   dropped.damaged = std::max(dropped.damaged, unread);
@@ -62,7 +62,7 @@ class TimelineReplay {
   // Calls done() for each chunk, read or not.
   void add(const recording::ThreadChunks& thread, const std::function<void()>& done) {
     const auto& chunks = thread.chunks;
-    const uint64_t spans_before = replay_.report.spans;
+    const uint64_t spans_before = replay_.file_info.spans;
     const size_t start = first_to_read(chunks);
     ThreadReplay thread_replay(replay_, sink_, thread);
     Tail tail = Tail::kUnread;
@@ -82,13 +82,13 @@ class TimelineReplay {
         thread_replay.add(*chunk, jump);
         jump = false;
       } else {
-        ++replay_.report.damaged_chunks;
+        ++replay_.file_info.damaged_chunks;
         spans_in_bad_chunks_ += chunks[at].spans;
       }
       tail = chunk == nullptr ? Tail::kLost : tail_after(chunks[at]);
     }
     thread_replay.finish(tail);
-    if (replay_.report.spans > spans_before) ++replay_.report.threads;
+    if (replay_.file_info.spans > spans_before) ++replay_.file_info.threads;
   }
 
   uint64_t spans_in_bad_chunks() const { return spans_in_bad_chunks_; }
@@ -135,18 +135,18 @@ void replay_timeline(recording::Reader& reader, Replay& replay, const Window& wi
   size_t done = 0;
   ChannelReader channel(reader, replay);
   ChannelSpans spans(replay);
-  std::optional<Weave> weave;
-  if (!channel.tids().empty()) weave.emplace(replay, channel, spans);
-  TimelineReplay timeline(reader, replay, weave ? *weave : replay.sink, window);
+  std::optional<LaunchMerger> merger;
+  if (!channel.tids().empty()) merger.emplace(replay, channel, spans);
+  TimelineReplay timeline(reader, replay, merger ? *merger : replay.sink, window);
   for (const auto& [number, thread] : replay.contents.threads) {
     if (thread.chunks.empty()) continue;
     timeline.add(thread, [&] {
       if (progress) progress(static_cast<double>(++done) / static_cast<double>(chunks));
     });
   }
-  replay_tracks(replay, channel, spans, weave ? weave->finish() : std::vector<bool>());
+  replay_tracks(replay, channel, spans, merger ? merger->finish() : std::vector<bool>());
   account(replay, timeline.spans_in_bad_chunks() + channel.spans_in_bad_chunks());
-  replay.report.overwritten = count_overwritten(replay, channel, window);
+  replay.file_info.overwritten = count_overwritten(replay, channel, window);
 }
 
 }  // namespace opscope::trace

@@ -6,7 +6,7 @@
 
 namespace opscope::analysis {
 
-OptimizerWatch::Role OptimizerWatch::role_of(const trace::Name& name) {
+OptimizerCollector::Role OptimizerCollector::role_of(const trace::Name& name) {
   const std::string_view text = name.text;
   if (name.category != trace::Category::kOperator && name.category != trace::Category::kScope) return Role::kNone;
   if (text.starts_with("Optimizer.step#")) return Role::kStep;
@@ -15,14 +15,14 @@ OptimizerWatch::Role OptimizerWatch::role_of(const trace::Name& name) {
   return text.starts_with("aten::") ? Role::kOperator : Role::kNone;
 }
 
-void OptimizerWatch::begin(const trace::Track& track, Role role, int64_t begin_ns) {
+void OptimizerCollector::begin(const trace::Track& track, Role role, int64_t begin_ns) {
   Walk& walk = walks_[track.index];
   if (role == Role::kStep && walk.depth++ == 0) walk.call = {begin_ns};
   if (role >= Role::kOperator) ++walk.call.operators;
   if (role == Role::kBatchedOperator) walk.call.is_batched = true;
 }
 
-void OptimizerWatch::end(const trace::Track& track, Role role, const trace::Span& span) {
+void OptimizerCollector::end(const trace::Track& track, Role role, const trace::Span& span) {
   Walk& walk = walks_[track.index];
   if (role == Role::kBackward) {
     backward_.add(span.begin_ns, span.end_ns);
@@ -36,12 +36,12 @@ void OptimizerWatch::end(const trace::Track& track, Role role, const trace::Span
   found_.name = shortened(span.name.text);
 }
 
-void OptimizerWatch::launch(const trace::Track& track, const trace::Launch& launch) {
+void OptimizerCollector::launch(const trace::Track& track, const trace::Launch& launch) {
   walks_[track.index].call.device_ns += static_cast<uint64_t>(launch.device_ns);
 }
 
 // A device's backward pass runs on another thread, and then a closure's work cannot be told from the optimizer's.
-OptimizerCalls OptimizerWatch::finish() {
+OptimizerCalls OptimizerCollector::finish() {
   backward_.close();
   std::erase_if(found_.calls, [&](const OptimizerCall& call) {
     return backward_.within_ns(call.begin_ns, call.end_ns) * 100 > static_cast<double>(call.duration_ns());

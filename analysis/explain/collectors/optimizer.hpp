@@ -24,7 +24,7 @@ struct OptimizerCalls {
   std::vector<OptimizerCall> calls;  // In time order, and only whole ones.
 };
 
-class OptimizerWatch {
+class OptimizerCollector {
  public:
   enum class Role : uint8_t { kNone, kStep, kBackward, kOperator, kBatchedOperator };
   static Role role_of(const trace::Name& name);
@@ -45,7 +45,7 @@ class OptimizerWatch {
   std::vector<Walk> walks_;
   OptimizerCalls found_;
   uint64_t longest_ns_ = 0;
-  Cover backward_;
+  IntervalSet backward_;
 };
 
 }  // namespace opscope::analysis

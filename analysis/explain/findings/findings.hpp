@@ -13,14 +13,14 @@ namespace opscope::analysis {
 inline constexpr std::array<std::string_view, kStalls> kStallKinds{"data_loading", "garbage_collection",
                                                                    "recompilation"};
 
-void find_stalls(const Survey& survey, const TimeUse& use, std::vector<Finding>& findings);
-void find_device_gaps(const Survey& survey, const TimeUse& use, std::vector<Finding>& findings);
-void find_tiny_operators(const Survey& survey, const TimeUse& use, std::vector<Finding>& findings);
-void find_slow_optimizer(const Survey& survey, const TimeUse& use, std::vector<Finding>& findings);
-void find_recompilation(const Survey& survey, const TimeUse& use, std::vector<Finding>& findings);
-void find_in_flight(const Survey& survey, std::vector<Finding>& findings);
+void find_stalls(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
+void find_device_gaps(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
+void find_tiny_operators(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
+void find_slow_optimizer(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
+void find_recompilation(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
+void find_in_flight(const ProcessStats& stats, std::vector<Finding>& findings);
 // How long no thread had begun or ended a span, in a job that hung or died. A device may have gone on.
-std::optional<uint64_t> quiet_ns_of(const Survey& survey);
+std::optional<uint64_t> quiet_ns_of(const ProcessStats& stats);
 // For a hang with nothing in flight. `quiet_ns` is the time since the last span, or 0 if that is unknown.
 Finding hang_outside_spans(uint64_t quiet_ns);
 // Comes last: a step that an earlier finding explains is added to that. Reads the process again if any other is slow.

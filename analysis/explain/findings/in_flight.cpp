@@ -9,8 +9,8 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kMostThreadsNamed = 4;
-constexpr size_t kMostSpansNamed = 6;
+constexpr size_t kMaxThreadsNamed = 4;
+constexpr size_t kMaxSpansNamed = 6;
 constexpr const char* kAdviceForHang =
     "Look at what it waits for: a DataLoader's worker, another rank, a lock or the device. `py-spy dump` shows where "
     "each Python process is now.";
@@ -22,8 +22,8 @@ using OpenSpans = std::vector<const trace::InFlight*>;
 
 std::string describe_open_spans(const OpenSpans& spans) {
   std::vector<std::string> names;
-  if (spans.size() > kMostSpansNamed) names.emplace_back("...");
-  for (size_t at = spans.size() - std::min(spans.size(), kMostSpansNamed); at < spans.size(); ++at) {
+  if (spans.size() > kMaxSpansNamed) names.emplace_back("...");
+  for (size_t at = spans.size() - std::min(spans.size(), kMaxSpansNamed); at < spans.size(); ++at) {
     names.push_back(shortened(spans[at]->name));
   }
   return fmt::format("Thread {} ({}) was in {}.", spans.back()->tid, shortened(spans.back()->thread_name),
@@ -43,10 +43,10 @@ uint64_t stuck_ns(const trace::InFlight& innermost, const LeftOpen& left) {
 
 }  // namespace
 
-std::optional<uint64_t> quiet_ns_of(const Survey& survey) {
+std::optional<uint64_t> quiet_ns_of(const ProcessStats& stats) {
   std::optional<uint64_t> quiet_ns;
-  for (const auto& [tid, ns] : survey.left_open.since_last_end_ns) quiet_ns = std::min(quiet_ns.value_or(ns), ns);
-  for (const auto& span : survey.report.in_flight) quiet_ns = std::min(quiet_ns.value_or(span.open_ns), span.open_ns);
+  for (const auto& [tid, ns] : stats.left_open.since_last_end_ns) quiet_ns = std::min(quiet_ns.value_or(ns), ns);
+  for (const auto& span : stats.file_info.in_flight) quiet_ns = std::min(quiet_ns.value_or(span.open_ns), span.open_ns);
   return quiet_ns;
 }
 
@@ -61,32 +61,32 @@ Finding hang_outside_spans(uint64_t quiet_ns) {
           true};
 }
 
-void find_in_flight(const Survey& survey, std::vector<Finding>& findings) {
-  const trace::Report& report = survey.report;
-  const bool hung = is_snapshot_for(report, trace::kHangReason);
-  if (report.in_flight.empty() || !hung_or_died(report)) return;
+void find_in_flight(const ProcessStats& stats, std::vector<Finding>& findings) {
+  const trace::FileInfo& file_info = stats.file_info;
+  const bool hung = is_snapshot_for(file_info, trace::kHangReason);
+  if (file_info.in_flight.empty() || !hung_or_died(file_info)) return;
 
   std::map<uint32_t, OpenSpans> by_thread;
-  for (const trace::InFlight& span : report.in_flight) by_thread[span.tid].push_back(&span);
+  for (const trace::InFlight& span : file_info.in_flight) by_thread[span.tid].push_back(&span);
   std::vector<OpenSpans> threads;
   threads.reserve(by_thread.size());
   for (auto& [tid, spans] : by_thread) threads.push_back(std::move(spans));
   std::stable_sort(threads.begin(), threads.end(), [&](const OpenSpans& a, const OpenSpans& b) {
-    return stuck_ns(*a.back(), survey.left_open) > stuck_ns(*b.back(), survey.left_open);
+    return stuck_ns(*a.back(), stats.left_open) > stuck_ns(*b.back(), stats.left_open);
   });
 
   std::vector<std::string> evidence;
-  for (size_t at = 0; at < std::min(threads.size(), kMostThreadsNamed); ++at) {
+  for (size_t at = 0; at < std::min(threads.size(), kMaxThreadsNamed); ++at) {
     evidence.push_back(describe_open_spans(threads[at]));
   }
-  if (threads.size() > kMostThreadsNamed) evidence.emplace_back("`opscope info` lists the other threads.");
+  if (threads.size() > kMaxThreadsNamed) evidence.emplace_back("`opscope info` lists the other threads.");
   const trace::InFlight& longest = *threads.front().back();
   // A job has not hung while any of its threads goes on.
-  uint64_t cost_ns = hung ? quiet_ns_of(survey).value_or(0) : stuck_ns(longest, survey.left_open);
+  uint64_t cost_ns = hung ? quiet_ns_of(stats).value_or(0) : stuck_ns(longest, stats.left_open);
   if (cost_ns + kEndSlackNs >= longest.open_ns) cost_ns = longest.open_ns;
   findings.push_back(
       {"in_flight", cost_ns,
-       fmt::format("The job {} with {} in flight{} for {}", hung ? "hung" : describe_death(report.ending),
+       fmt::format("The job {} with {} in flight{} for {}", hung ? "hung" : describe_death(file_info.ending),
                    shortened(longest.name), cost_ns < longest.open_ns ? ", where nothing had begun or ended" : "",
                    format_duration(cost_ns)),
        fmt::format("{}", fmt::join(evidence, " ")), hung ? kAdviceForHang : kAdviceForDeath, std::nullopt, hung});

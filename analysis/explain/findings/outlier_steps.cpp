@@ -10,12 +10,12 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kFewestStepsToJudge = 4;
+constexpr size_t kMinStepsToJudge = 4;
 // A busy machine takes the core away for some milliseconds now and then. That changes no step's operators.
-constexpr uint64_t kLeastExcessNs = 2'000'000;
-constexpr uint64_t kLeastExcessOfSameWorkNs = 25'000'000;
+constexpr uint64_t kMinExcessNs = 2'000'000;
+constexpr uint64_t kMinExcessOfSameWorkNs = 25'000'000;
 constexpr uint64_t kGlaringExcessNs = 100'000'000;
-constexpr size_t kMostStepsNamed = 8;
+constexpr size_t kMaxStepsNamed = 8;
 
 using StepList = std::vector<const TimedStep*>;
 
@@ -37,7 +37,7 @@ StepList outliers_among(const std::vector<TimedStep>& all, const TimedStep& typi
   for (const TimedStep& step : steps) {
     if (&step == &all.front() || step.number <= 1 || step.duration_ns() <= median_ns) continue;
     const bool same_work = distance_between(step.operators, typical.operators) <= leeway;
-    if (step.duration_ns() - median_ns >= std::max(usual_ns, same_work ? kLeastExcessOfSameWorkNs : kLeastExcessNs)) {
+    if (step.duration_ns() - median_ns >= std::max(usual_ns, same_work ? kMinExcessOfSameWorkNs : kMinExcessNs)) {
       outliers.push_back(&step);
     }
   }
@@ -49,7 +49,7 @@ StepList outliers_among(const std::vector<TimedStep>& all, const TimedStep& typi
 // "step 7", or "steps 7, 9".
 std::string name_steps(const StepList& steps) {
   std::vector<uint64_t> numbers;
-  for (size_t at = 0; at < std::min(steps.size(), kMostStepsNamed); ++at) numbers.push_back(steps[at]->number);
+  for (size_t at = 0; at < std::min(steps.size(), kMaxStepsNamed); ++at) numbers.push_back(steps[at]->number);
   std::sort(numbers.begin(), numbers.end());
   return fmt::format("step{} {}{}", steps.size() == 1 ? "" : "s", fmt::join(numbers, ", "),
                      steps.size() > numbers.size() ? fmt::format(" and {} more", steps.size() - numbers.size()) : "");
@@ -122,7 +122,7 @@ std::vector<std::string> describe_differences(const std::vector<NameContrast>& r
 
 void find_outlier_steps(trace::Trace& trace, size_t process, const TimeUse& use, std::vector<Finding>& findings) {
   const std::span<const TimedStep> steps = steady_steps(use.steps);
-  if (steps.size() < kFewestStepsToJudge) return;
+  if (steps.size() < kMinStepsToJudge) return;
   const TimedStep& typical = typical_step(steps);
   const uint64_t median_ns = typical.duration_ns();
   StepList outliers = outliers_among(use.steps, typical);

@@ -8,31 +8,31 @@ namespace {
 
 // A model with graph breaks has many first compilations. Where no name tells them from repeats, the steps do: first
 // ones belong to the start-up. Without steps either, it takes a few to be suspect.
-bool is_recompilation(const Survey& survey, const TimeUse& use, const Compilation& compilation) {
+bool is_recompilation(const ProcessStats& stats, const TimeUse& use, const Compilation& compilation) {
   if (!compilation.name.empty()) return compilation.is_repeat;
-  const bool is_first = &compilation == &survey.compilations.front();
-  if (use.steps.empty()) return !is_first && survey.compilations.size() > 2;
+  const bool is_first = &compilation == &stats.compilations.front();
+  if (use.steps.empty()) return !is_first && stats.compilations.size() > 2;
   return compilation.begin_ns >= use.steps[is_first && use.steps.size() > 1 ? 1 : 0].end_ns;
 }
 
 }  // namespace
 
-void find_recompilation(const Survey& survey, const TimeUse& use, std::vector<Finding>& findings) {
+void find_recompilation(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings) {
   Calls calls;
   std::string_view last_name;
-  for (const Compilation& compilation : survey.compilations) {
-    if (!is_recompilation(survey, use, compilation)) continue;
+  for (const Compilation& compilation : stats.compilations) {
+    if (!is_recompilation(stats, use, compilation)) continue;
     calls.add(compilation.duration_ns);
     last_name = compilation.name;
   }
-  const uint64_t length_ns = survey.only_totals ? use.all.total_ns : use.extent.length_ns() - use.left_open_ns;
+  const uint64_t length_ns = stats.only_totals ? use.all.total_ns : use.extent.length_ns() - use.left_open_ns;
   // A first compilation can dwarf everything else, and is paid only once.
-  const uint64_t compiling_ns = survey.calls_of(Activity::kCompilation).total_ns;
+  const uint64_t compiling_ns = stats.calls_of(Activity::kCompilation).total_ns;
   const uint64_t first_ns = std::min(length_ns, compiling_ns - std::min(compiling_ns, calls.total_ns));
   if (!reaches_percent(calls.total_ns, length_ns - first_ns, 2)) return;
   std::string evidence =
       fmt::format("Dynamo made {} in all. The longest repeat took {}.",
-                  count_of(survey.compilations.size(), "compilation"), format_duration(calls.longest_ns));
+                  count_of(stats.compilations.size(), "compilation"), format_duration(calls.longest_ns));
   if (!last_name.empty()) evidence += fmt::format(" One of them shows as \"{}\".", last_name);
   findings.push_back(
       {"recompilation", calls.total_ns,

@@ -8,11 +8,11 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kFewestOptimizerCalls = 3;
+constexpr size_t kMinOptimizerCalls = 3;
 // In a small model the optimizer always has a large share, and there is little to gain.
 constexpr uint64_t kSlowOptimizerOnHostNs = 20'000'000;
 constexpr uint64_t kSlowOptimizerOnDeviceNs = 2'000'000;
-constexpr uint32_t kFewestOperatorsOfALoop = 10;
+constexpr uint32_t kMinOperatorsOfALoop = 10;
 
 uint64_t launched_ns(const std::vector<OptimizerCall>& calls, int64_t from_ns) {
   uint64_t ns = 0;
@@ -41,9 +41,9 @@ const char* optimizer_advice(bool loops, bool of_device) {
 }  // namespace
 
 // With a device, the host's time in the optimizer is free while the device has other work.
-void find_slow_optimizer(const Survey& survey, const TimeUse& use, std::vector<Finding>& findings) {
-  const std::vector<OptimizerCall>& calls = survey.optimizer.calls;
-  if (calls.size() < kFewestOptimizerCalls) return;
+void find_slow_optimizer(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings) {
+  const std::vector<OptimizerCall>& calls = stats.optimizer.calls;
+  if (calls.size() < kMinOptimizerCalls) return;
   // Streams may overlap, so their work can add up to more than the time.
   const auto cost_in = [&](const WaitLedger& ledger, int64_t from_ns) {
     return std::min(ledger.total_ns, ledger.optimizer_ns + launched_ns(calls, from_ns));
@@ -57,8 +57,8 @@ void find_slow_optimizer(const Survey& survey, const TimeUse& use, std::vector<F
     return;
   }
 
-  const bool loops = !typical.is_batched && typical.operators >= kFewestOperatorsOfALoop;
-  std::string evidence = fmt::format("{} had {}. The median one took {} on the host", survey.optimizer.name,
+  const bool loops = !typical.is_batched && typical.operators >= kMinOperatorsOfALoop;
+  std::string evidence = fmt::format("{} had {}. The median one took {} on the host", stats.optimizer.name,
                                      count_of(calls.size(), "call"), format_duration(typical.duration_ns()));
   if (loops)
     evidence += fmt::format(", and ran {} operators, one parameter at a time", format_count(typical.operators));

@@ -9,8 +9,8 @@ namespace opscope::analysis {
 namespace {
 
 // Every model has some: views, and an optimizer's updates of its biases.
-constexpr uint64_t kFewestTiny = 1000;
-constexpr uint64_t kFewestTinyPerStep = 200;
+constexpr uint64_t kMinTiny = 1000;
+constexpr uint64_t kMinTinyPerStep = 200;
 
 std::string most_called(const std::map<std::string, Calls>& table, size_t count) {
   std::vector<std::pair<uint64_t, std::string_view>> order;
@@ -25,9 +25,9 @@ std::string most_called(const std::map<std::string, Calls>& table, size_t count)
 }
 
 // Totals lack the time between operators, and count the nested ones too.
-bool tiny_ones_dominate(const Survey& survey, const TimeUse& use) {
+bool tiny_ones_dominate(const ProcessStats& stats, const TimeUse& use) {
   const uint64_t tiny_ns = use.after_warm_up.tiny_operators_ns;
-  if (!survey.only_totals) return reaches_percent(tiny_ns, use.after_warm_up.total_ns, 33);
+  if (!stats.only_totals) return reaches_percent(tiny_ns, use.after_warm_up.total_ns, 33);
   return reaches_percent(tiny_ns, use.split.total_ns() - use.split.idle_ns, 67) &&
          reaches_percent(tiny_ns, use.all.total_ns, 10);
 }
@@ -35,21 +35,20 @@ bool tiny_ones_dominate(const Survey& survey, const TimeUse& use) {
 }  // namespace
 
 // With a device, every operator is short on the host. What that costs is the launch-bound finding.
-void find_tiny_operators(const Survey& survey, const TimeUse& use, std::vector<Finding>& findings) {
-  const Calls& tiny = survey.calls_of(Activity::kTinyOperators);
-  const std::optional<trace::StepRange>& in_file = survey.report.steps;
-  const uint64_t steps = survey.only_totals && in_file ? in_file->last - in_file->first : use.steps.size();
-  if (use.of_device || tiny.count < kFewestTiny || tiny.count / kFewestTinyPerStep < steps ||
-      !tiny_ones_dominate(survey, use)) {
+void find_tiny_operators(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings) {
+  const Calls& tiny = stats.calls_of(Activity::kTinyOperators);
+  const std::optional<trace::StepRange>& in_file = stats.file_info.steps;
+  const uint64_t steps = stats.only_totals && in_file ? in_file->last - in_file->first : use.steps.size();
+  if (use.of_device || tiny.count < kMinTiny || tiny.count / kMinTinyPerStep < steps ||
+      !tiny_ones_dominate(stats, use)) {
     return;
   }
   const uint64_t cost_ns = use.all.tiny_operators_ns;
-  std::string evidence =
-      fmt::format("They take {} on average{}. {}The most called: {}.", format_duration(tiny.total_ns / tiny.count),
-                  steps > 0 ? fmt::format(", and a step has {}", format_count(tiny.count / steps)) : "",
-                  survey.only_totals ? "" : "The cost includes the short pauses between them. ",
-                  most_called(survey.tiny_by_name, 3));
-  if (!survey.tiny_by_site.empty()) evidence += fmt::format(" Most come from {}.", most_called(survey.tiny_by_site, 1));
+  std::string evidence = fmt::format(
+      "They take {} on average{}. {}The most called: {}.", format_duration(tiny.total_ns / tiny.count),
+      steps > 0 ? fmt::format(", and a step has {}", format_count(tiny.count / steps)) : "",
+      stats.only_totals ? "" : "The cost includes the short pauses between them. ", most_called(stats.tiny_by_name, 3));
+  if (!stats.tiny_by_site.empty()) evidence += fmt::format(" Most come from {}.", most_called(stats.tiny_by_site, 1));
   findings.push_back(
       {"tiny_operators", cost_ns,
        fmt::format("{} tiny operators, each too small to be worth its call, took {}, {} of the time",

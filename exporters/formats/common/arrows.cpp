@@ -64,7 +64,7 @@ void Arrows::keep_moment(Moment& moment) {
   held_.insert(held_.end(), moment.flows.begin(), moment.flows.end());
   moment.flows.clear();
   moment.launches.clear();
-  if (held_.size() >= most_held_) spill();
+  if (held_.size() >= max_held_) spill();
 }
 
 void Arrows::forget_moment(uint32_t track) {
@@ -93,7 +93,7 @@ void Arrows::draw_flows(std::vector<FlowEnd>& ends) {
 // Each pass over the file takes the share of the ids that fits in memory.
 void Arrows::draw_spilled_flows() {
   spill();
-  const uint64_t passes = spilled_ / most_held_ + 1;
+  const uint64_t passes = spilled_ / max_held_ + 1;
   const auto pass_of = [&](uint64_t id) { return (id * 0x9e3779b97f4a7c15 >> 32) % passes; };
   std::vector<FlowEnd> piece;
   for (uint64_t pass = 0; pass < passes; ++pass) {

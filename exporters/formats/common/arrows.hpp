@@ -31,8 +31,8 @@ class Arrows {
   static constexpr std::string_view kLaunchName = "ac2g";  // As in torch.profiler.
 
   // Beyond `most_held` ends of flows, they wait in a temporary file.
-  explicit Arrows(std::function<void(const Arrow&)> draw, size_t most_held = 1 << 20)
-      : draw_(std::move(draw)), most_held_(most_held) {}
+  explicit Arrows(std::function<void(const Arrow&)> draw, size_t max_held = 1 << 20)
+      : draw_(std::move(draw)), max_held_(max_held) {}
 
   void launch(const trace::Track& track, const trace::Launch& launch);
   // Draws the arrow to a piece of device work that has just begun.
@@ -77,7 +77,7 @@ class Arrows {
   void spill();
 
   std::function<void(const Arrow&)> draw_;
-  size_t most_held_;
+  size_t max_held_;
   uint64_t drawn_ = 0;
 
   std::vector<Moment> moments_;                                 // By track index.

@@ -27,8 +27,8 @@ TrackLabels::Label TrackLabels::add(const trace::Track& track) {
   return {spare_id(), name};
 }
 
-std::vector<trace::Argument> completeness_of(const std::vector<trace::Report>& reports) {
-  const trace::Report all = analysis::combine(reports);
+std::vector<trace::Argument> completeness_of(const std::vector<trace::FileInfo>& file_infos) {
+  const trace::FileInfo all = analysis::combine(file_infos);
   std::vector<trace::Argument> facts{{"spans", static_cast<int64_t>(all.spans)},
                                      {"cut", static_cast<int64_t>(all.cut)},
                                      {"dropped", static_cast<int64_t>(all.dropped.total())},

@@ -39,6 +39,6 @@ class TrackLabels {
 };
 
 // "spans", "cut", "dropped", "complete" and, if there were any, "limit_hits", over all files.
-std::vector<trace::Argument> completeness_of(const std::vector<trace::Report>& reports);
+std::vector<trace::Argument> completeness_of(const std::vector<trace::FileInfo>& file_infos);
 
 }  // namespace opscope::exporters

@@ -61,8 +61,8 @@ void append_types_json(std::string& out, std::span<const Value> values) {
 }
 
 const std::string& StackTexts::of(const trace::Frame& innermost) {
-  constexpr size_t kMostKept = 1 << 13;
-  if (texts_.size() > kMostKept) texts_.clear();
+  constexpr size_t kMaxKept = 1 << 13;
+  if (texts_.size() > kMaxKept) texts_.clear();
   const auto [entry, is_new] = texts_.try_emplace(&innermost);
   for (const trace::Frame* frame = &innermost; is_new && frame != nullptr; frame = frame->caller) {
     entry->second += fmt::format("{}({}): {};", frame->file, frame->line, frame->function);

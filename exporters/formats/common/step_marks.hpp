@@ -12,10 +12,10 @@ class StepMarks {
   void add(uint64_t number, int64_t begin_ns) { numbers_[begin_ns] = number; }
 
   // Nothing marks step 0, or a step that began before the part that is read, so it starts at `first_ns`.
-  void complete(const trace::Report& report, int64_t first_ns) {
-    if (numbers_.empty() || !report.steps) return;
+  void complete(const trace::FileInfo& file_info, int64_t first_ns) {
+    if (numbers_.empty() || !file_info.steps) return;
     const auto [begin_ns, number] = *numbers_.begin();
-    if (report.steps->first < number && first_ns < begin_ns) add(number - 1, first_ns);
+    if (file_info.steps->first < number && first_ns < begin_ns) add(number - 1, first_ns);
   }
 
   // By when they began.

@@ -13,7 +13,7 @@ constexpr uint32_t kKernelThreadIds = 1;  // The default is the low half of pthr
 constexpr uint32_t kLeavingCall = 1;
 // Each takes 3.2 MB of the GPU, and holds the times of 100,000 kernels until they are read. CUPTI allows itself 250,
 // and has been seen to use them all up in a long run of graphs.
-constexpr size_t kMostPoolBuffers = 20;
+constexpr size_t kMaxPoolBuffers = 20;
 
 thread_local Attachment* being_finalized = nullptr;
 
@@ -68,8 +68,8 @@ void Attachment::enable(bool queue_times) {
 void Attachment::limit_pool() {
   size_t limit = 0;
   size_t size = sizeof limit;
-  if (library_.get_attribute(Library::kPoolLimit, &size, &limit) != 0 || limit <= kMostPoolBuffers) return;
-  if (set_pool_limit(kMostPoolBuffers)) earlier_pool_limit_ = limit;
+  if (library_.get_attribute(Library::kPoolLimit, &size, &limit) != 0 || limit <= kMaxPoolBuffers) return;
+  if (set_pool_limit(kMaxPoolBuffers)) earlier_pool_limit_ = limit;
 }
 
 bool Attachment::set_pool_limit(size_t limit) const {

@@ -9,12 +9,12 @@
 namespace opscope::hooks::cupti {
 namespace {
 
-constexpr size_t kLeastBufferBytes = 32 << 10;
-constexpr size_t kMostBufferBytes = 1 << 20;
-constexpr size_t kMostHeldBytes = 32 << 20;
+constexpr size_t kMinBufferBytes = 32 << 10;
+constexpr size_t kMaxBufferBytes = 1 << 20;
+constexpr size_t kMaxHeldBytes = 32 << 20;
 
 size_t buffer_size_near(size_t bytes) {
-  return std::clamp(bytes / kLeastBufferBytes * kLeastBufferBytes, kLeastBufferBytes, kMostBufferBytes);
+  return std::clamp(bytes / kMinBufferBytes * kMinBufferBytes, kMinBufferBytes, kMaxBufferBytes);
 }
 
 Buffers*& the_buffers() {
@@ -33,8 +33,8 @@ void Buffers::replace_in_child() {
   the_buffers() = fresh;
 }
 
-void Buffers::request(uint8_t** buffer, size_t* size, size_t* most_records) {
-  *most_records = 0;
+void Buffers::request(uint8_t** buffer, size_t* size, size_t* max_records) {
+  *max_records = 0;
   try {
     std::tie(*buffer, *size) = instance().lend();
   } catch (const std::bad_alloc&) {
@@ -47,12 +47,12 @@ std::pair<uint8_t*, size_t> Buffers::lend() {
   const std::lock_guard lock(mutex_);
   // Where it may not be refused, CUPTI gets a spare, which is freed unread as soon as it is back. One shared scratch
   // buffer would not do, because CUPTI fills several at once and keeps pointers in them.
-  const bool is_full = held_bytes_ + kLeastBufferBytes > kMostHeldBytes;
+  const bool is_full = held_bytes_ + kMinBufferBytes > kMaxHeldBytes;
   if (is_full && may_refuse_) return {nullptr, 0};
   const bool is_spare = !is_open_ || is_full;
   // Each of the job's threads may hold a buffer, so they shrink as the room does.
   const size_t size =
-      is_spare ? kLeastBufferBytes : std::min(size_, buffer_size_near((kMostHeldBytes - held_bytes_) / 32));
+      is_spare ? kMinBufferBytes : std::min(size_, buffer_size_near((kMaxHeldBytes - held_bytes_) / 32));
   Buffer buffer{std::unique_ptr<uint64_t[]>(new uint64_t[size / 8]), size, 0, next_number_++, is_spare};
   auto* bytes = reinterpret_cast<uint8_t*>(buffer.words.get());
   out_[bytes] = std::move(buffer);
@@ -93,7 +93,7 @@ void Buffers::open(const Library& library) {
   library_ = std::make_shared<const Library>(library);
   may_refuse_ = library.survives_refusal();
   is_open_ = true;
-  size_ = kLeastBufferBytes;
+  size_ = kMinBufferBytes;
   first_number_ = next_number_;
 }
 

@@ -7,7 +7,7 @@
 namespace opscope::hooks::cupti {
 namespace {
 
-constexpr uint32_t kMostCallIds = 4096;
+constexpr uint32_t kMaxCallIds = 4096;
 
 bool is_recorded_call(std::string_view name) {
   static constexpr std::array kWords{
@@ -41,7 +41,7 @@ CallType::Role role_of(std::string_view name) {
 Calls list_calls(const Library& library) {
   Calls calls;
   for (const Domain domain : {Domain::kDriver, Domain::kRuntime}) {
-    for (uint32_t id = 1; id < kMostCallIds; ++id) {
+    for (uint32_t id = 1; id < kMaxCallIds; ++id) {
       const char* raw = nullptr;
       if (library.get_call_name(domain, id, &raw) != 0 || raw == nullptr) continue;
       const std::string_view name = without_cuda_version(raw);

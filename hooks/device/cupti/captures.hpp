@@ -11,7 +11,7 @@ class Captures {
   // The calls may come in any order.
   void note(uint64_t ticks, bool begins) {
     latest_.emplace(ticks, begins);
-    if (latest_.size() <= kMostKept) return;
+    if (latest_.size() <= kMaxKept) return;
     open_before_ = after(open_before_, latest_.begin()->second);
     latest_.erase(latest_.begin());
   }
@@ -23,7 +23,7 @@ class Captures {
   }
 
  private:
-  static constexpr size_t kMostKept = 4096;
+  static constexpr size_t kMaxKept = 4096;
 
   // The end of a capture that began before tracing did must not cancel the next one's begin.
   static uint64_t after(uint64_t open, bool begins) { return begins ? open + 1 : open - (open > 0 ? 1 : 0); }

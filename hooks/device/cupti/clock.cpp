@@ -10,9 +10,9 @@
 namespace opscope::hooks::cupti {
 namespace {
 
-constexpr size_t kMostReadings = 4096;
-constexpr uint64_t kLeastReadingGap = 20'000'000;  // In the clock's units, which are nanoseconds or near that.
-constexpr int64_t kLeastStepNs = 1'000'000;
+constexpr size_t kMaxReadings = 4096;
+constexpr uint64_t kMinReadingGap = 20'000'000;  // In the clock's units, which are nanoseconds or near that.
+constexpr int64_t kMinStepNs = 1'000'000;
 
 template <clockid_t kClock>
 uint64_t read_system_clock() noexcept {
@@ -50,9 +50,9 @@ double ClockMap::rate_between(const Reading& first, const Reading& second) {
 void ClockMap::tie(uint64_t time, recording::Ticks ticks) {
   if (!readings_.empty() && (time <= readings_.back().time || ticks <= readings_.back().ticks)) return;
   const size_t count = readings_.size();
-  if (count >= 2 && readings_[count - 1].time - readings_[count - 2].time < kLeastReadingGap) readings_.pop_back();
+  if (count >= 2 && readings_[count - 1].time - readings_[count - 2].time < kMinReadingGap) readings_.pop_back();
   readings_.push_back({time, ticks});
-  if (readings_.size() > kMostReadings) readings_.erase(readings_.begin() + 1);
+  if (readings_.size() > kMaxReadings) readings_.erase(readings_.begin() + 1);
   if (readings_.size() > 1) ticks_per_unit_ = rate_between(readings_.front(), readings_.back());
 }
 
@@ -101,7 +101,7 @@ bool Clock::read() {
   if (source_.read == nullptr) return true;
   const Sample now = sample();
   const int64_t step_ns = now.offset_ns - std::exchange(offset_ns_, now.offset_ns);
-  const bool was_set = source_.can_be_set && std::abs(step_ns) >= kLeastStepNs;
+  const bool was_set = source_.can_be_set && std::abs(step_ns) >= kMinStepNs;
   if (was_set) map_.cut();
   map_.tie(now.time, now.ticks);
   return !was_set;

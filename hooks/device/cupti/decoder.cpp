@@ -8,8 +8,8 @@
 namespace opscope::hooks::cupti {
 namespace {
 
-constexpr size_t kMostWaiting = 1 << 15;
-constexpr uint64_t kMostUntimedInARow = 1000;
+constexpr size_t kMaxWaiting = 1 << 15;
+constexpr uint64_t kMaxUntimedInARow = 1000;
 constexpr int64_t kPatienceNs = 5'000'000'000;
 // The event that a wait is for may be in another thread's buffer, which the next flush brings.
 constexpr int64_t kEventDelayNs = 300'000'000;
@@ -31,8 +31,8 @@ void Decoder::read(std::span<const Buffer> buffers, bool is_last) {
     buffer.for_each_record(plan_.library, [&](Kind kind, const void* record) { take(kind, record); });
     // Each time that there are too many, half go, so that the cost for each stays constant.
     for (auto* queue : {&waiting_work_, &waiting_syncs_}) {
-      if (queue->size() <= kMostWaiting) continue;
-      for (; queue->size() > kMostWaiting / 2; queue->pop_front()) try_write(queue->front(), true);
+      if (queue->size() <= kMaxWaiting) continue;
+      for (; queue->size() > kMaxWaiting / 2; queue->pop_front()) try_write(queue->front(), true);
     }
   }
   for (auto* queue : {&waiting_work_, &waiting_syncs_}) {
@@ -64,7 +64,7 @@ void Decoder::doubt_graph_ids() const {
 // The last flush also brings the work that did not finish, which says nothing about CUPTI.
 void Decoder::note_timing(bool is_timed) {
   untimed_in_a_row_ = is_timed || is_last_ ? 0 : untimed_in_a_row_ + 1;
-  if (untimed_in_a_row_ != kMostUntimedInARow) return;
+  if (untimed_in_a_row_ != kMaxUntimedInARow) return;
   plan_.warnings->add_gap("CUPTI stopped timing the GPU's work, as it can in a long run of graphs; record fewer steps");
 }
 

@@ -31,7 +31,7 @@ enum class Domain : uint32_t { kDriver = 1, kRuntime = 2 };
 
 struct Library {
   using Callback = void(void* user, Domain domain, uint32_t id, const void* call);
-  using Request = void(uint8_t** buffer, size_t* size, size_t* most_records);
+  using Request = void(uint8_t** buffer, size_t* size, size_t* max_records);
   using Complete = void(void* context, uint32_t stream, uint8_t* buffer, size_t size, size_t used);
 
   static constexpr uint32_t kForcedFlush = 1;

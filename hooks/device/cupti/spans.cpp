@@ -14,8 +14,8 @@ namespace {
 
 using tracks::SpanKind;
 
-constexpr size_t kMostCached = 4096;
-constexpr uint64_t kMostIds = uint64_t{1} << 39;  // The kineto export has its own uses for the bits above.
+constexpr size_t kMaxCached = 4096;
+constexpr uint64_t kMaxIds = uint64_t{1} << 39;  // The kineto export has its own uses for the bits above.
 constexpr double kClockSlackNs = 10e9;
 
 template <size_t kCount>
@@ -64,7 +64,7 @@ bool may_intern(const std::string& arguments) {
 }  // namespace
 
 Spans::Spans(const Driver& driver, uint64_t ids_used)
-    : driver_(driver), id_offset_(ids_used % kMostIds), ids_used_(id_offset_) {}
+    : driver_(driver), id_offset_(ids_used % kMaxIds), ids_used_(id_offset_) {}
 
 void Spans::read_clock() {
   const recording::ClockSnapshot now = recording::take_clock_snapshot();
@@ -89,7 +89,7 @@ const std::optional<Device>& Spans::device(uint32_t ordinal) {
 }
 
 tracks::NameId Spans::track(uint32_t ordinal, int32_t stream) {
-  if (tracks_.size() >= kMostCached) tracks_.clear();
+  if (tracks_.size() >= kMaxCached) tracks_.clear();
   tracks::NameId& id = tracks_[{ordinal, stream}];
   if (id != 0) return id;
   device(ordinal);
@@ -99,7 +99,7 @@ tracks::NameId Spans::track(uint32_t ordinal, int32_t stream) {
 }
 
 const std::string& Spans::demangled(const char* name) {
-  if (names_.size() >= kMostCached) names_.clear();
+  if (names_.size() >= kMaxCached) names_.clear();
   key_ = name != nullptr && *name != '\0' ? name : "(unnamed kernel)";
   const auto [entry, is_new] = names_.try_emplace(key_);
   if (!is_new) return entry->second;
@@ -110,7 +110,7 @@ const std::string& Spans::demangled(const char* name) {
 }
 
 const Spans::Description& Spans::description_of(const KernelRecord& kernel) {
-  if (descriptions_.size() >= kMostCached) descriptions_.clear();
+  if (descriptions_.size() >= kMaxCached) descriptions_.clear();
   const LaunchShape& shape = kernel.shape;
   key_.assign(bytes_of(shape)).append(bytes_of(kernel.registers)).append(bytes_of(kernel.local_bytes));
   key_.append(bytes_of(kernel.place.device)).append(bytes_of(kernel.place.context));

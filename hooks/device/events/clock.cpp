@@ -88,9 +88,9 @@ EventOutcome EventClock::receive_probe() {
 bool EventClock::is_fresh() const { return based_at_ns_ && now().ns - *based_at_ns_ < kOldestBaseNs; }
 
 std::optional<int64_t> EventClock::read(void* event) {
-  constexpr double kLongestMs = 1e12;
+  constexpr double kMaxMs = 1e12;
   double ms = 0;
-  if (backend_.elapsed(place_, base_, event, &ms) != EventOutcome::kDone || !(std::abs(ms) < kLongestMs)) return {};
+  if (backend_.elapsed(place_, base_, event, &ms) != EventOutcome::kDone || !(std::abs(ms) < kMaxMs)) return {};
   has_read_ = true;
   return base_device_ns_ + std::llround(ms * 1e6);
 }

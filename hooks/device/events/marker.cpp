@@ -12,7 +12,7 @@
 namespace opscope::hooks {
 namespace {
 
-constexpr size_t kMostPlacesOfAnOperator = 64;
+constexpr size_t kMaxPlacesOfAnOperator = 64;
 
 bool is_same_place(Place a, Place b) { return a.type == b.type && a.index == b.index; }
 
@@ -116,7 +116,7 @@ OperatorWork EventMarker::work_of(const Call& call) {
 
 template <typename Visit>
 void EventMarker::for_each_place(const void* function, bool of_outputs, Visit visit) const {
-  std::array<PlaceUse, kMostPlacesOfAnOperator> uses;
+  std::array<PlaceUse, kMaxPlacesOfAnOperator> uses;
   const size_t count = backend_.find_places(function, of_outputs, uses.data(), uses.size());
   for (const PlaceUse use : std::span(uses).first(count)) {
     if (const auto place = event_devices::resolve(backend_, use)) visit(*place);

@@ -9,7 +9,7 @@
 namespace opscope::hooks {
 namespace {
 
-constexpr size_t kMostIdleStreams = 256;
+constexpr size_t kMaxIdleStreams = 256;
 
 // Events that are read from different bases round differently, which must not make neighbours overlap.
 constexpr int64_t kEventRoundingNs = 1000;
@@ -46,7 +46,7 @@ std::vector<EventPair> EventReader::collect() {
       done.push_back(std::move(pair));
     }
   }
-  if (streams_.size() > kMostIdleStreams) std::erase_if(streams_, [](auto& one) { return one.second.pairs.empty(); });
+  if (streams_.size() > kMaxIdleStreams) std::erase_if(streams_, [](auto& one) { return one.second.pairs.empty(); });
   return done;
 }
 

@@ -15,7 +15,7 @@ namespace {
 constexpr std::chrono::microseconds kEventPollInterval{4000};
 constexpr std::chrono::microseconds kClosingPollInterval{200};
 constexpr std::chrono::milliseconds kStuckDriverGrace{500};
-constexpr unsigned kMostBackendFailures = 16;  // Each costs an exception, so a backend without events is left alone.
+constexpr unsigned kMaxBackendFailures = 16;  // Each costs an exception, so a backend without events is left alone.
 
 }  // namespace
 
@@ -33,8 +33,8 @@ std::shared_ptr<EventTimer> EventTimer::start(EventClock& clock) {
 bool EventTimer::begin(EventPair& pair) {
   std::unique_lock lock(mutex_);
   if (closes_at_) return false;
-  const bool is_broken = !is_reading_ || failures_ == kMostBackendFailures;
-  if (is_broken || pairs_in_use_ == kMostPairs) {
+  const bool is_broken = !is_reading_ || failures_ == kMaxBackendFailures;
+  if (is_broken || pairs_in_use_ == kMaxPairs) {
     lock.unlock();
     if (pair.wanted) count_untimed(is_broken ? Untimed::kFailed : Untimed::kNoEvents);
     return false;
@@ -99,7 +99,7 @@ EventOutcome EventTimer::record(int64_t stream, void** event) {
 
 void EventTimer::note_failure() {
   std::unique_lock lock(mutex_);
-  failures_ = std::min(failures_ + 1, kMostBackendFailures);
+  failures_ = std::min(failures_ + 1, kMaxBackendFailures);
   lock.unlock();
   if (!clock_.is_first_failure()) return;
   const std::string_view why = clock_.backend().failure();
@@ -144,7 +144,7 @@ void EventTimer::finish() {
   round_ended_.wait_until(lock, deadline + kStuckDriverGrace, [&] { return !is_reading_; });
   is_finished_ = true;
   const size_t left = spans_owed_;
-  const bool is_broken = failures_ == kMostBackendFailures;
+  const bool is_broken = failures_ == kMaxBackendFailures;
   lock.unlock();
   count_untimed(is_broken ? Untimed::kFailed : Untimed::kUnfinished, left);
   if (left > 0 && std::chrono::steady_clock::now() >= deadline) {
@@ -190,12 +190,12 @@ void EventTimer::read_until_closed(EventReader& reader) {
 EventTimer::Round EventTimer::begin_round(EventReader& reader) {
   std::unique_lock lock(mutex_);
   std::vector<EventPair> ended = std::exchange(ended_, {});
-  const Round round{.flushes = flushes_asked_,
-                    .is_closing = closes_at_.has_value(),
-                    .is_awaited = closes_at_ || flushes_asked_ != flushes_done_,
-                    .is_too_late = failures_ == kMostBackendFailures ||
-                                   (closes_at_ && std::chrono::steady_clock::now() > *closes_at_),
-                    .captured_stream = captured_stream_};
+  const Round round{
+      .flushes = flushes_asked_,
+      .is_closing = closes_at_.has_value(),
+      .is_awaited = closes_at_ || flushes_asked_ != flushes_done_,
+      .is_too_late = failures_ == kMaxBackendFailures || (closes_at_ && std::chrono::steady_clock::now() > *closes_at_),
+      .captured_stream = captured_stream_};
   lock.unlock();
   for (EventPair& pair : ended) reader.add(std::move(pair));
   return round;

@@ -18,7 +18,7 @@ namespace opscope::hooks {
 class EventTimer {
  public:
   using Deadline = std::chrono::steady_clock::time_point;
-  static constexpr size_t kMostPairs = 16384;
+  static constexpr size_t kMaxPairs = 16384;
 
   static std::shared_ptr<EventTimer> start(EventClock& clock);
   explicit EventTimer(EventClock& clock) : clock_(clock) {}

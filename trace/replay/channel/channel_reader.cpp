@@ -10,7 +10,7 @@ namespace {
 
 using recording::RecordKind;
 
-constexpr uint64_t kMostLost = uint64_t{1} << 40;  // Keeps nonsense in a damaged file from overflowing.
+constexpr uint64_t kMaxLost = uint64_t{1} << 40;  // Keeps nonsense in a damaged file from overflowing.
 
 // By SpanKind.
 constexpr std::array kSpanCategories{Category::kOther,       Category::kDeviceOperator,
@@ -41,7 +41,7 @@ ChannelReader::ChannelReader(recording::Reader& reader, Replay& replay)
   read_clocks();
   for (size_t index = 0; index < replay_.contents.channel.chunks.size(); ++index) index_chunk(index);
   for (auto& [tid, starts] : starts_) std::sort(starts.begin(), starts.end());
-  if (clock_error_ns_) replay_.report.metadata["device_clock_error_ns"] = std::to_string(*clock_error_ns_);
+  if (clock_error_ns_) replay_.file_info.metadata["device_clock_error_ns"] = std::to_string(*clock_error_ns_);
 }
 
 void ChannelReader::read_clocks() {
@@ -88,18 +88,18 @@ void ChannelReader::index_chunk(size_t index) {
   uint64_t ordinal = first_ordinals_.back();
   if (const recording::Chunk* chunk = reader_.read_chunk(place, *room_)) {
     for_each_record(*chunk, [&](const recording::Record& record) {
-      if (record.kind == RecordKind::kSample) send_sample(record);
+      if (record.kind == RecordKind::kCounter) send_counter(record);
       if (record.kind == RecordKind::kTracerLoss)
-        replay_.report.dropped.by_tracer += std::min(record.payload[0], kMostLost);
+        replay_.file_info.dropped.by_tracer += std::min(record.payload[0], kMaxLost);
       if (record.kind != RecordKind::kTrackSpan) return;
       if (const auto span = decode(record, ++ordinal)) {
         index_span(*span, index);
       } else {
-        ++replay_.report.dropped.by_tracer;
+        ++replay_.file_info.dropped.by_tracer;
       }
     });
   } else {
-    ++replay_.report.damaged_chunks;
+    ++replay_.file_info.damaged_chunks;
     spans_in_bad_chunks_ += place.spans;
   }
   first_ordinals_.push_back(ordinal);
@@ -123,12 +123,12 @@ void ChannelReader::index_span(const ChannelSpan& span, size_t chunk) {
   }
 }
 
-void ChannelReader::send_sample(const recording::Record& record) {
-  const auto sample = recording::read_struct<recording::SampleRecord>(record.bytes());
+void ChannelReader::send_counter(const recording::Record& record) {
+  const auto sample = recording::read_struct<recording::CounterRecord>(record.bytes());
   const std::string_view counter = replay_.names.detail(sample.counter);
   const size_t end = counter.find('\0');
   if (const auto ns = to_ns(sample.clock, sample.time); ns && *ns >= kept_from_ns_ && end != std::string_view::npos) {
-    replay_.sink.sample({counter.substr(0, end), counter.substr(end + 1), *ns, std::bit_cast<double>(sample.value)});
+    replay_.sink.counter({counter.substr(0, end), counter.substr(end + 1), *ns, std::bit_cast<double>(sample.value)});
   }
 }
 

@@ -71,7 +71,7 @@ class ChannelReader {
   void read_clocks();
   void index_chunk(size_t index);
   void index_span(const ChannelSpan& span, size_t chunk);
-  void send_sample(const recording::Record& record);
+  void send_counter(const recording::Record& record);
 
   recording::Reader& reader_;
   Replay& replay_;

@@ -63,7 +63,7 @@ void ChannelSpans::begin(const Track& track, const OpenChannelSpan& span) {
 }
 
 void ChannelSpans::end(const Track& track, const OpenChannelSpan& span) {
-  ++replay_.report.spans;
+  ++replay_.file_info.spans;
   replay_.sink.end(track, {*span.name, span.begin_ns, span.end_ns, false, span.details});
 }
 

@@ -4,12 +4,12 @@
 
 namespace opscope::trace {
 
-Weave::Weave(Replay& replay, ChannelReader& channel, ChannelSpans& spans)
+LaunchMerger::LaunchMerger(Replay& replay, ChannelReader& channel, ChannelSpans& spans)
     : next_(replay.sink), replay_(replay), spans_(spans), launched_(channel.span_count() + 1) {
   for (const uint32_t tid : channel.tids()) threads_.emplace(tid, Thread{{channel, tid}});
 }
 
-void Weave::track(const Track& track) {
+void LaunchMerger::track(const Track& track) {
   next_.track(track);
   const auto thread = threads_.find(track.tid);
   if (thread == threads_.end() || track.lane != 0) return;
@@ -17,19 +17,19 @@ void Weave::track(const Track& track) {
   thread->second.track = track;
 }
 
-void Weave::end_calls(Thread& thread, int64_t by_ns) {
+void LaunchMerger::end_calls(Thread& thread, int64_t by_ns) {
   for (; !thread.calls.empty() && thread.calls.back()->end_ns <= by_ns; thread.calls.pop_back()) {
     spans_.end(*thread.track, *thread.calls.back());
   }
 }
 
 // A call lies inside its operator, so one that seems to outlast it shows only an error of its clock.
-void Weave::cut_calls(Thread& thread, int64_t at_ns) {
+void LaunchMerger::cut_calls(Thread& thread, int64_t at_ns) {
   for (const auto& call : thread.calls) call->end_ns = std::min(call->end_ns, at_ns);
   end_calls(thread, at_ns);
 }
 
-void Weave::catch_up(Thread& thread, int64_t ns) {
+void LaunchMerger::catch_up(Thread& thread, int64_t ns) {
   while (thread.stream.next_ns() < ns) {
     const ChannelSpan span = thread.stream.take();
     if (span.is_call()) {
@@ -46,14 +46,14 @@ void Weave::catch_up(Thread& thread, int64_t ns) {
   }
 }
 
-Weave::Thread* Weave::catch_up(const Track& track, int64_t ns) {
+LaunchMerger::Thread* LaunchMerger::catch_up(const Track& track, int64_t ns) {
   const auto found = threads_.find(track.tid);
   if (found == threads_.end() || track.lane != 0) return nullptr;
   catch_up(found->second, ns);
   return &found->second;
 }
 
-void Weave::begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) {
+void LaunchMerger::begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) {
   if (Thread* thread = catch_up(track, begin_ns)) {
     cut_calls(*thread, begin_ns);
     ++thread->depth;
@@ -61,7 +61,7 @@ void Weave::begin(const Track& track, const Name& name, int64_t begin_ns, const 
   next_.begin(track, name, begin_ns, details);
 }
 
-void Weave::end(const Track& track, const Span& span) {
+void LaunchMerger::end(const Track& track, const Span& span) {
   if (Thread* thread = catch_up(track, span.end_ns + 1)) {
     cut_calls(*thread, span.end_ns);
     --thread->depth;
@@ -69,16 +69,16 @@ void Weave::end(const Track& track, const Span& span) {
   next_.end(track, span);
 }
 
-void Weave::allocation(const Track& track, const Allocation& allocation) {
+void LaunchMerger::allocation(const Track& track, const Allocation& allocation) {
   if (Thread* thread = catch_up(track, allocation.ns)) end_calls(*thread, allocation.ns);
   next_.allocation(track, allocation);
 }
 
-std::vector<bool> Weave::finish() {
+std::vector<bool> LaunchMerger::finish() {
   for (auto& [tid, thread] : threads_) {
     if (!thread.track) {
       next_.track(thread.track.emplace(Track{replay_.tracks++, tid, 0, "thread"}));
-      ++replay_.report.threads;
+      ++replay_.file_info.threads;
     }
     catch_up(thread, Window::kNoEnd);
     end_calls(thread, Window::kNoEnd);

@@ -10,9 +10,9 @@
 
 namespace opscope::trace {
 
-class Weave : public Sink {
+class LaunchMerger : public Sink {
  public:
-  Weave(Replay& replay, ChannelReader& channel, ChannelSpans& spans);
+  LaunchMerger(Replay& replay, ChannelReader& channel, ChannelSpans& spans);
 
   void track(const Track& track) override;
   void begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) override;
@@ -33,7 +33,7 @@ class Weave : public Sink {
     std::vector<std::unique_ptr<OpenChannelSpan>> calls{};
   };
 
-  // Sends what came before `ns`. Returns null for a track that has nothing to weave in.
+  // Sends what came before `ns`. Returns null for a track that has nothing to merge in.
   Thread* catch_up(const Track& track, int64_t ns);
   void catch_up(Thread& thread, int64_t ns);
   void end_calls(Thread& thread, int64_t by_ns);

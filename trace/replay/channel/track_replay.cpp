@@ -87,7 +87,7 @@ void replay_tracks(Replay& replay, ChannelReader& channel, ChannelSpans& spans, 
   }
   for (auto& [id, track] : tracks) track.end_until(Window::kNoEnd);
   if (largest_shift_ns > kShiftWorthTelling) {
-    replay.report.warnings.push_back(
+    replay.file_info.warnings.push_back(
         fmt::format("a device's clock put work up to {} ms before its launch, and it was moved there; trust its "
                     "lengths, not its place",
                     largest_shift_ns / 1'000'000));

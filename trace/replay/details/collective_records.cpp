@@ -6,12 +6,12 @@
 namespace opscope::trace {
 
 void read_collective(const recording::Record& record, const RecordedNames& names, SpanContext& context) {
-  constexpr size_t kLongestName = 64;
+  constexpr size_t kMaxNameBytes = 64;
   const std::string_view bytes = record.bytes();
   if (bytes.size() < sizeof(recording::CollectiveRecord)) return;
   const auto stored = recording::read_struct<recording::CollectiveRecord>(bytes);
   Collective& collective = context.collective;
-  collective = {std::string(bytes.substr(sizeof stored, kLongestName)),
+  collective = {std::string(bytes.substr(sizeof stored, kMaxNameBytes)),
                 std::string(names.detail(stored.group)),
                 stored.sequence != 0 ? std::optional(stored.sequence) : std::nullopt,
                 stored.bytes,

@@ -10,8 +10,8 @@ namespace {
 using recording::FrameEntry;
 
 // A hostile file could make each span's stack as long as the file.
-constexpr uint32_t kDeepestStack = 1024;
-constexpr size_t kLongestFrameText = 1024;
+constexpr uint32_t kMaxStackDepth = 1024;
+constexpr size_t kMaxFrameTextBytes = 1024;
 
 }  // namespace
 
@@ -41,8 +41,8 @@ void PythonRecords::read_module(recording::NameId id, Details& details) const {
 }
 
 std::string PythonRecords::frame_text(std::string_view text) {
-  cut_texts_ += text.size() > kLongestFrameText ? 1 : 0;
-  return std::string(clip_text(text, kLongestFrameText));
+  cut_texts_ += text.size() > kMaxFrameTextBytes ? 1 : 0;
+  return std::string(clip_text(text, kMaxFrameTextBytes));
 }
 
 const Frame* PythonRecords::read_stack(recording::NameId id) {
@@ -58,7 +58,7 @@ const Frame* PythonRecords::read_stack(recording::NameId id) {
   for (auto next = unread.rbegin(); next != unread.rend(); ++next) {
     const std::string_view bytes = names_.detail(*next);
     const auto entry = recording::read_struct<FrameEntry>(bytes);
-    if (outer != nullptr && outer->depth >= kDeepestStack) {
+    if (outer != nullptr && outer->depth >= kMaxStackDepth) {
       outer = nullptr;
       ++cut_stacks_;
     }

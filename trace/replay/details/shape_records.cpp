@@ -173,12 +173,12 @@ void ShapeRecords::read(bool are_inputs, std::string_view bytes, SpanContext& co
 }
 
 void read_allocation(const recording::Record& record, const Track& track, int64_t ns, Sink& sink) {
-  constexpr int64_t kMostBytes = int64_t{1} << 56;
+  constexpr int64_t kMaxBytes = int64_t{1} << 56;
   recording::NumberReader in(record.bytes());
   const int64_t number = in.next();
   Allocation allocation{{}, ns, static_cast<uint64_t>(in.next()), in.next(), in.next(), in.next()};
-  if (in.failed() || number < 0 || allocation.bytes < -kMostBytes || allocation.bytes > kMostBytes) return;
-  if (static_cast<uint64_t>(allocation.live_bytes | allocation.reserved_bytes) > kMostBytes) return;
+  if (in.failed() || number < 0 || allocation.bytes < -kMaxBytes || allocation.bytes > kMaxBytes) return;
+  if (static_cast<uint64_t>(allocation.live_bytes | allocation.reserved_bytes) > kMaxBytes) return;
   allocation.follows_pause = (in.next() & recording::kFollowsPause) != 0;
   const std::string device = shape_records::device_name(number);
   allocation.device = device;
