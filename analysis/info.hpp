@@ -12,7 +12,7 @@ namespace opscope::analysis {
 trace::FileInfo combine(const std::vector<trace::FileInfo>& file_infos);
 
 inline std::vector<trace::FileInfo> inspect(trace::Trace& trace, const trace::Progress& progress = {}) {
-  trace::Sink discard;
+  trace::Consumer discard;
   return trace.read(discard, progress);
 }
 

@@ -13,14 +13,14 @@
 namespace opscope::trace {
 namespace {
 
-// Above every pid that Linux gives.
+// Larger than any pid that Linux assigns.
 constexpr uint32_t kFirstSparePid = 1 << 23;
 constexpr uint64_t kMaxOffsetNs = uint64_t{1} << 61;
-// Clocks are aligned on this much more than the end of a trace that was asked for.
+// If only the end of a trace is selected, clocks are aligned on that part plus this much before it.
 constexpr int64_t kTailMarginNs = 60'000'000'000;
 constexpr uint32_t kMaxWorldSize = 1 << 20;
 
-// When those of these steps ran that the source has, from its own start.
+// Returns the time that these steps take in the source, counted from its own start, or nothing if it has none of them.
 std::optional<Window> window_of(Source& source, StepRange range) {
   const std::vector<StepMark> marks = source.step_marks();
   const auto is_wanted = [&](const StepMark& mark) { return mark.number >= range.first && mark.number <= range.last; };
@@ -76,7 +76,7 @@ void Trace::align(const Selection& selection) {
   if (sources_.empty()) throw Failure("{}", unread_.back());
 }
 
-// Whoever names one rank's file knows that there are others.
+// There is no warning for a single file that the user named, because they know that the job had other ranks.
 void Trace::warn_of_missing_ranks(bool has_folder) {
   for (const Attempt& attempt : attempts_) {
     const uint32_t world_size = processes_[attempt.front()].world_size;
@@ -109,7 +109,7 @@ int64_t Trace::time_of(size_t index, int64_t own_ns) const {
 
 std::optional<int64_t> Trace::end_of(size_t index) const {
   const int64_t end_ns = time_of(index, sources_[index]->duration_ns());
-  return windows_[index].to_ns >= end_ns ? std::optional(end_ns) : std::nullopt;
+  return selected_[index].to_ns >= end_ns ? std::optional(end_ns) : std::nullopt;
 }
 
 std::map<std::string, std::string> Trace::module_types() const {
@@ -123,7 +123,7 @@ std::vector<int64_t> Trace::step_starts_of(size_t index) const {
   if (!sources_[index]->has_timeline()) return starts_ns;
   for (const StepMark& mark : sources_[index]->step_marks()) {
     const int64_t ns = time_of(index, mark.begin_ns);
-    if (windows_[index].holds(ns)) starts_ns.push_back(ns);
+    if (selected_[index].holds(ns)) starts_ns.push_back(ns);
   }
   return starts_ns;
 }
@@ -139,7 +139,7 @@ void Trace::require_timeline() const {
 }
 
 void Trace::select(const Selection& selection) {
-  windows_.assign(sources_.size(), Window{});
+  selected_.assign(sources_.size(), Window{});
   if (!selection.from_ns && !selection.to_ns && !selection.steps) return;
   require_timeline();
   if (selection.steps) select_steps(*selection.steps);
@@ -154,11 +154,10 @@ void Trace::select(const Selection& selection) {
     throw BadUsage("that part is empty: the trace lasts {:.6f}s, and `from` must lie in it and before `to`",
                    static_cast<double>(end_ns) / 1e9);
   }
-  for (Window& window : windows_)
-    window = {std::max(window.from_ns, asked.from_ns), std::min(window.to_ns, asked.to_ns)};
+  for (Window& window : selected_) window = window.intersect(asked);
 }
 
-// Each process has its own steps. One that has none, such as a data loader's worker, is cut to those of the others.
+// Each process is cut to its own steps. A process without steps, such as a DataLoader worker, is cut to the others'.
 void Trace::select_steps(StepRange steps) {
   std::vector<std::optional<Window>> own;
   Window all{Window::kNoEnd, 0};
@@ -179,7 +178,7 @@ void Trace::select_steps(StepRange steps) {
                   present ? fmt::format("its steps lie between {} and {}", present->first, present->last)
                           : "it has none at all: call opscope.step() in the job, or choose a part by time");
   }
-  for (size_t index = 0; index < own.size(); ++index) windows_[index] = own[index].value_or(all);
+  for (size_t index = 0; index < own.size(); ++index) selected_[index] = own[index].value_or(all);
 }
 
 // Recordings from two hosts, or two from one process, can share a pid. Their tracks must stay apart.
@@ -203,31 +202,31 @@ void Trace::name_processes() {
   }
 }
 
-FileInfo Trace::read_one(size_t index, Sink& sink, const Progress& progress) {
-  const Window& window = windows_[index];
+FileInfo Trace::read_one(size_t index, Sink& sink, const Progress& progress, const Window& window) {
+  if (!window.is_everything()) require_timeline();
+  const Window part = window.intersect(selected_[index]);
   const Placement& placement = placements_[index];
   const Stretch stretch{offset_of(index), placement.drift};
   sink.process(processes_[index]);
-  Clip clip(sink, window);
-  Sink& clipped = window.is_everything() ? sink : clip;
+  Clip clip(sink, part);
+  Sink& clipped = part.is_everything() ? sink : clip;
   Retime retime(clipped, stretch);
   const bool drifts = stretch.drift != 0;
-  FileInfo file_info =
-      sources_[index]->read(drifts ? retime : clipped, stretch.from_ns,
-                            drifts && !window.is_everything() ? stretch.undo(window) : window, progress);
-  if (!window.is_everything()) clip.recount(file_info);
+  FileInfo file_info = sources_[index]->read(drifts ? retime : clipped, stretch.from_ns,
+                                             drifts && !part.is_everything() ? stretch.undo(part) : part, progress);
+  if (!part.is_everything()) clip.recount(file_info);
   file_info.metadata.insert(placement.metadata.begin(), placement.metadata.end());
   file_info.warnings.insert(file_info.warnings.end(), placement.warnings.begin(), placement.warnings.end());
   if (index == 0) file_info.unread = unread_;
   return file_info;
 }
 
-std::vector<FileInfo> Trace::read(Sink& sink, const Progress& progress) {
+std::vector<FileInfo> Trace::read(Sink& sink, const Progress& progress, const Window& window) {
   std::vector<FileInfo> file_infos;
   const Progress share = [&](double done) {
     if (progress) progress((static_cast<double>(file_infos.size()) + done) / static_cast<double>(sources_.size()));
   };
-  while (file_infos.size() < sources_.size()) file_infos.push_back(read_one(file_infos.size(), sink, share));
+  while (file_infos.size() < sources_.size()) file_infos.push_back(read_one(file_infos.size(), sink, share, window));
   return file_infos;
 }
 

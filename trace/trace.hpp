@@ -1,7 +1,7 @@
-// Any number of files, and folders of them, on one timeline, with the clocks of ranks aligned. Use it from one thread
-// at a time.
+// A set of input files on one timeline, with the clocks of ranks aligned. Every analysis and exporter reads through it.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,7 +16,8 @@ namespace opscope::trace {
 
 class Trace {
  public:
-  // Throws for a named file that cannot be read. In a folder such a file is left out, and the first report says why.
+  // Throws if a file that is named in `inputs` cannot be read. Such a file in a folder is left out, and the first
+  // FileInfo says why. `selection` is the part that the user asked for: no read goes outside it.
   explicit Trace(const std::vector<std::string>& inputs, const Selection& selection = {},
                  const Opener& opener = kRecordingOpener);
   Trace(std::vector<std::unique_ptr<Source>> sources, const Selection& selection);
@@ -26,23 +27,24 @@ class Trace {
   // What was left out on purpose, each with the reason.
   const std::vector<std::string>& skipped() const { return skipped_; }
 
-  // Throws if a file keeps only totals.
+  // Throws if a file was recorded in stats mode, which keeps only totals.
   void require_timeline() const;
 
-  // Streams every file, oldest first, in bounded memory. May be called again.
-  std::vector<FileInfo> read(Sink& sink, const Progress& progress = {});
+  // Sends every file's events in `window` to the sink, oldest file first, in bounded memory. Spans are cut at the
+  // window's edges. A trace can be read any number of times, with a different window each time.
+  std::vector<FileInfo> read(Sink& sink, const Progress& progress = {}, const Window& window = {});
 
-  // Each file is one process. Different ones may be read at the same time, from different threads.
+  // Each file is one process. Different threads may read different processes at the same time.
   const std::vector<Process>& processes() const { return processes_; }
-  FileInfo read_one(size_t index, Sink& sink, const Progress& progress = {});
-  // The last moment that a file knows of. Nothing if the selection stops before that.
+  FileInfo read_one(size_t index, Sink& sink, const Progress& progress = {}, const Window& window = {});
+  // Returns the last moment that a file covers, or nothing if the selection ends before that.
   std::optional<int64_t> end_of(size_t index) const;
-  // When the steps begin that a reading of the file would tell of, which it may do only after their spans.
+  // Returns the start of each selected step of a file. A read sends the same times, but perhaps only after the spans.
   std::vector<int64_t> step_starts_of(size_t index) const;
-  // The classes of modules by their paths, as far as the files keep them apart from spans.
+  // Returns the class of each module, by its path, from the files that list their modules.
   std::map<std::string, std::string> module_types() const;
 
-  // The processes that have a rank, by the run of the job that they were in.
+  // Groups the processes that have a rank by attempt. A job that was restarted has several attempts.
   const std::vector<Attempt>& attempts() const { return attempts_; }
 
  private:
@@ -57,7 +59,7 @@ class Trace {
 
   std::vector<std::unique_ptr<Source>> sources_;
   std::vector<Placement> placements_;  // One per source, like the next two.
-  std::vector<Window> windows_;
+  std::vector<Window> selected_;
   std::vector<Process> processes_;
   std::vector<Attempt> attempts_;
   std::vector<std::string> skipped_;

@@ -44,7 +44,7 @@ void leave_out_of_totals(ProcessStats& stats) {
   }
 }
 
-class Surveyor : public trace::Sink {
+class Surveyor : public trace::Consumer {
  public:
   Surveyor(ProcessStats& stats, std::optional<int64_t> end_ns) : stats_(stats), end_ns_(end_ns) {}
 

@@ -7,7 +7,7 @@
 namespace opscope::analysis {
 namespace {
 
-class StepContraster : public trace::Sink {
+class StepContraster : public trace::Consumer {
  public:
   StepContraster(const TimedStep& slow, const TimedStep& typical) : steps_{&slow, &typical} {}
 

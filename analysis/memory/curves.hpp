@@ -19,7 +19,7 @@ struct MemoryCurve {
   std::vector<MemoryPoint> points;  // In time order.
 };
 
-class MemoryCurveBuilder : public trace::Sink {
+class MemoryCurveBuilder : public trace::Consumer {
  public:
   static constexpr size_t kMaxCurves = 8;
 

@@ -76,7 +76,7 @@ struct DeviceHistory {
 
 using Histories = std::map<std::string, DeviceHistory, std::less<>>;
 
-struct PeakFinder final : trace::Sink {
+struct PeakFinder final : trace::Consumer {
   void allocation(const Track& track, const Allocation& event) override {
     auto found = devices.find(event.device);
     if (found == devices.end()) found = devices.try_emplace(std::string(event.device)).first;
@@ -106,7 +106,7 @@ struct DeviceAtPeak {
   }
 };
 
-class BlockFinder final : public trace::Sink {
+class BlockFinder final : public trace::Consumer {
  public:
   explicit BlockFinder(const Histories& histories) {
     for (const auto& [name, history] : histories) devices_.try_emplace(name, DeviceAtPeak{history});

@@ -34,7 +34,7 @@ struct SpotTime {
   double longest_ns = 0;
 };
 
-class OwnTime : public trace::Sink {
+class OwnTime : public trace::Consumer {
  public:
   explicit OwnTime(const trace::CollectiveLog& log) {
     for (const trace::CollectiveCall& call : log.calls) {

@@ -21,9 +21,9 @@ namespace {
 constexpr size_t kCallsForStudy = 4 << 20;
 constexpr size_t kMaxOpenSpansNamed = 6;
 
-class OverlapWatcher : public trace::Relay {
+class OverlapWatcher : public trace::Filter {
  public:
-  OverlapWatcher(trace::Sink& next, std::optional<int64_t> end_ns) : Relay(next), end_ns_(end_ns) {}
+  OverlapWatcher(trace::Sink& next, std::optional<int64_t> end_ns) : Filter(next), end_ns_(end_ns) {}
 
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
              const trace::Details& details) override {
@@ -35,7 +35,7 @@ class OverlapWatcher : public trace::Relay {
     if (walk.settled_at == 0 && (details.collective != nullptr || role_of(name) >= Role::kWork)) {
       walk.settled_at = walk.depth;
     }
-    Relay::begin(track, name, begin_ns, details);
+    Filter::begin(track, name, begin_ns, details);
   }
 
   void end(const trace::Track& track, const trace::Span& span) override {
@@ -50,7 +50,7 @@ class OverlapWatcher : public trace::Relay {
     }
     if (walk.settled_at == walk.depth) walk.settled_at = 0;
     if (--walk.depth == 0 && track.kind == trace::Track::Kind::kThread && span.end_ns > last_end_ns) note_last(span);
-    Relay::end(track, span);
+    Filter::end(track, span);
   }
 
   IntervalSet host_communication;

@@ -38,7 +38,7 @@ class FlameTree {
   std::string key_;
 };
 
-class FlameBuilder : public trace::Sink {
+class FlameBuilder : public trace::Consumer {
  public:
   void track(const trace::Track& track) override;
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,

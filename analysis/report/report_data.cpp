@@ -7,48 +7,18 @@
 #include <numeric>
 
 #include "base/parallel.hpp"
+#include "trace/filters/tee.hpp"
 
 namespace opscope::analysis {
 namespace {
 
-// These keep the report's numbers under 5.5 MB. All pictures share the spans and the nodes.
+// These limits keep the report's data under 5.5 MB. The limits on spans and nodes are for all pictures together.
 constexpr size_t kMaxPictures = 4;
 constexpr size_t kMaxReportSpans = 40'000;
 constexpr size_t kMaxReportNodes = 12'000;
 constexpr size_t kMaxReportRows = 500;
 
-class PictureSinks : public trace::Sink {
- public:
-  explicit PictureSinks(std::vector<trace::Sink*> sinks) : sinks_(std::move(sinks)) {}
-
-  void track(const trace::Track& track) override {
-    for (Sink* sink : sinks_) sink->track(track);
-  }
-  void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
-             const trace::Details& details) override {
-    for (Sink* sink : sinks_) sink->begin(track, name, begin_ns, details);
-  }
-  void end(const trace::Track& track, const trace::Span& span) override {
-    for (Sink* sink : sinks_) sink->end(track, span);
-  }
-  void launch(const trace::Track& track, const trace::Launch& launch) override {
-    for (Sink* sink : sinks_) sink->launch(track, launch);
-  }
-  void allocation(const trace::Track& track, const trace::Allocation& allocation) override {
-    for (Sink* sink : sinks_) sink->allocation(track, allocation);
-  }
-  void counter(const trace::CounterValue& sample) override {
-    for (Sink* sink : sinks_) sink->counter(sample);
-  }
-  void gap(const trace::Track& track, const trace::Gap& gap) override {
-    for (Sink* sink : sinks_) sink->gap(track, gap);
-  }
-
- private:
-  std::vector<trace::Sink*> sinks_;
-};
-
-// A rank that a finding names comes first, and then those with the slowest step.
+// Chooses the processes to draw: first the ranks that a finding names, then those with the slowest step.
 std::vector<size_t> most_telling_processes(const Explanation& explanation) {
   const auto weight = [&](size_t index) {
     const ProcessFigures& one = explanation.processes[index];
@@ -76,7 +46,7 @@ std::vector<std::pair<std::string, trace::Window>> stretches_to_show(const Proce
   if (extent.empty()) return {};
   const std::pair<std::string, trace::Window> whole("Whole trace", {extent.begin_ns, extent.end_ns + 1});
   if (spans <= max_spans) return {whole};
-  // Short enough that its spans are likely to fit.
+  // The second stretch is short enough that its spans are likely to fit the limit.
   const auto length_ns = static_cast<int64_t>(extent.length_ns() / (spans / max_spans + 1) / 4 + 1);
   const int64_t middle_ns = std::midpoint(extent.begin_ns, extent.end_ns);
   return {whole, {"Its middle, in detail", {middle_ns, middle_ns + length_ns}}};
@@ -94,7 +64,7 @@ void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pi
   for (const auto& [title, window] : stretches) {
     all.push_back(&excerpts.emplace_back(title, window, max_spans / stretches.size(), describe));
   }
-  PictureSinks sinks(std::move(all));
+  trace::Tee sinks(std::move(all));
   trace.read_one(picture.process, sinks, progress);
 
   picture.by_module = flames.take_by_module(kMaxReportNodes / pictures / 2);

@@ -32,7 +32,7 @@ struct TimelineExcerpt {
 // A span's details as a text of bounded length.
 using DescribeSpan = std::function<std::string(const trace::Track&, const trace::Span&)>;
 
-class ExcerptBuilder : public trace::Sink {
+class ExcerptBuilder : public trace::Consumer {
  public:
   ExcerptBuilder(std::string title, trace::Window window, size_t max_spans, DescribeSpan describe)
       : excerpt_{std::move(title), window}, max_spans_(max_spans), describe_(std::move(describe)) {}

@@ -41,7 +41,7 @@ struct Cost {
   Cost& operator+=(const Cost& other);
 };
 
-class Grouping : public trace::Sink {
+class Grouping : public trace::Consumer {
  public:
   explicit Grouping(GroupBy by) : by_(by) {}
 

@@ -78,7 +78,7 @@ class StackTree {
 };
 
 // A process's threads share one root. Each other track has its own, so that host and device time never add up.
-class Folder final : public trace::Sink {
+class Folder final : public trace::Consumer {
  public:
   explicit Folder(const trace::Trace& trace) : trace_(trace) {}
 

@@ -30,7 +30,7 @@ ProtoMessage leaf_of(const ProtoMessage& event) { return ProtoMessage().message(
 
 // A tree holds a thread's spans. Its runtime calls are leaves of a kind of their own, and device work hangs under them.
 // Protobuf takes fields in any order, so each node is a message that grows as its parts arrive.
-class Writer final : public trace::Sink {
+class Writer final : public trace::Consumer {
  public:
   Writer(const trace::Trace& trace, OutputFile& out) : start_wall_ns_(trace.start_wall_ns()), out_(out) {
     put(ProtoMessage().text(DumpField::kVersion, "1.0.2").number(DumpField::kSpanIndex, 0));

@@ -13,7 +13,7 @@ namespace opscope::exporters {
 namespace {
 
 // It shows what the chrome format shows, with the same tracks.
-class PerfettoWriter final : public trace::Sink {
+class PerfettoWriter final : public trace::Consumer {
  public:
   PerfettoWriter(const trace::Trace& trace, OutputFile& out)
       : trace_(trace),

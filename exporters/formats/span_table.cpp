@@ -64,7 +64,7 @@ class Texts {
   std::vector<int32_t> valid_ids_;
 };
 
-class Tabulator final : public trace::Sink {
+class Tabulator final : public trace::Consumer {
  public:
   void process(const trace::Process& process) override {
     processes_.push_back({rows_, {}});

@@ -19,7 +19,7 @@ namespace opscope::exporters {
 std::string distributed_info(const trace::Process& process);
 
 // An event is put together from pieces that were escaped once: one for its name, and one for its track.
-class TraceEventWriter : public trace::Sink {
+class TraceEventWriter : public trace::Consumer {
  public:
   TraceEventWriter(trace::Trace& trace, OutputFile& out);
   // `head` is members of the top object, each with a comma after it.

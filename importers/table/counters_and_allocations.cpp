@@ -51,7 +51,7 @@ void send_allocation(const EventTable& table, const Event& event, int64_t ns, co
   sink.allocation(track, allocation);
 }
 
-void send_samples(const EventTable& table, const Event& event, int64_t ns, trace::Sink& sink) {
+void send_counter_values(const EventTable& table, const Event& event, int64_t ns, trace::Sink& sink) {
   const std::string& name = table.names[event.name].text;
   table.arguments.for_each(event.arguments, [&](const Field& field) {
     if (!field.is_number()) return;

@@ -8,6 +8,6 @@ namespace opscope::importers {
 void send_allocation(const EventTable& table, const Event& event, int64_t ns, const trace::Track& track,
                      trace::Sink& sink);
 // Each argument of a counter is a series.
-void send_samples(const EventTable& table, const Event& event, int64_t ns, trace::Sink& sink);
+void send_counter_values(const EventTable& table, const Event& event, int64_t ns, trace::Sink& sink);
 
 }  // namespace opscope::importers

@@ -265,7 +265,7 @@ void EventTable::finish() {
 size_t EventTable::size_bytes() const {
   size_t size = arguments.size_bytes() + 2 * name_ids_.size_bytes() + names.size() * sizeof(trace::Name) +
                 launches.size() * (sizeof(trace::Launch) + 2 * sizeof(Link)) +
-                collectives.size() * sizeof(trace::Collective);
+                syncs_and_copies.size() * 4 * sizeof(EventPlace) + collectives.size() * sizeof(trace::Collective);
   for (const Row& row : rows) size += sizeof row + row.events.size_bytes();
   return size;
 }

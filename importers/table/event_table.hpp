@@ -1,9 +1,10 @@
-// All events of another profiler's file, in 32 bytes each. Such a file lists them in any order, so they must be held
-// and sorted before they can be streamed. A reader fills it on one thread and finishes it; then any may replay it.
+// Holds all events of another profiler's file, in 32 bytes each. Such a file lists its events in any order, so they
+// must be held and sorted before they can be streamed. Once the table is finished, any thread may replay it.
 #pragma once
 
 #include <deque>
 #include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "importers/table/argument_store.hpp"
@@ -14,7 +15,7 @@ namespace opscope::importers {
 struct Event {
   enum class Kind : uint8_t {
     kSpan,
-    kBegin,  // Until it is paired.
+    kBegin,  // Becomes kSpan when its end is found.
     kInstant,
     kAllocation,
     kCounter,
@@ -25,14 +26,14 @@ struct Event {
   };
 
   int64_t begin_ns = 0;
-  int64_t end_ns = 0;  // Of a flow, its id.
+  int64_t end_ns = 0;  // For a flow, this holds the flow's id.
   uint32_t name = 0;
   Arguments arguments = Arguments::kNone;
   uint32_t order = 0;  // Its place in the file.
   Kind kind = Kind::kSpan;
   trace::Category category = trace::Category::kOther;
   bool cut = false;
-  bool aside = false;  // It must keep off the first lane.
+  bool aside = false;  // The span must go on an extra lane.
 
   bool is_span() const { return kind == Kind::kSpan; }
 };
@@ -58,25 +59,32 @@ struct Link {
   bool operator<(const Link& other) const { return std::pair(event, item) < std::pair(other.event, other.item); }
 };
 
-// What the file has under one process id and thread id.
+// The events that the file lists under one process id and thread id.
 struct Row {
   std::string pid;
   std::string tid;
   std::string name;
-  bool is_thread = true;  // Unless its spans show it to be a stream.
+  bool is_thread = true;  // Cleared if the row's spans show that it is a stream.
   FlatArray<Event> events;
   FlatArray<EndEvent> ends;
   FlatArray<LaunchMark> launch_starts;
   FlatArray<LaunchMark> launch_ends;
 
-  // Finishing fills these.
+  // EventTable::finish() fills these.
   trace::Track track;
-  uint32_t categories = 0;     // A bit for each category that it has a span of.
-  std::vector<Link> launches;  // On a stream, of each piece of work; on a thread, made by each span.
+  uint32_t categories = 0;  // A bit for each category that it has a span of.
+  std::vector<Link>
+      launches;  // On a stream, each piece of work's launch. On a thread, the launches that each span made.
   std::vector<Link> collectives;
 
   bool has(trace::Category category) const { return (categories >> static_cast<int>(category) & 1) != 0; }
   bool is_stream() const { return track.kind == trace::Track::Kind::kStream; }
+};
+
+// Where an event lies in the table.
+struct EventPlace {
+  uint32_t row;
+  uint32_t event;
 };
 
 using trace::StepMark;
@@ -88,7 +96,7 @@ class EventTable {
   uint32_t row(std::string_view pid, std::string_view tid);
   uint32_t next_order();
   void add(uint32_t row, Event event);
-  // One of the facts that opscope's own exports end with, which tell what their trace lacked.
+  // Takes one of the facts at the end of opscope's own exports, which say what the exported trace was missing.
   void add_export_fact(std::string_view key, std::string_view value);
 
   // Pairs and sorts the events, and works out the tracks, steps, launches and collectives.
@@ -101,6 +109,7 @@ class EventTable {
   std::map<std::string, std::string> process_names;  // By pid.
   std::vector<StepMark> steps;
   std::vector<trace::Launch> launches;
+  std::unordered_map<uint32_t, EventPlace> syncs_and_copies;  // By the index of their launch.
   std::vector<trace::Collective> collectives;
   trace::Process process;
   trace::FileInfo file_info;
@@ -118,7 +127,7 @@ class EventTable {
   uint32_t orders_ = 0;
 };
 
-// The steps of finishing that have files of their own, in order.
+// The stages of EventTable::finish() that have files of their own, in order.
 void describe_tracks(EventTable& table);
 void link_launches(EventTable& table);
 void find_collectives(EventTable& table);

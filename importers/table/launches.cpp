@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "importers/table/event_table.hpp"
+#include "trace/model/device_call.hpp"
 
 namespace opscope::importers {
 namespace {
@@ -34,7 +35,8 @@ class Launchers {
     }
   }
 
-  // The last to begin by `ns`. A device's clock may be a little behind, so failing that, the first.
+  // Returns the last span with this id that began by `ns`. If there is none, returns the first with this id, because a
+  // device's clock may be a little behind.
   const Launcher* find(int64_t id, int64_t ns) const {
     const Launcher* after = std::upper_bound(launchers_.begin(), launchers_.end(), Launcher{id, ns, 0, 0}, earlier);
     if (after != launchers_.begin() && after[-1].id == id) return after - 1;
@@ -82,6 +84,9 @@ class LaunchLinker {
       const auto item = static_cast<uint32_t>(table_.launches.size());
       const int64_t device_ns = work.category == Category::kSync ? 0 : work.end_ns - work.begin_ns;
       table_.launches.push_back({uint64_t{item} + 1, thread.track.tid, launcher->begin_ns, device_ns});
+      if (trace::DeviceCall::needs(work.category)) {
+        table_.syncs_and_copies[item] = {static_cast<uint32_t>(&stream - table_.rows.data()), index};
+      }
       stream.launches.push_back({index, item});
       thread.launches.push_back({launcher->event, item});
     }

@@ -5,6 +5,7 @@
 #include "importers/table/counters_and_allocations.hpp"
 #include "importers/table/details_pool.hpp"
 #include "importers/table/python_context.hpp"
+#include "trace/model/device_call.hpp"
 #include "trace/model/lanes.hpp"
 #include "trace/model/limit_hits.hpp"
 
@@ -13,10 +14,11 @@ namespace {
 
 using trace::Category;
 
-// Each span is tried on every one of these. The lanes after them hold one span at a time, and cost no search.
+// Spans can nest on this many lanes, and each span is tried on all of them. Further lanes hold one span at a time, so
+// they need no search.
 constexpr size_t kNestingLanes = 16;
 
-// What the rows of one replay share.
+// The state that all rows of one replay share.
 struct Playback {
   const EventTable& table;
   trace::Sink& sink;
@@ -25,9 +27,16 @@ struct Playback {
   DetailsPool pool{table.arguments};
   PythonContext context{};
   uint32_t tracks = 0;
+  std::vector<std::optional<trace::DeviceCall::Role>> roles{table.names.size()};  // By name, once it is needed.
+
+  trace::DeviceCall::Role role_of(const Event& call) {
+    auto& role = roles[call.name];
+    if (!role) role = trace::DeviceCall::role_of(table.names[call.name].text);
+    return *role;
+  }
 };
 
-// Time inside a kernel, a copy or a wait is that span's own, whatever else the stream shows at that moment.
+// A kernel, copy or wait never has children: another span that overlaps it on the stream goes on an extra lane.
 bool can_hold_spans(Category category) { return category < Category::kKernel || category > Category::kSync; }
 
 class RowReplay {
@@ -37,7 +46,7 @@ class RowReplay {
   void play(const Event& event) {
     if (event.is_span()) return begin(event);
     const int64_t ns = event.begin_ns + playback_.shift_ns;
-    if (event.kind == Event::Kind::kCounter) return send_samples(table_, event, ns, playback_.sink);
+    if (event.kind == Event::Kind::kCounter) return send_counter_values(table_, event, ns, playback_.sink);
     if (event.kind == Event::Kind::kFlowEndAtNextSpan) return waiting_flows_.push_back(&event);
     close_before(event.begin_ns, true);
     Lane& lane = innermost_lane();
@@ -67,6 +76,9 @@ class RowReplay {
     std::optional<trace::Track> track;
     uint32_t number = 0;
     std::deque<Open> open;
+    // The outermost open call of the device's runtime or driver. A call inside it only repeats its dependency.
+    const Event* call_event = nullptr;
+    trace::DeviceCall outermost_call;
   };
 
   Lane& lane_at(size_t number) {
@@ -106,7 +118,7 @@ class RowReplay {
     return *best;
   }
 
-  // The first lane that it fits on, unless an operator on a later one holds it more closely.
+  // Returns the first lane on which the span nests, unless a later lane has an operator that encloses it more tightly.
   Lane& lane_for(const Event& event) {
     Lane* best = nullptr;
     const bool aside = event.aside || (event.category == Category::kSync && has_work_);
@@ -144,16 +156,49 @@ class RowReplay {
     const trace::Track& track = announced(lane);
     const int64_t begin_ns = event.begin_ns + playback_.shift_ns;
     playback_.sink.begin(track, name, begin_ns, details);
-    while (const Link* link = next_link(row_.launches, launches_, event))
-      playback_.sink.launch(track, launch_of(*link));
+    if (details.collective != nullptr) {
+      playback_.sink.dependency(track, {begin_ns, trace::CollectiveJoin{details.collective}});
+    }
+    if (trace::is_device_call(event.category) && lane.call_event == nullptr) {
+      lane.outermost_call = trace::DeviceCall(playback_.role_of(event));
+      lane.call_event = &event;
+    }
+    while (const Link* link = next_link(row_.launches, launches_, event)) send_launch(lane, *link);
     for (const Event* waiting : waiting_flows_) flow(lane, *waiting, begin_ns);
     waiting_flows_.clear();
     if (lane.number >= kNestingLanes) end(lane);
   }
 
+  void send_launch(Lane& lane, const Link& link) {
+    const trace::Launch launch = launch_of(link);
+    playback_.sink.launch(announced(lane), launch);
+    const auto place = table_.syncs_and_copies.find(link.item);
+    if (place == table_.syncs_and_copies.end()) return;
+    if (lane.call_event != nullptr) return lane.outermost_call.add(work_at(place->second));
+    trace::DeviceCall unrecorded;
+    unrecorded.add(work_at(place->second));
+    unrecorded.send(playback_.sink, announced(lane), launch.ns, launch.ns, 0);
+  }
+
+  trace::LaunchedWork work_at(EventPlace place) const {
+    const Row& stream = table_.rows[place.row];
+    const Event& event = stream.events[place.event];
+    trace::LaunchedWork work{event.category, table_.names[event.name].text, {stream.track.device, stream.track.stream}};
+    if (event.category == Category::kSync) {
+      work.awaited_stream = table_.arguments.integer(event.arguments, trace::kAwaitedStreamKey).value_or(-1);
+      work.awaited_record = table_.arguments.integer(event.arguments, trace::kAwaitedRecordKey).value_or(-1);
+    }
+    return work;
+  }
+
   void end(Lane& lane) {
     Open& open = lane.open.back();
     const Event& event = *open.event;
+    if (lane.call_event == &event) {
+      lane.outermost_call.send(playback_.sink, announced(lane), event.begin_ns + playback_.shift_ns,
+                               event.end_ns + playback_.shift_ns, open.parsed->details.correlation);
+      lane.call_event = nullptr;
+    }
     const bool cut = event.cut || open.parsed->cut;
     playback_.sink.end(announced(lane), {table_.names[event.name], event.begin_ns + playback_.shift_ns,
                                          event.end_ns + playback_.shift_ns, cut, open.parsed->details});
@@ -206,7 +251,8 @@ std::vector<const Row*> in_playing_order(const EventTable& table) {
 
 }  // namespace
 
-trace::FileInfo replay(const EventTable& table, trace::Sink& sink, int64_t offset_ns, const trace::Progress& progress) {
+trace::FileInfo replay(const EventTable& table, trace::Sink& sink, int64_t offset_ns, const trace::Window& window,
+                       const trace::Progress& progress) {
   constexpr size_t kEventsPerProgress = 1 << 16;
   Playback playback{table, sink, offset_ns - table.origin_ns.value_or(0)};
   size_t events = 0;
@@ -215,6 +261,7 @@ trace::FileInfo replay(const EventTable& table, trace::Sink& sink, int64_t offse
   for (const Row* row : in_playing_order(table)) {
     RowReplay row_replay(playback, *row);
     for (const Event& event : row->events) {
+      if (event.begin_ns + playback.shift_ns > window.to_ns) break;
       row_replay.play(event);
       if (++played % kEventsPerProgress == 0 && progress) {
         progress(static_cast<double>(played) / static_cast<double>(events));

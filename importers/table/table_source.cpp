@@ -12,7 +12,7 @@ namespace {
 
 using TablePointer = std::shared_ptr<const EventTable>;
 
-// Keeps tables between readings: as many as fit in a budget, and the latest one whatever its size.
+// Caches tables between reads: as many as fit in a budget, plus the latest one whatever its size.
 class TableKeeper {
  public:
   static TableKeeper& instance() {
@@ -26,7 +26,7 @@ class TableKeeper {
     return found != tables_.end() ? found->second : nullptr;
   }
 
-  // So that two large tables are not in memory at once.
+  // Drops the table that is over the budget, so that two large tables are never in memory at once.
   void make_room() {
     const std::lock_guard lock(mutex_);
     tables_.erase(std::exchange(over_budget_, nullptr));
@@ -95,10 +95,10 @@ class TableSource : public trace::Source {
     return std::hash<std::string>{}(fmt::format("{} {} {}", stem, start_wall_ns_, duration_ns_));
   }
 
-  trace::FileInfo read(trace::Sink& sink, int64_t offset_ns, const trace::Window& /*window*/,
+  trace::FileInfo read(trace::Sink& sink, int64_t offset_ns, const trace::Window& window,
                        const trace::Progress& progress) override {
     TablePointer table = TableKeeper::instance().find(this);
-    if (table) return replay(*table, sink, offset_ns, progress);
+    if (table) return replay(*table, sink, offset_ns, window, progress);
     constexpr double kLoadingShare = 0.8;
     table = load([&](double done) {
       if (progress) progress(done * kLoadingShare);
@@ -107,7 +107,7 @@ class TableSource : public trace::Source {
       throw Failure("{}: changed while it was being read; try again when it is complete", path_);
     }
     TableKeeper::instance().keep(this, table);
-    return replay(*table, sink, offset_ns, [&](double done) {
+    return replay(*table, sink, offset_ns, window, [&](double done) {
       if (progress) progress(kLoadingShare + done * (1 - kLoadingShare));
     });
   }

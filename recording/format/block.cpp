@@ -1,6 +1,7 @@
 #include "recording/format/block.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "recording/format/journal.hpp"
 
@@ -35,16 +36,20 @@ void end_block(std::string& out, size_t start) {
 }
 
 std::optional<Block> read_block(const File& file, uint64_t offset, uint64_t file_size) {
-  Block block{offset, {}, {}};
-  if (!file.read_at(offset, &block.header, sizeof block.header) || block.header.magic != kBlockMagic ||
-      block.header.payload_size > kMaxPayloadSize || block.end() > file_size) {
+  // Opening a recording reads every block's header and summary. Most fit in these bytes, and so take one system call.
+  std::array<char, 256> bytes;
+  const std::string_view start(bytes.data(), std::min<uint64_t>(bytes.size(), file_size - std::min(offset, file_size)));
+  if (start.size() < sizeof(BlockHeader) || !file.read_at(offset, bytes.data(), start.size())) return std::nullopt;
+  Block block{offset, read_struct<BlockHeader>(start), {}};
+  if (block.header.magic != kBlockMagic || block.header.payload_size > kMaxPayloadSize || block.end() > file_size) {
     return std::nullopt;
   }
-  block.summary.resize(block.header.summary_size);
-  if (!file.read_at(offset + sizeof block.header, block.summary.data(), block.summary.size()) ||
-      header_crc_of(block.header, block.summary) != block.header.header_crc) {
-    return std::nullopt;
+  block.summary = start.substr(sizeof block.header, block.header.summary_size);
+  if (block.summary.size() < block.header.summary_size) {
+    block.summary.resize(block.header.summary_size);
+    if (!file.read_at(offset + sizeof block.header, block.summary.data(), block.summary.size())) return std::nullopt;
   }
+  if (header_crc_of(block.header, block.summary) != block.header.header_crc) return std::nullopt;
   return block;
 }
 

@@ -1,4 +1,4 @@
-// Checksummed blocks: making one, and finding them in a file that may be damaged. Any thread may call these.
+// Writes checksummed blocks, and finds them in a file that may be damaged.
 #pragma once
 
 #include <optional>

@@ -8,6 +8,7 @@
 #include "base/failure.hpp"
 #include "recording/format/block.hpp"
 #include "recording/format/byte_shuffle.hpp"
+#include "recording/format/channel_index.hpp"
 
 namespace opscope::recording {
 namespace {
@@ -43,7 +44,7 @@ ChunkEncoder::ChunkEncoder()
 void ChunkEncoder::append_block(std::string& out, const Chunk& chunk) {
   const size_t count = chunk.header.words;
   shuffle_bytes({chunk.records.data(), count}, planes_.data());
-  const size_t start = begin_block(out, BlockKind::kChunk, bytes_of(chunk.header));
+  const size_t start = begin_block(out, BlockKind::kChunk, summary_of(chunk));
   const char* waiting = planes_.data();  // The planes from here on are yet to be written.
   for (size_t index = 0; index < sizeof(Word); ++index) {
     const std::string_view plane(&planes_[index * count], count);

@@ -1,7 +1,9 @@
-// The layouts of what tracers put on tracks of their own. docs/format.md specifies them; change the two together.
+// The layouts of the channel's records: the spans and counters that tracers put on tracks of their own.
+// docs/format.md specifies them; change the two together.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "recording/format/journal.hpp"
@@ -35,18 +37,30 @@ enum class SpanKind : uint16_t {
 struct TrackSpan {
   int64_t begin;
   int64_t end;
-  int64_t launched;  // When thread `tid` asked for it, on `launch_clock`.
-  int64_t inner_ns;  // The part of it that launched spans inside it account for.
+  int64_t launched;  // When thread `tid` launched the work, on `launch_clock`.
+  int64_t inner_ns;  // Time that belongs to launched spans nested in this one, so that it is not counted twice.
   uint64_t correlation;
-  NameId track;  // 0 puts it on thread `tid`, among the operators.
+  NameId track;  // 0 puts the span on thread `tid`, among the operators.
   NameId name;
-  NameId arguments;  // More of them, interned, or 0.
+  NameId arguments;  // Further arguments that many spans share, or 0.
   uint32_t tid;      // 0 if it was not launched.
   SpanKind kind;
   ClockId clock;
   ClockId launch_clock;
   uint16_t name_size;
+
+  bool was_launched() const { return tid != 0 && track != 0; }
 };
+
+// Returns nothing for a record that is too short, that ends before it begins, or that has neither a track nor a thread.
+inline std::optional<TrackSpan> read_track_span(std::string_view bytes) {
+  const auto span = read_struct<TrackSpan>(bytes);
+  if (bytes.size() < sizeof span || span.end < span.begin || (span.tid | span.track) == 0) return std::nullopt;
+  return span;
+}
+
+// Readers cap the count in a kTracerLoss record at this, so that nonsense in a damaged file cannot overflow their sums.
+inline constexpr uint64_t kMaxTracerLoss = uint64_t{1} << 40;
 
 struct CounterRecord {
   int64_t time;
@@ -57,7 +71,7 @@ struct CounterRecord {
 
 static_assert(sizeof(TrackEntry) == 16 && sizeof(TrackSpan) == 64 && sizeof(CounterRecord) == 24);
 
-// An argument is this, its key, and its value: 8 bytes for a number or a truth, or else text.
+// An argument is this header, then its key, then its value: 8 bytes for a number or a boolean, and otherwise text.
 struct ArgumentHeader {
   enum class Type : uint8_t { kInteger = 1, kReal = 2, kTruth = 3, kText = 4, kIntegers = 5 };
   Type type;

@@ -17,7 +17,7 @@
 namespace opscope::recording {
 namespace {
 
-// A writer's keys are single words. A table pads every key to the longest, so a huge one would be paid for in each row.
+// Real keys are single words. `info` pads every key to the longest, so one huge key would make every row huge.
 constexpr size_t kMaxMetadataKeySize = 256;
 
 // Loss counters only grow, so the larger of two readings is the later.
@@ -51,19 +51,19 @@ Reader::Reader(const std::string& path, uint64_t skip_to, Open open_file)
                   kFormatVersion);
   }
   contents_.being_written = is_being_written(file_);
-  // The live file comes first: a chunk leaves it only after it has reached the main file.
-  if (auto side = read_live_file(path_, header.id)) {
+  // Read the live file first. A chunk leaves it only after reaching the main file, so this order misses no chunk.
+  if (auto live = read_live_file(path_, header.id)) {
     contents_.has_live_file = true;
-    read_journal(side->journal);
-    contents_.ending = side->ending;
-    live_chunks_ = std::move(side->chunks);
+    read_journal(live->journal);
+    contents_.ending = live->ending;
+    live_chunks_ = std::move(live->chunks);
   }
-  std::map<std::string, std::string> side_metadata = std::exchange(contents_.metadata, {});
-  const bool side_has_stop = contents_.stop.has_value();
+  std::map<std::string, std::string> live_metadata = std::exchange(contents_.metadata, {});
+  const bool live_has_stop = contents_.stop.has_value();
   read_blocks(contents_.has_live_file ? skip_to : 0);
-  // A value reaches the live file first, so a main file that was not finished may have only an earlier one.
-  if (side_has_stop || !contents_.stop) std::swap(contents_.metadata, side_metadata);
-  contents_.metadata.merge(side_metadata);
+  // Metadata reaches the live file first. So if the main file is unfinished, the live file has the newer values.
+  if (live_has_stop || !contents_.stop) std::swap(contents_.metadata, live_metadata);
+  contents_.metadata.merge(live_metadata);
   order_steps();
   if (contents_.stop) contents_.being_written = false;
   for (auto& [number, thread] : contents_.threads) order_chunks(thread);
@@ -93,6 +93,7 @@ void Reader::read_blocks(uint64_t skip_to) {
       ++contents_.stored_chunks;
       contents_.stored_spans += header.spans;
       add_chunk(header, block->offset, false);
+      if (auto index = read_channel_index(block->summary)) channel_indexes_.emplace(block->offset, std::move(*index));
     } else if (kind != BlockKind::kJournal && kind != BlockKind::kStats) {
       continue;
     } else if (!read_payload(file_, *block, payload)) {
@@ -104,7 +105,7 @@ void Reader::read_blocks(uint64_t skip_to) {
       contents_.stats = payload;
     }
   }
-  // What the writer had not finished is no loss: the live file still has it.
+  // An unfinished last block is not a loss if the live file still has its chunks.
   if (!contents_.has_live_file && size > offset) contents_.damaged_bytes += size - offset;
   if (contents_.has_live_file && stats_serial > 0) contents_.damaged_bytes = 0;
   for (size_t index = 0; index < live_chunks_.size(); ++index) add_chunk(live_chunks_[index]->header, index, true);
@@ -115,8 +116,8 @@ void Reader::read_journal(std::string_view journal) {
 }
 
 void Reader::order_steps() {
-  // A number comes again if the file and the live file both have it, or if step() took over from the optimizer and
-  // began to count anew. The later mark holds.
+  // A step number repeats if the file and the live file both have its mark, or if opscope.step() took over from the
+  // optimizer and restarted the count. The later mark wins.
   std::vector<StepEntry> marks = std::exchange(contents_.steps, {});
   std::sort(marks.begin(), marks.end(), [](const auto& a, const auto& b) { return a.ticks < b.ticks; });
   for (const StepEntry& mark : marks) {
@@ -185,7 +186,8 @@ void Reader::add_chunk(const ChunkHeader& header, uint64_t offset, bool live) {
 
 void Reader::order_chunks(ThreadChunks& thread) const {
   auto& chunks = thread.chunks;
-  // Of two copies of a chunk, the first is the fuller, and is kept. A snapshot wants the last, from its own moment.
+  // Of two copies of a chunk, keep the first, which is the fuller. In a snapshot keep the last, because that copy was
+  // made at the snapshot's moment.
   const bool is_snapshot = contents_.stop && contents_.metadata.contains("snapshot");
   if (is_snapshot) std::reverse(chunks.begin(), chunks.end());
   std::stable_sort(chunks.begin(), chunks.end(), [](const auto& a, const auto& b) { return a.sequence < b.sequence; });
@@ -198,8 +200,8 @@ void Reader::order_chunks(ThreadChunks& thread) const {
   }
   if (!contents_.being_written) return;
 
-  // The live file was copied while it changed, so a hole in it is no loss. One unbroken run of chunks is kept: that
-  // which goes on from the main file, or of a ring, the longest.
+  // The live file was changing while it was copied, so a chunk that is missing from the copy was not lost. Keep one
+  // unbroken run of chunks: the run that continues the main file or, for a ring, the longest run.
   const auto follows = [&](size_t at) {
     return !chunks[at].live ||
            (chunks[at].sequence == chunks[at - 1].sequence + 1 && (chunks[at - 1].flags & kSealed) != 0);
@@ -237,6 +239,13 @@ const Chunk* Reader::read_chunk(const ChunkPlace& place, Chunk& room) {
   const bool intact = is_plausible(room.header) &&
                       scratch_->decoder.decode(scratch_->payload, {room.records.data(), room.header.words});
   return intact ? &room : nullptr;
+}
+
+const ChannelIndex* Reader::channel_index(const ChunkPlace& place, Chunk& room) {
+  if (place.live) return nullptr;
+  if (const auto known = channel_indexes_.find(place.offset); known != channel_indexes_.end()) return &known->second;
+  const Chunk* chunk = read_chunk(place, room);
+  return chunk != nullptr ? &(channel_indexes_[place.offset] = index_channel_chunk(*chunk)) : nullptr;
 }
 
 }  // namespace opscope::recording

@@ -1,5 +1,5 @@
 // Opens a recording, with its live file if there is one, and decodes its chunks on request. It reads what is intact
-// and counts what is not. Use it from one thread at a time.
+// and counts what is damaged.
 #pragma once
 
 #include <functional>
@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/file.hpp"
+#include "recording/format/channel_index.hpp"
 #include "recording/format/chunk_codec.hpp"
 #include "recording/format/layout.hpp"
 #include "recording/format/records.hpp"
@@ -21,11 +22,11 @@ namespace opscope::recording {
 
 struct ChunkPlace {
   uint64_t sequence;
-  uint64_t offset;  // Of its block, or with `live`, its index among the live file's chunks.
+  uint64_t offset;  // Of its block in the file. With `live`, its index among the live file's chunks.
   Ticks first;
   uint32_t spans;
   uint16_t flags;
-  bool restates_all;  // So reading can start here.
+  bool restates_all;  // The chunk lists every span that is open at its start, so a read can start here.
   bool live;
 };
 
@@ -35,7 +36,7 @@ struct ThreadChunks {
   std::vector<ChunkPlace> chunks;  // In order of sequence.
 };
 
-// All that is known without decoding a chunk.
+// Everything about a recording that can be learnt without decoding its chunks.
 struct Contents {
   FileHeader header{};
   std::map<std::string, std::string> metadata;
@@ -47,12 +48,12 @@ struct Contents {
   std::map<uint32_t, ThreadChunks> threads;  // By writer number.
   ThreadChunks channel;
   std::vector<ClockPair> clock_pairs;
-  std::map<uint32_t, std::string> devices;  // Their properties, as arguments.
+  std::map<uint32_t, std::string> devices;  // The properties of each device, encoded as arguments.
   Losses losses{};
   std::optional<StopEntry> stop;
   Ending ending{};
   uint64_t stored_chunks = 0;  // Chunk blocks in the main file.
-  uint64_t stored_spans = 0;   // The begins that their headers count.
+  uint64_t stored_spans = 0;   // The sum of the span counts in their headers.
   uint64_t damaged_bytes = 0;
   uint64_t file_size = 0;
   bool being_written = false;
@@ -63,19 +64,22 @@ struct Contents {
 
 class Reader {
  public:
-  // Returns a file that holds the recording, each time that it is needed, or throws.
+  // Opens a file that holds the recording, or throws. The reader calls it again after release_buffers().
   using Open = std::function<File()>;
 
-  // With `skip_to`, the offset of a block in a recording that is being written, it leaves out those before.
+  // For a recording that is being written, `skip_to` is the offset of the first block to read.
   // Without `open_file`, the file at `path` is read.
   explicit Reader(const std::string& path, uint64_t skip_to = 0, Open open_file = {});
 
   const Contents& contents() const { return contents_; }
-  // Null if the chunk is damaged. The result lasts until the next call.
+  // Returns null if the chunk is damaged. The result is valid until the next call.
   const Chunk* read_chunk(const ChunkPlace& place);
-  // The same into `room`, for a second reader of chunks that takes turns with the first.
+  // Decodes into `room`, so that the result of the overload above stays valid.
   const Chunk* read_chunk(const ChunkPlace& place, Chunk& room);
-  // Gives the descriptor and the buffers back until the next read_chunk(), so that a folder of any size can be open.
+  // Returns the index of a chunk of the channel, or null if the chunk is damaged or lies in the live file. If the
+  // recording does not store the index, the first call for a chunk decodes it into `room`.
+  const ChannelIndex* channel_index(const ChunkPlace& place, Chunk& room);
+  // Closes the file and frees the buffers until the next read, so that any number of recordings can be open at once.
   void release_buffers() {
     file_.close();
     scratch_.reset();
@@ -96,6 +100,7 @@ class Reader {
   File file_;
   Contents contents_;
   std::vector<std::unique_ptr<Chunk>> live_chunks_;
+  std::unordered_map<uint64_t, ChannelIndex> channel_indexes_;  // By the offset of the chunk's block.
 
   struct Scratch {
     ChunkDecoder decoder;

@@ -15,7 +15,7 @@ constexpr int64_t kMs = 1'000'000;
 std::vector<analysis::Finding> findings_in(const MadeUpJob& job, const std::string& kind) {
   trace::Trace trace = trace_of(job);
   analysis::RankStudy study(trace);
-  trace::Sink nowhere;
+  trace::Consumer nowhere;
   for (size_t process = 0; process < trace.processes().size(); ++process) study.read(process, nowhere);
   std::vector<std::string> notes;
   auto findings = study.findings(notes);
@@ -185,7 +185,7 @@ TEST(CollectiveLog, ALongOneKeepsTheSameSampleOnEveryRankAndAllOfItsEnd) {
     MadeUpRank rank(0, 2, "");
     for (uint64_t number = first; number <= last; ++number)
       rank.spans.push_back({"c", 0, 1, all_reduce_number(number, 2)});
-    trace::Sink nowhere;
+    trace::Consumer nowhere;
     trace::CollectiveWatcher watcher(nowhere, 200);
     rank.read(watcher, 0, {}, {});
     std::vector<uint64_t> numbers;

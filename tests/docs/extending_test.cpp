@@ -69,7 +69,7 @@ void read_span_list(Input& input, EventTable& table) {
 namespace opscope::exporters::howto {
 namespace {
 
-struct SpanListWriter : trace::Sink {
+struct SpanListWriter : trace::Consumer {
   explicit SpanListWriter(OutputFile& out) : buffer(out) { buffer.put("spans\n"); }
 
   void end(const trace::Track& /*track*/, const trace::Span& span) override {
@@ -115,7 +115,7 @@ TEST_F(Extending, TheSampleTracerCountsTheFaultsOfFreshMemory) {
   tracer->stop();
   stop();
 
-  struct : trace::Sink {
+  struct : trace::Consumer {
     void counter(const trace::CounterValue& sample) override {
       values[std::string(sample.counter)].insert(sample.value);
     }

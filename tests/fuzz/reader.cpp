@@ -17,7 +17,7 @@ File create(const std::string& path, std::string_view bytes) {
   return file;
 }
 
-class NameSizes : public trace::Sink {
+class NameSizes : public trace::Consumer {
   void end(const trace::Track& /*track*/, const trace::Span& span) override {
     require(span.name.text.size() <= recording::kMaxNameSize, "a name is no longer than the format allows");
   }

@@ -34,7 +34,7 @@ struct ImportedSpan {
   std::map<std::string, std::string> arguments{};
 };
 
-class Imported : public trace::Sink {
+class Imported : public trace::Consumer {
  public:
   static std::string data(const std::string& name) {
     return std::filesystem::path(__FILE__).parent_path().parent_path() / "data" / "foreign" / name;

@@ -50,7 +50,7 @@ struct SeenSpan {
   bool cut;
 };
 
-struct Seen : trace::Sink {
+struct Seen : trace::Consumer {
   void track(const trace::Track& track) override { EXPECT_TRUE(tracks.try_emplace(track.index).second); }
 
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,

@@ -16,7 +16,7 @@ inline void require(bool holds, const char* rule) {
   std::abort();
 }
 
-class Rules : public trace::Sink {
+class Rules : public trace::Consumer {
  public:
   void process(const trace::Process& /*process*/) override {
     finish();
@@ -45,6 +45,11 @@ class Rules : public trace::Sink {
   void launch(const trace::Track& track, const trace::Launch& launch) override {
     require(!state_of(track).open.empty(), "a launch happens in a span");
     require(launch.id != 0 && launches_.insert(launch.id).second, "a launch has an id of its own");
+  }
+
+  void dependency(const trace::Track& track, const trace::Dependency& dependency) override {
+    const auto& open = state_of(track).open;
+    require(!open.empty() && open.back().begin_ns <= dependency.ns, "a dependency happens in a span");
   }
 
   void flow(const trace::Track& track, const trace::Flow& /*flow*/) override {
@@ -105,7 +110,7 @@ inline std::vector<trace::FileInfo> check_rules(trace::Trace& trace) {
   auto file_infos = trace.read(rules, [](double done) { require(done >= 0 && done <= 1, "progress is a share"); });
   uint64_t spans = 0;
   for (const trace::FileInfo& file_info : file_infos) spans += file_info.spans;
-  require(rules.finish() == spans, "the reports count the spans that were sent");
+  require(rules.finish() == spans, "the file infos count the spans that were sent");
   return file_infos;
 }
 

@@ -16,7 +16,7 @@ class PythonRecordsTest : public RecordingTest {
 
   // The lines of an operator that has this record, from the innermost frame out, and its module.
   std::pair<std::vector<uint32_t>, std::string> read(recording::RecordKind kind, recording::NameId id) {
-    struct Context : trace::Sink {
+    struct Context : trace::Consumer {
       void end(const trace::Track& /*track*/, const trace::Span& span) override {
         for (const auto* at = span.details.stack; at != nullptr; at = at->caller) found.first.push_back(at->line);
         found.second = span.details.module;

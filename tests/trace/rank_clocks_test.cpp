@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kMs = 1'000'000;
 constexpr int64_t kSecond = 1000 * kMs;
 
-struct Merged : trace::Sink {
+struct Merged : trace::Consumer {
   void process(const trace::Process& process) override { current = &begins_ns[process.pid]; }
   void begin(const trace::Track& /*track*/, const trace::Name& /*name*/, int64_t ns,
              const trace::Details& /*details*/) override {

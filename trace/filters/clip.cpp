@@ -56,6 +56,12 @@ void Clip::launch(const Track& track, const Launch& launch) {
   if (reaches(track, launch.ns)) next_.launch(track, launch);
 }
 
+void Clip::dependency(const Track& track, const Dependency& dependency) {
+  // A sync that ends just as the window starts has no part in it.
+  if (dependency.ns == window_.from_ns && !state_of(track).early.empty()) return;
+  if (reaches(track, dependency.ns)) next_.dependency(track, dependency);
+}
+
 void Clip::flow(const Track& track, const Flow& flow) {
   if (reaches(track, flow.ns)) next_.flow(track, flow);
 }
@@ -68,14 +74,14 @@ void Clip::instant(const Track& track, const Name& name, int64_t ns, const Detai
   if (reaches(track, ns)) next_.instant(track, name, ns, details);
 }
 
-void Clip::counter(const CounterValue& sample) {
-  if (window_.holds(sample.ns)) next_.counter(sample);
+void Clip::counter(const CounterValue& value) {
+  if (window_.holds(value.ns)) next_.counter(value);
 }
 
 void Clip::gap(const Track& track, const Gap& gap) {
   const Gap inside{std::max(gap.begin_ns, window_.from_ns), std::min(gap.end_ns, window_.to_ns)};
   if (inside.begin_ns > inside.end_ns) return;
-  // The early spans stay early: some may yet turn out to have ended before the window.
+  // The begins of the early spans are still held back, because some of them may end before the window.
   if (!std::exchange(state_of(track).announced, true)) next_.track(track);
   next_.gap(track, inside);
 }

@@ -1,19 +1,20 @@
-// The model that every reader produces and every analysis and exporter consumes: a stream of paired spans on named
-// tracks, with times in nanoseconds from the start of the trace. A stream is read on one thread.
+// The events that every source produces, and that every analysis and exporter consumes: spans on named tracks, and what
+// happens in and beside them. Times are nanoseconds from the start of the trace.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <functional>
 #include <limits>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "trace/model/dependencies.hpp"
 #include "trace/model/details.hpp"
-#include "trace/model/ending.hpp"
+#include "trace/model/file_info.hpp"
+#include "trace/model/window.hpp"
 
 namespace opscope::trace {
 
@@ -34,7 +35,7 @@ enum class Category : uint8_t {
   kOther,
 };
 
-// The names that torch.profiler uses, where it has one.
+// Indexed by Category. Where torch.profiler has a name for a category, this is that name.
 inline constexpr std::array<std::string_view, 14> kCategoryNames{"cpu_op",       "user_annotation",
                                                                  "device_op",    "kernel",
                                                                  "gpu_memcpy",   "gpu_memset",
@@ -45,12 +46,12 @@ inline constexpr std::array<std::string_view, 14> kCategoryNames{"cpu_op",      
 
 constexpr std::string_view name_of(Category category) { return kCategoryNames[static_cast<size_t>(category)]; }
 
-// Whether the device is busy for the length of such a span.
+// Whether the device is busy during a span of this category.
 constexpr bool is_device_work(Category category) {
   return category >= Category::kDeviceOperator && category <= Category::kMemset;
 }
 
-// Whether it is a call of the device's runtime or driver.
+// Whether a span of this category is a call of the device's runtime or driver.
 constexpr bool is_device_call(Category category) {
   return category == Category::kRuntimeCall || category == Category::kDriverCall;
 }
@@ -60,9 +61,9 @@ struct Name {
 
   Category category = Category::kOperator;
   std::string text;  // The user's bytes, which need not be UTF-8.
-  // Small and unique within the process, so that a sink can cache by it. A name that is seen once has none.
+  // Small and unique within the process, so that a sink can cache by it. A name that is not reused has kNoIndex.
   uint32_t index = kNoIndex;
-  std::string other_category{};  // With kOther, what its source called the category.
+  std::string other_category{};  // With kOther, the category as the input file spells it.
 
   std::string_view category_text() const { return other_category.empty() ? name_of(category) : other_category; }
 };
@@ -80,9 +81,9 @@ struct Track {
   enum class Kind : uint8_t { kThread, kStream, kOther };
 
   uint32_t index = 0;  // Counts from 0 within the process.
-  uint32_t tid = 0;    // Of a thread.
+  uint32_t tid = 0;    // Set for a thread.
   uint32_t lane = 0;   // 0 is the thread or stream itself.
-  std::string name;    // A stream's is as in "cuda:0 stream 7".
+  std::string name;    // For a stream, like "cuda:0 stream 7".
   Kind kind = Kind::kThread;
   uint32_t device = 0;
   int64_t stream = 0;
@@ -92,7 +93,7 @@ struct Span {
   const Name& name;
   int64_t begin_ns;
   int64_t end_ns;
-  bool cut;  // Its real end was not seen, so it lasted at least this long.
+  bool cut;  // Its real begin or end was not seen, so it lasted at least this long.
   const Details& details = kNoDetails;
 };
 
@@ -110,8 +111,8 @@ struct Allocation {
   int64_t ns;
   uint64_t address;
   int64_t bytes;
-  int64_t live_bytes;          // On the device, afterwards.
-  int64_t reserved_bytes;      // By its caching allocator, or 0.
+  int64_t live_bytes;          // Allocated on the device after this change.
+  int64_t reserved_bytes;      // Held by the device's caching allocator, or 0.
   bool follows_pause = false;  // The recording was off just before, so frees may have gone unseen.
 };
 
@@ -129,7 +130,7 @@ struct Gap {
   int64_t end_ns;
 };
 
-// All that is left of the spans of one name, in a recording that keeps only totals.
+// The figures for all spans of one name. A recording in stats mode has these in place of spans.
 struct Totals {
   const Name& name;
   uint64_t count;
@@ -140,73 +141,7 @@ struct Totals {
   uint64_t min_ns;
   uint64_t max_ns;
   std::vector<std::pair<uint64_t, uint64_t>> durations;  // Nanoseconds, and how many spans took about that long.
-  double share = 1;                                      // Of the calls that ran, which these figures are from.
-};
-
-// Processes arrive one after another. A track is announced before its first use, and every begin gets its end. A
-// span's name and details last from its begin to its end. Tracks may come one after another or mixed, but a launch
-// comes before the work that it launched. Samples come in any order.
-class Sink {
- public:
-  virtual ~Sink() = default;
-  virtual void process(const Process& /*process*/) {}
-  virtual void track(const Track& /*track*/) {}
-  virtual void begin(const Track& /*track*/, const Name& /*name*/, int64_t /*begin_ns*/, const Details& /*details*/) {}
-  virtual void end(const Track& /*track*/, const Span& /*span*/) {}
-  // These three happen in the track's innermost open span. A launch and a flow always have one.
-  virtual void launch(const Track& /*track*/, const Launch& /*launch*/) {}
-  virtual void flow(const Track& /*track*/, const Flow& /*flow*/) {}
-  virtual void allocation(const Track& /*track*/, const Allocation& /*allocation*/) {}
-  virtual void instant(const Track& /*track*/, const Name& /*name*/, int64_t /*ns*/, const Details& /*details*/) {}
-  virtual void counter(const CounterValue& /*sample*/) {}
-  virtual void gap(const Track& /*track*/, const Gap& /*gap*/) {}
-  virtual void step(uint64_t /*number*/, int64_t /*begin_ns*/) {}
-  virtual void totals(const Totals& /*totals*/) {}
-};
-
-// Spans that ran and are not in the stream, by cause.
-struct Dropped {
-  uint64_t pool_empty = 0;
-  uint64_t write_failed = 0;
-  uint64_t max_size = 0;
-  uint64_t too_deep = 0;
-  uint64_t damaged = 0;
-  uint64_t unpaired = 0;
-  uint64_t by_tracer = 0;
-  uint64_t before_export = 0;
-
-  uint64_t total() const {
-    return pool_empty + write_failed + max_size + too_deep + damaged + unpaired + by_tracer + before_export;
-  }
-};
-
-struct DropCause {
-  std::string_view key;
-  std::string_view meaning;
-  uint64_t Dropped::*count;
-};
-
-inline constexpr std::array<DropCause, 8> kDropCauses{{
-    {"pool_empty", "the buffer ran out", &Dropped::pool_empty},
-    {"write_failed", "the file could not be written", &Dropped::write_failed},
-    {"max_size", "max_size was reached (by default, a tenth of the free disk space)", &Dropped::max_size},
-    {"too_deep", "too many spans were open on one thread", &Dropped::too_deep},
-    {"damaged", "the file is damaged", &Dropped::damaged},
-    {"unpaired", "stats mode could not keep that many open", &Dropped::unpaired},
-    {"by_tracer", "a device tracer could not keep or time them", &Dropped::by_tracer},
-    {"before_export", "the trace that it was exported from lacked them", &Dropped::before_export},
-}};
-
-struct InFlight {
-  uint32_t tid;
-  std::string thread_name;
-  std::string name;
-  uint64_t open_ns;  // How long it had been open at the last moment that the file knows of.
-};
-
-struct StepRange {
-  uint64_t first;
-  uint64_t last;
+  double share = 1;                                      // The share of the calls that these figures cover.
 };
 
 struct StepMark {
@@ -214,59 +149,49 @@ struct StepMark {
   int64_t begin_ns;
 };
 
-// The part of a trace to read. A negative time counts back from the end. Spans are cut at its edges.
-struct Selection {
-  std::optional<int64_t> from_ns;
-  std::optional<int64_t> to_ns;
-  std::optional<StepRange> steps;
+// Receives the events of a read. Every source keeps to these rules:
+// - Processes arrive one after another, and a track is announced before its first use.
+// - Every begin gets its end. A span's name and details stay valid from its begin to its end.
+// - Tracks may arrive one after another or interleaved, but a launch arrives before the work that it launched.
+// - Counter values arrive in any order.
+//
+// No method has a default, so a new kind of event does not compile until every class that passes events on handles it.
+// To use events, derive from Consumer. To watch or change some and pass all of them on, derive from Filter.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  virtual void process(const Process& process) = 0;
+  virtual void track(const Track& track) = 0;
+  virtual void begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) = 0;
+  virtual void end(const Track& track, const Span& span) = 0;
+  // These four happen in the track's innermost open span. Only an allocation can happen outside any span.
+  virtual void launch(const Track& track, const Launch& launch) = 0;
+  virtual void dependency(const Track& track, const Dependency& dependency) = 0;
+  virtual void flow(const Track& track, const Flow& flow) = 0;
+  virtual void allocation(const Track& track, const Allocation& allocation) = 0;
+  virtual void instant(const Track& track, const Name& name, int64_t ns, const Details& details) = 0;
+  virtual void counter(const CounterValue& value) = 0;
+  virtual void gap(const Track& track, const Gap& gap) = 0;
+  virtual void step(uint64_t number, int64_t begin_ns) = 0;
+  virtual void totals(const Totals& totals) = 0;
 };
 
-// A stretch of time, up to but without its end.
-struct Window {
-  static constexpr int64_t kNoEnd = std::numeric_limits<int64_t>::max();
-
-  int64_t from_ns = 0;
-  int64_t to_ns = kNoEnd;
-
-  bool is_everything() const { return from_ns <= 0 && to_ns == kNoEnd; }
-  bool holds(int64_t ns) const { return ns >= from_ns && ns < to_ns; }
-};
-
-// What one file turned out to hold, and to lack.
-struct FileInfo {
-  std::string path;
-  std::string format;
-  uint32_t version = 0;
-  uint32_t pid = 0;
-  uint64_t size_bytes = 0;
-  int64_t duration_ns = 0;
-  std::map<std::string, std::string> metadata;
-  std::map<uint32_t, std::vector<Argument>> devices;  // Their properties, under torch.profiler's keys.
-  std::vector<std::string> warnings;                  // What else makes the result doubtful, without the path.
-  std::string why_incomplete;                         // Where the ending does not explain it.
-  // Inputs that look like traces and were not read, each as a path, a colon and the reason. Only a trace's first report
-  // has them.
-  std::vector<std::string> unread;
-  std::map<std::string, uint64_t> limit_hits;  // By the keys of limit_hits.hpp.
-  bool limit_hits_are_exact = true;            // If not, the job died or still runs, and there may be more.
-
-  std::optional<double> sample;  // The share of operator calls that were recorded, unless all were.
-  uint64_t spans = 0;
-  uint64_t cut = 0;
-  uint64_t threads = 0;
-  Dropped dropped;
-  uint64_t overwritten = 0;  // Older than the part that a ring or a snapshot keeps.
-  std::optional<StepRange> steps;
-  uint64_t damaged_bytes = 0;
-  uint64_t damaged_chunks = 0;
-  Ending ending;
-  bool complete = false;
-  bool being_written = false;
-  bool has_live_file = false;
-  bool has_last_records = false;
-  std::vector<InFlight> in_flight;  // Outermost first on each thread.
-
-  bool is_damaged() const { return damaged_bytes > 0 || damaged_chunks > 0; }
+// The last sink in a chain. It ignores the events whose methods it does not override, so it must not pass events on.
+class Consumer : public Sink {
+ public:
+  void process(const Process& /*process*/) override {}
+  void track(const Track& /*track*/) override {}
+  void begin(const Track& /*track*/, const Name& /*name*/, int64_t /*begin_ns*/, const Details& /*details*/) override {}
+  void end(const Track& /*track*/, const Span& /*span*/) override {}
+  void launch(const Track& /*track*/, const Launch& /*launch*/) override {}
+  void dependency(const Track& /*track*/, const Dependency& /*dependency*/) override {}
+  void flow(const Track& /*track*/, const Flow& /*flow*/) override {}
+  void allocation(const Track& /*track*/, const Allocation& /*allocation*/) override {}
+  void instant(const Track& /*track*/, const Name& /*name*/, int64_t /*ns*/, const Details& /*details*/) override {}
+  void counter(const CounterValue& /*value*/) override {}
+  void gap(const Track& /*track*/, const Gap& /*gap*/) override {}
+  void step(uint64_t /*number*/, int64_t /*begin_ns*/) override {}
+  void totals(const Totals& /*totals*/) override {}
 };
 
 // Called now and then with the share of the work that is done, from 0 to 1.

@@ -1,6 +1,7 @@
-// One input file as a stream of spans. There is one implementation per readable format. Use it from one thread.
+// One input file, which can be read as a stream of events. Each format that opscope reads has an implementation.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "trace/model/events.hpp"
@@ -14,7 +15,7 @@ class Source {
   virtual Process process() const = 0;
   virtual int64_t start_wall_ns() const = 0;
   virtual int64_t duration_ns() = 0;
-  // Equal for a recording and the snapshots of it, which hold the same spans.
+  // The same for a recording and its snapshots, because they hold the same spans.
   virtual uint64_t run_id() const = 0;
   virtual bool is_snapshot() const = 0;
   // Whether opscope exported it from other files.
@@ -22,19 +23,19 @@ class Source {
   virtual bool has_timeline() const = 0;
 
   virtual std::optional<StepRange> steps() const = 0;
-  // In order of time, from its own start. Where steps() starts at 0, that step may have no mark.
+  // Sorted by time, which counts from the file's own start. Step 0 may have no mark.
   virtual std::vector<StepMark> step_marks() { return {}; }
-  // Adds the class of each module that was called, by its path, also of one that no span has.
+  // Adds the class of every module that was called, keyed by its path, including modules that ran no operator.
   virtual void add_module_types(std::map<std::string, std::string>& /*types*/) const {}
 
-  // Sends the tracks and spans that touch `window`, with `offset_ns` added to the times, and perhaps a few beside it.
-  // The window is in those shifted times. May be called again.
+  // Sends the events that touch `window`, and may send others near it. `offset_ns` is added to every time, and the
+  // window is in those shifted times. A source can be read any number of times.
   virtual FileInfo read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) = 0;
 };
 
 // How files become sources.
 struct Opener {
-  // Whether a file in a folder looks like a trace, readable or not. Any other is passed over in silence.
+  // Whether a file in a folder looks like a trace, readable or not. Other files are skipped without a warning.
   bool (*is_input)(const std::string& path);
   // The same for a file in a subfolder. It must be quick for most files, and true only for a clear case.
   bool (*is_clearly_input)(const std::string& path);

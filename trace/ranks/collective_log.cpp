@@ -48,12 +48,12 @@ void CollectiveWatcher::begin(const Track& track, const Name& name, int64_t begi
   if (details.collective != nullptr && track.kind == Track::Kind::kThread && communicates_on_device(track, name)) {
     queueing_.push_back({track.index, details.collective, {}});
   }
-  Relay::begin(track, name, begin_ns, details);
+  Filter::begin(track, name, begin_ns, details);
 }
 
 void CollectiveWatcher::launch(const Track& track, const Launch& launch) {
   if (!queueing_.empty() && queueing_.back().track == track.index) queueing_.back().launches.push_back(launch.id);
-  Relay::launch(track, launch);
+  Filter::launch(track, launch);
 }
 
 void CollectiveWatcher::end(const Track& track, const Span& span) {
@@ -69,7 +69,7 @@ void CollectiveWatcher::end(const Track& track, const Span& span) {
   } else if (span.details.launch != nullptr && !by_launch_.empty()) {
     end_launched(span);
   }
-  Relay::end(track, span);
+  Filter::end(track, span);
 }
 
 void CollectiveWatcher::end_launched(const Span& span) {

@@ -52,9 +52,9 @@ bool synchronises(std::string_view name);
 // Whether such a span, which has a collective, is or stands for work on a device.
 bool communicates_on_device(const Track& track, const Name& name);
 
-class CollectiveWatcher : public Relay {
+class CollectiveWatcher : public Filter {
  public:
-  CollectiveWatcher(Sink& next, size_t max_calls) : Relay(next), max_calls_(max_calls), thin_at_(2 * max_calls) {}
+  CollectiveWatcher(Sink& next, size_t max_calls) : Filter(next), max_calls_(max_calls), thin_at_(2 * max_calls) {}
 
   void begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) override;
   void end(const Track& track, const Span& span) override;

@@ -52,7 +52,7 @@ class Placer {
     const double from_ns = start_ns(index);
     RankClock clock{processes_[index].host, from_ns, from_ns + static_cast<double>(source.duration_ns()), {}};
     try {
-      Sink nowhere;
+      Consumer nowhere;
       CollectiveWatcher watcher(nowhere, max_calls);
       const FileInfo file_info = source.read(watcher, 0, {tail_ns_ ? source.duration_ns() - *tail_ns_ : 0}, {});
       clock.meetings =

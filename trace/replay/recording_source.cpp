@@ -42,7 +42,7 @@ class RecordingSource final : public Source {
     }
     if (!has_timeline()) sample_ = parse_sample(metadata("sample", "1"), path);
     end_ = last_moment();
-    // A step's mark outlasts its spans in a ring. Only a step that every thread still has in full counts.
+    // A ring keeps a step's mark for longer than its spans. Count only the steps that every thread still has in full.
     const auto is_whole = [this](const recording::StepEntry& step) { return step.ticks >= kept_from_; };
     whole_steps_ = {std::find_if(contents_.steps.begin(), contents_.steps.end(), is_whole), contents_.steps.end()};
     reader_.release_buffers();
@@ -72,7 +72,7 @@ class RecordingSource final : public Source {
     return marks;
   }
 
-  // Only the records that use a detail say what it is, but no other kind is two texts with a zero byte between.
+  // A detail does not say what kind it is. A module's is recognized by its form: two texts with one zero byte between.
   void add_module_types(std::map<std::string, std::string>& types) const override {
     for (const auto& [id, name] : contents_.names) {
       const size_t zero = name.text.find('\0');
@@ -86,9 +86,9 @@ class RecordingSource final : public Source {
     FileInfo file_info = describe();
     const DetachedSpans detached(reader_);
     RecordedNames names(contents_);
-    Replay replay{contents_, detached, names, timebase_, sink, file_info, offset_ns, kept_from_, end_};
+    Replay replay{contents_, detached, names, timebase_, sink, file_info, offset_ns, window, kept_from_, end_};
     if (has_timeline()) {
-      replay_timeline(reader_, replay, window, progress);
+      replay_timeline(reader_, replay, progress);
       for (const StepMark& step : step_marks()) sink.step(step.number, step.begin_ns + offset_ns);
     } else {
       replay_stats(reader_, replay);
@@ -141,8 +141,9 @@ class RecordingSource final : public Source {
     return ending;
   }
 
-  // A pool ends its workers with SIGTERM, and a forked child ends with _exit. Neither loses a record. A rank is no
-  // such worker: its launcher ends it when another rank has failed, and what it was in then is the evidence.
+  // A pool ends its workers with SIGTERM, and a forked child ends with _exit. Both are normal and lose no record, so
+  // the recording counts as complete. A rank does not count: its launcher ends it when another rank has failed, and the
+  // user needs to see what it was doing then.
   bool is_dismissed_worker() const {
     return contents_.metadata.contains("parent_pid") && !number("rank") && contents_.ending.is_orderly() &&
            contents_.has_last_records && !contents_.being_written;
@@ -189,7 +190,7 @@ class RecordingSource final : public Source {
   }
 
   std::string path_;
-  std::optional<RecordingCopy> copy_;  // The reader takes its file.
+  std::optional<RecordingCopy> copy_;  // The reader owns its file.
   recording::Reader reader_;
   const recording::Contents& contents_;
   Timebase timebase_;
@@ -202,7 +203,7 @@ class RecordingSource final : public Source {
 }  // namespace
 
 std::unique_ptr<Source> open_recording(const std::string& path, uint64_t skip_to) {
-  // A running job rewrites its stats table in place, and a reading that it overtook could miss some spans.
+  // A running job rewrites its stats table in place, so a read during which the file changed could miss spans.
   for (int attempt = 1;; ++attempt) {
     std::error_code ignored;
     const auto state = [&] { return std::pair(fs::file_size(path, ignored), fs::last_write_time(path, ignored)); };

@@ -1,4 +1,4 @@
-// An opscope recording as a stream of spans. Use it from one thread.
+// The Source for opscope's own recordings.
 #pragma once
 
 #include <memory>
@@ -9,17 +9,17 @@
 
 namespace opscope::trace {
 
-// With `skip_to`, the size that a recording being written had at some moment, it leaves out what was stored by then.
+// For a recording that is being written, `skip_to` is its size at an earlier moment: what it held then is left out.
 std::unique_ptr<Source> open_recording(const std::string& path, uint64_t skip_to = 0);
 
-// What a compressed recording holds.
+// The decompressed copy of a compressed recording.
 struct RecordingCopy {
   File file;
   uint64_t compressed_bytes = 0;
   std::string damage;  // What was wrong with the compressed data, if anything.
 };
 
-// `make_copy` is called at the opening, and again for each reading.
+// `make_copy` is called to open the recording, and again for each read.
 std::unique_ptr<Source> open_copy_of_recording(const std::string& path, std::function<RecordingCopy()> make_copy);
 
 extern const Opener kRecordingOpener;

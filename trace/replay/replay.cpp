@@ -4,7 +4,7 @@
 
 namespace opscope::trace {
 
-// Each entry has its own copy of a name that the file stores once, so past a budget only the start is kept.
+// The file stores a name once, but each entry here has a copy. To bound memory, long names are shortened past a budget.
 void Replay::add_in_flight(uint32_t tid, const std::string& thread_name, const Name& name, uint64_t open_ns) {
   constexpr size_t kBudget = 1 << 20;
   constexpr size_t kShortName = 64;

@@ -1,4 +1,4 @@
-// What the parts of one pass over a recording share. Use it from one thread.
+// The state that is shared by all parts of one read of a recording.
 #pragma once
 
 #include "recording/read/reader.hpp"
@@ -11,12 +11,13 @@
 
 namespace opscope::trace {
 
+// Returns a - b, or 0 if that would be negative.
 constexpr uint64_t excess(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
-// Spans that are missing between the chunks that were read, and those of them that a later chunk restated.
+// Spans whose begins are missing between the chunks that were read.
 struct Missing {
   uint64_t spans = 0;
-  uint64_t recovered = 0;
+  uint64_t recovered = 0;  // Those that were still open when a later chunk started, which lists them again.
 };
 
 struct Replay {
@@ -27,6 +28,7 @@ struct Replay {
   Sink& sink;
   FileInfo& file_info;
   int64_t offset_ns;
+  Window window;
   recording::Ticks kept_from;  // Until this moment, some thread's records have been overwritten.
   recording::Ticks end;        // The last moment that the recording knows of.
 

@@ -12,7 +12,7 @@ namespace {
 using recording::OpenSpan;
 using recording::RecordKind;
 
-constexpr size_t kMaxShapesDepth = 256;  // Open spans keep theirs, and a small record can hold many.
+constexpr size_t kMaxShapesDepth = 256;  // Bounds memory: each open span keeps its decoded shapes.
 constexpr uint64_t kUnknownOrdinal = std::numeric_limits<uint64_t>::max();
 
 }  // namespace
@@ -22,7 +22,7 @@ ThreadReplay::ThreadReplay(Replay& replay, Sink& sink, const recording::ThreadCh
   sink_.track(track_);
 }
 
-// This is the readers' inner loop. All that a plain span needs is inlined into it, and the header marks the rest.
+// This is the inner loop of every read. The code for a plain span is inlined here, and the rarer paths are `noinline`.
 [[gnu::flatten]] void ThreadReplay::add(const recording::Chunk& chunk, bool jump) {
   const recording::ChunkHeader& header = chunk.header;
   const bool skips = header.sequence != next_sequence_;
@@ -59,7 +59,7 @@ void ThreadReplay::apply_other(recording::Record record) {
     case RecordKind::kInputs:
     case RecordKind::kKnownInputs:
     case RecordKind::kCollective:
-      // After a gap, the span that it describes may be lost.
+      // After a gap, the span that this record describes may be missing.
       if (unsent_) describe(record);
       return;
     case RecordKind::kOpenSpans:
@@ -138,7 +138,7 @@ void ThreadReplay::resume(const recording::Chunk& chunk, bool jump) {
   replay_.dropped_by_thread.spans += dropped;
   others.spans += missing - dropped;
 
-  // What the chunk restates is still open. The rest of our stack ended in the gap, and is cut where the gap starts.
+  // The spans that the chunk lists are still open. The others on our stack ended in the gap, and are cut at its start.
   const std::vector<OpenSpan> restated = restated_spans(chunk);
   std::vector<Open> resumed;
   size_t kept = 0;
@@ -161,8 +161,8 @@ void ThreadReplay::resume(const recording::Chunk& chunk, bool jump) {
     sink_.gap(track_, {now_ns_, std::max(now_ns_, to_ns(header.first))});
   }
 
-  // Spans that began in the gap and outlasted it are not lost after all. After a jump they start, cut, where the chunk
-  // does: the time before that would otherwise pass for their own.
+  // Spans that began in the gap and are still open can be recovered. After a jump they are cut to start where the chunk
+  // starts, because their earlier time would otherwise count as self time.
   next_inline_name_.reset();
   for (; next < restated.size(); ++next) {
     const OpenSpan& span = restated[next];
@@ -215,7 +215,13 @@ void ThreadReplay::send_begin() {
 
 void ThreadReplay::send_begin(const Track& track, const Open& open) {
   sink_.begin(track, *open.name, now_ns_, open.details());
-  if (open.owns_context) send_flows(track, open);
+  if (open.owns_context) send_dependencies(track, open);
+}
+
+void ThreadReplay::send_dependencies(const Track& track, const Open& open) {
+  if (const Collective* collective = open.details().collective)
+    sink_.dependency(track, {now_ns_, CollectiveJoin{collective}});
+  send_flows(track, open);
 }
 
 void ThreadReplay::send_flows(const Track& track, const Open& open) {

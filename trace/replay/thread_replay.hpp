@@ -1,4 +1,4 @@
-// Replays one thread's chunks into paired spans, across gaps and damage. Use it from one thread.
+// Pairs one thread's begin and end records into spans, and carries on across gaps and damaged chunks.
 #pragma once
 
 #include <deque>
@@ -14,9 +14,10 @@ class ThreadReplay {
  public:
   ThreadReplay(Replay& replay, Sink& sink, const recording::ThreadChunks& thread);
 
-  // Takes the thread's intact chunks in order. `jump` says that those before were left out on purpose.
+  // Takes the thread's intact chunks in order. `jump` says that the chunks before this one were skipped on purpose.
   void add(const recording::Chunk& chunk, bool jump);
 
+  // What follows the last chunk that was added.
   enum class Tail {
     kNone,     // The thread or the recording ended.
     kWriting,  // The thread was still in its last chunk.
@@ -33,9 +34,9 @@ class ThreadReplay {
     uint64_t ordinal;
     std::unique_ptr<Name> inline_name;
     int64_t true_begin_ns = 0;  // Earlier than `begin_ns` if it began before the first chunk that was read.
-    // Its own details, or else those of the span around it, which it may outlast on the stack.
+    // The span's own details, or else its parent's. They are shared because the parent can leave the stack first.
     std::shared_ptr<SpanContext> context{};
-    std::shared_ptr<SpanContext> inherited{};  // Its begin may have been sent with these, before it had its own.
+    std::shared_ptr<SpanContext> inherited{};  // Keeps the parent's details valid if the begin was sent with them.
     bool owns_context = false;
 
     const Details& details() const {
@@ -45,7 +46,7 @@ class ThreadReplay {
 
   int64_t to_ns(recording::Ticks ticks) { return replay_.to_ns(ticks); }
   void advance(recording::Ticks ticks) { now_ns_ = std::max(now_ns_, to_ns(ticks)); }
-  // Sends the begin that waited, and moves on to this moment.
+  // Sends any begin that was held back, and advances to this moment.
   void reach(recording::Ticks ticks);
   void apply(const recording::Record& record);
   [[gnu::noinline]] void apply_other(recording::Record record);
@@ -54,6 +55,7 @@ class ThreadReplay {
   void describe(const recording::Record& record);
   void send_begin();
   void send_begin(const Track& track, const Open& open);
+  [[gnu::noinline]] void send_dependencies(const Track& track, const Open& open);
   [[gnu::noinline]] void send_flows(const Track& track, const Open& open);
   [[gnu::noinline]] void put_on_lane(const Open& open, recording::Ticks begin, recording::Ticks end);
   void pop(bool cut);
@@ -70,7 +72,7 @@ class ThreadReplay {
   std::unique_ptr<Name> next_inline_name_;
   int64_t now_ns_;
 
-  // The innermost span's begin waits for the records that describe it.
+  // The innermost span's begin is held back until the records that describe it have been read.
   bool unsent_ = false;
   recording::Key unsent_key_ = 0;
   recording::Ticks unsent_ticks_ = 0;

@@ -19,7 +19,8 @@ void deduct(uint64_t& count, uint64_t& amount) {
   amount -= taken;
 }
 
-// The writer's totals give the causes. What is missing beyond them was stored, and then damaged.
+// Gives each missing span a cause. The writer counted the spans that it could not store. Any others that are missing
+// were stored, and damaged afterwards.
 void account(Replay& replay, uint64_t spans_in_bad_chunks) {
   const recording::Contents& contents = replay.contents;
   const recording::Losses& losses = contents.losses;
@@ -42,12 +43,14 @@ void account(Replay& replay, uint64_t spans_in_bad_chunks) {
   for (uint64_t* count : {&dropped.write_failed, &dropped.max_size, &dropped.damaged}) deduct(*count, recovered);
 }
 
-uint64_t count_overwritten(Replay& replay, const ChannelReader& channel, const Window& window) {
+uint64_t count_overwritten(Replay& replay, const ChannelReader& channel) {
+  const Window& window = replay.window;
   if (replay.kept_from == 0 || window.from_ns >= replay.to_ns(replay.kept_from)) return 0;
   uint64_t spans = replay.contents.losses.overwritten;
-  // With a window, the first chunk that was read is not the first that is there.
+  // This count is right only for a whole read, because a read of a window skips chunks that the file still has.
   const Missing& before = replay.before_first_chunk;
-  // What could not be written, and is missing from no gap further on, was among those, and is counted as dropped.
+  // Spans that could not be written, and that no later gap explains, also precede the first chunk. They count as
+  // dropped, and so not as overwritten.
   const recording::Losses& losses = replay.contents.losses;
   const uint64_t unwritten = excess(losses.write_failed + losses.max_size, replay.lost_with_chunks.spans);
   if (window.is_everything()) spans = excess(std::max(spans, excess(before.spans, unwritten)), before.recovered);
@@ -56,8 +59,8 @@ uint64_t count_overwritten(Replay& replay, const ChannelReader& channel, const W
 
 class TimelineReplay {
  public:
-  TimelineReplay(recording::Reader& reader, Replay& replay, Sink& sink, const Window& window)
-      : reader_(reader), replay_(replay), sink_(sink), window_(window) {}
+  TimelineReplay(recording::Reader& reader, Replay& replay, Sink& sink)
+      : reader_(reader), replay_(replay), sink_(sink), window_(replay.window) {}
 
   // Calls done() for each chunk, read or not.
   void add(const recording::ThreadChunks& thread, const std::function<void()>& done) {
@@ -107,7 +110,7 @@ class TimelineReplay {
     return start;
   }
 
-  // A detached span is restated no more, so one that reaches the window is known only from the chunk that detached it.
+  // Later chunks do not list a detached span as open. So if one reaches the window, the chunk that detached it is read.
   bool detaches_into_window(const ChunkPlace& place) {
     const auto* chunk = (place.flags & recording::kHasDetached) != 0 ? reader_.read_chunk(place) : nullptr;
     bool reaches = false;
@@ -129,7 +132,7 @@ class TimelineReplay {
 
 }  // namespace
 
-void replay_timeline(recording::Reader& reader, Replay& replay, const Window& window, const Progress& progress) {
+void replay_timeline(recording::Reader& reader, Replay& replay, const Progress& progress) {
   size_t chunks = 0;
   for (const auto& [number, thread] : replay.contents.threads) chunks += thread.chunks.size();
   size_t done = 0;
@@ -137,7 +140,7 @@ void replay_timeline(recording::Reader& reader, Replay& replay, const Window& wi
   ChannelSpans spans(replay);
   std::optional<LaunchMerger> merger;
   if (!channel.tids().empty()) merger.emplace(replay, channel, spans);
-  TimelineReplay timeline(reader, replay, merger ? *merger : replay.sink, window);
+  TimelineReplay timeline(reader, replay, merger ? *merger : replay.sink);
   for (const auto& [number, thread] : replay.contents.threads) {
     if (thread.chunks.empty()) continue;
     timeline.add(thread, [&] {
@@ -146,7 +149,7 @@ void replay_timeline(recording::Reader& reader, Replay& replay, const Window& wi
   }
   replay_tracks(replay, channel, spans, merger ? merger->finish() : std::vector<bool>());
   account(replay, timeline.spans_in_bad_chunks() + channel.spans_in_bad_chunks());
-  replay.file_info.overwritten = count_overwritten(replay, channel, window);
+  replay.file_info.overwritten = count_overwritten(replay, channel);
 }
 
 }  // namespace opscope::trace

@@ -1,11 +1,10 @@
-// Reads the chunks of a trace or flight recording that touch a window, and accounts for what is missing.
-// Use it from one thread.
+// Reads the chunks of a trace or flight recording that touch the window, and counts the spans that are missing.
 #pragma once
 
 #include "trace/replay/replay.hpp"
 
 namespace opscope::trace {
 
-void replay_timeline(recording::Reader& reader, Replay& replay, const Window& window, const Progress& progress);
+void replay_timeline(recording::Reader& reader, Replay& replay, const Progress& progress);
 
 }  // namespace opscope::trace

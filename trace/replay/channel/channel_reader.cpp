@@ -10,9 +10,7 @@ namespace {
 
 using recording::RecordKind;
 
-constexpr uint64_t kMaxLost = uint64_t{1} << 40;  // Keeps nonsense in a damaged file from overflowing.
-
-// By SpanKind.
+// Indexed by SpanKind.
 constexpr std::array kSpanCategories{Category::kOther,       Category::kDeviceOperator,
                                      Category::kKernel,      Category::kCopy,
                                      Category::kMemset,      Category::kSync,
@@ -28,7 +26,7 @@ Category ChannelSpan::category() const {
 
 Launch ChannelSpan::launch() const {
   const int64_t length_ns = is_device_work(category()) ? end_ns - begin_ns : 0;
-  // On a clock of the tracer's own, the inner time drifts as the span does.
+  // On a tracer's own clock, inner_ns needs the same correction for drift as the span's length.
   const double own_length = static_cast<double>(record.end) - static_cast<double>(record.begin);
   const double rate =
       record.clock >= recording::kFirstOwnClock && own_length > 0 ? static_cast<double>(length_ns) / own_length : 1;
@@ -39,7 +37,10 @@ Launch ChannelSpan::launch() const {
 ChannelReader::ChannelReader(recording::Reader& reader, Replay& replay)
     : reader_(reader), replay_(replay), kept_from_ns_(replay.to_ns(replay.contents.losses.overwritten_until)) {
   read_clocks();
-  for (size_t index = 0; index < replay_.contents.channel.chunks.size(); ++index) index_chunk(index);
+  const auto& chunks = replay_.contents.channel.chunks;
+  for (size_t index = 0; index < chunks.size(); ++index) {
+    if (!skip_chunk(chunks[index])) scan_chunk(index);
+  }
   for (auto& [tid, starts] : starts_) std::sort(starts.begin(), starts.end());
   if (clock_error_ns_) replay_.file_info.metadata["device_clock_error_ns"] = std::to_string(*clock_error_ns_);
 }
@@ -65,17 +66,14 @@ std::optional<int64_t> ChannelReader::to_ns(uint32_t clock, int64_t time) {
 
 std::optional<ChannelSpan> ChannelReader::decode(const recording::Record& record, uint64_t ordinal) {
   const std::string_view bytes = record.bytes();
-  const auto span = recording::read_struct<recording::TrackSpan>(bytes);
-  const auto begin_ns = to_ns(span.clock, span.begin);
-  const auto launch_ns = span.tid != 0 && span.track != 0 ? to_ns(span.launch_clock, span.launched) : begin_ns;
-  if (bytes.size() < sizeof span || !begin_ns || !launch_ns || span.end < span.begin || (span.tid | span.track) == 0)
-    return std::nullopt;
-  return ChannelSpan{span,
-                     std::string(bytes.substr(sizeof span)),
-                     ordinal,
-                     *begin_ns,
-                     std::max(*begin_ns, *to_ns(span.clock, span.end)),
-                     *launch_ns};
+  const auto span = recording::read_track_span(bytes);
+  if (!span) return std::nullopt;
+  const auto begin_ns = to_ns(span->clock, span->begin);
+  const auto end_ns = to_ns(span->clock, span->end);
+  const auto launch_ns = span->was_launched() ? to_ns(span->launch_clock, span->launched) : begin_ns;
+  if (!begin_ns || !end_ns || !launch_ns) return std::nullopt;
+  return ChannelSpan{
+      *span, std::string(bytes.substr(sizeof *span)), ordinal, *begin_ns, std::max(*begin_ns, *end_ns), *launch_ns};
 }
 
 std::optional<int64_t> ChannelReader::time_in_stream(const ChannelSpan& span, uint32_t tid) {
@@ -83,17 +81,43 @@ std::optional<int64_t> ChannelReader::time_in_stream(const ChannelSpan& span, ui
   return span.record.tid == tid ? std::optional(span.launch_ns) : std::nullopt;
 }
 
-void ChannelReader::index_chunk(size_t index) {
+bool ChannelReader::lies_outside_window(const recording::ChannelIndex& index) {
+  int64_t first_ns = Window::kNoEnd;
+  int64_t last_ns = 0;
+  for (const recording::ClockRange& range : index.ranges) {
+    const auto from_ns = to_ns(range.clock, range.first);
+    const auto until_ns = to_ns(range.clock, range.last);
+    // Spans that have no time, or are too old for the ring, are counted one by one, so their chunk must be read.
+    if (!from_ns || !until_ns || *from_ns > *until_ns || *from_ns < kept_from_ns_) return false;
+    first_ns = std::min(first_ns, *from_ns);
+    last_ns = std::max(last_ns, *until_ns);
+  }
+  // Work that seems to start before its launch is moved to the launch. It can then end after the chunk's last time, but
+  // by no more than the chunk's length.
+  const Window& window = replay_.window;
+  return first_ns >= window.to_ns || window.from_ns - last_ns > last_ns - first_ns;
+}
+
+// Returns true, after adding up its counts, if the chunk need not be read.
+bool ChannelReader::skip_chunk(const recording::ChunkPlace& place) {
+  const auto* index = replay_.window.is_everything() ? nullptr : reader_.channel_index(place, *room_);
+  if (index == nullptr || !lies_outside_window(*index)) return false;
+  replay_.file_info.dropped.by_tracer += index->lost_spans;
+  first_ordinals_.push_back(first_ordinals_.back() + index->spans);
+  return true;
+}
+
+void ChannelReader::scan_chunk(size_t index) {
   const recording::ChunkPlace& place = replay_.contents.channel.chunks[index];
   uint64_t ordinal = first_ordinals_.back();
   if (const recording::Chunk* chunk = reader_.read_chunk(place, *room_)) {
     for_each_record(*chunk, [&](const recording::Record& record) {
       if (record.kind == RecordKind::kCounter) send_counter(record);
       if (record.kind == RecordKind::kTracerLoss)
-        replay_.file_info.dropped.by_tracer += std::min(record.payload[0], kMaxLost);
+        replay_.file_info.dropped.by_tracer += std::min(record.payload[0], recording::kMaxTracerLoss);
       if (record.kind != RecordKind::kTrackSpan) return;
       if (const auto span = decode(record, ++ordinal)) {
-        index_span(*span, index);
+        note_span(*span, index);
       } else {
         ++replay_.file_info.dropped.by_tracer;
       }
@@ -105,7 +129,7 @@ void ChannelReader::index_chunk(size_t index) {
   first_ordinals_.push_back(ordinal);
 }
 
-void ChannelReader::index_span(const ChannelSpan& span, size_t chunk) {
+void ChannelReader::note_span(const ChannelSpan& span, size_t chunk) {
   if (span.end_ns < kept_from_ns_) {
     ++spans_too_old_;
     return;
@@ -124,11 +148,11 @@ void ChannelReader::index_span(const ChannelSpan& span, size_t chunk) {
 }
 
 void ChannelReader::send_counter(const recording::Record& record) {
-  const auto sample = recording::read_struct<recording::CounterRecord>(record.bytes());
-  const std::string_view counter = replay_.names.detail(sample.counter);
+  const auto value = recording::read_struct<recording::CounterRecord>(record.bytes());
+  const std::string_view counter = replay_.names.detail(value.counter);
   const size_t end = counter.find('\0');
-  if (const auto ns = to_ns(sample.clock, sample.time); ns && *ns >= kept_from_ns_ && end != std::string_view::npos) {
-    replay_.sink.counter({counter.substr(0, end), counter.substr(end + 1), *ns, std::bit_cast<double>(sample.value)});
+  if (const auto ns = to_ns(value.clock, value.time); ns && *ns >= kept_from_ns_ && end != std::string_view::npos) {
+    replay_.sink.counter({counter.substr(0, end), counter.substr(end + 1), *ns, std::bit_cast<double>(value.value)});
   }
 }
 
@@ -142,7 +166,7 @@ std::vector<uint32_t> ChannelReader::tids() const {
 
 ChannelReader::Stream::Stream(ChannelReader& channel, uint32_t tid) : channel_(channel), tid_(tid) {}
 
-// Of spans at one moment, a call comes before what it launched, and the longer before the shorter.
+// At equal times, a call comes before the work that it launched, and a longer span before a shorter one.
 bool ChannelReader::Stream::is_later(const ChannelSpan& a, const ChannelSpan& b) const {
   const auto order = [this](const ChannelSpan& span) {
     return std::tuple(tid_ == 0 ? span.begin_ns : span.launch_ns, !span.is_call(), -span.end_ns, span.launch_ns,

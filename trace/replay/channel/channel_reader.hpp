@@ -1,7 +1,8 @@
-// Reads the spans in a recording's channel, in order of the trace's time. Use it from one thread.
+// Reads the spans in a recording's channel, sorted by the trace's time.
 //
-// Tracers write late and out of order, and the channel can be far larger than memory. So a first pass notes where each
-// chunk's spans start, and a stream holds only the chunks that its present moment reaches.
+// Tracers write late and out of order, and the channel can be far larger than memory. So a first pass notes the
+// earliest span of each chunk, and a Stream then loads a chunk only when it reaches that time. The first pass skips the
+// chunks whose index shows that they lie outside the window.
 #pragma once
 
 #include <map>
@@ -19,7 +20,7 @@ namespace opscope::trace {
 struct ChannelSpan {
   recording::TrackSpan record;
   std::string tail;
-  uint64_t ordinal;  // Counts the channel's spans from 1.
+  uint64_t ordinal;  // Numbers the channel's spans from 1. It is the id of the span's launch.
   int64_t begin_ns;
   int64_t end_ns;
   int64_t launch_ns;
@@ -31,15 +32,15 @@ struct ChannelSpan {
 
 class ChannelReader {
  public:
-  // Sends the samples on the way, and accounts for the spans that cannot be read or placed.
+  // Makes the first pass. That also sends the counter values, and counts the spans that cannot be read or given a time.
   ChannelReader(recording::Reader& reader, Replay& replay);
 
   class Stream {
    public:
-    // With a tid, that thread's calls and launches. With 0, the spans on tracks.
+    // Streams the calls and launches of thread `tid`. With a `tid` of 0, streams the spans on the tracers' own tracks.
     Stream(ChannelReader& channel, uint32_t tid);
 
-    // When the next span begins or was launched, or Window::kNoEnd.
+    // Returns when the next span begins or was launched, or Window::kNoEnd if there is none.
     int64_t next_ns();
     ChannelSpan take();
 
@@ -55,7 +56,7 @@ class ChannelReader {
   std::vector<uint32_t> tids() const;
   uint64_t span_count() const { return first_ordinals_.back(); }
   uint64_t spans_in_bad_chunks() const { return spans_in_bad_chunks_; }
-  // Those from before the part that a ring keeps of the threads.
+  // Spans that ended before the oldest thread records that the ring still has.
   uint64_t spans_too_old() const { return spans_too_old_; }
 
  private:
@@ -69,8 +70,10 @@ class ChannelReader {
   std::optional<int64_t> to_ns(uint32_t clock, int64_t time);
   std::optional<ChannelSpan> decode(const recording::Record& record, uint64_t ordinal);
   void read_clocks();
-  void index_chunk(size_t index);
-  void index_span(const ChannelSpan& span, size_t chunk);
+  bool lies_outside_window(const recording::ChannelIndex& index);
+  bool skip_chunk(const recording::ChunkPlace& place);
+  void scan_chunk(size_t index);
+  void note_span(const ChannelSpan& span, size_t chunk);
   void send_counter(const recording::Record& record);
 
   recording::Reader& reader_;
@@ -78,8 +81,8 @@ class ChannelReader {
   std::unique_ptr<recording::Chunk> room_ = std::make_unique<recording::Chunk>();
   std::map<uint32_t, DeviceClock> clocks_;
   int64_t kept_from_ns_;
-  std::vector<uint64_t> first_ordinals_{0};        // The spans before each chunk, and at the end, all of them.
-  std::map<uint32_t, std::vector<Start>> starts_;  // By stream.
+  std::vector<uint64_t> first_ordinals_{0};        // The number of spans before each chunk, then the total.
+  std::map<uint32_t, std::vector<Start>> starts_;  // By the tid of the Stream.
   uint64_t spans_in_bad_chunks_ = 0;
   uint64_t spans_too_old_ = 0;
   std::optional<int64_t> clock_error_ns_;

@@ -67,4 +67,28 @@ void ChannelSpans::end(const Track& track, const OpenChannelSpan& span) {
   replay_.sink.end(track, {*span.name, span.begin_ns, span.end_ns, false, span.details});
 }
 
+DeviceCall::Role ChannelSpans::role_of(const OpenChannelSpan& call) {
+  if (call.name->index == Name::kNoIndex) return DeviceCall::role_of(call.name->text);
+  const auto [entry, is_new] = roles_.try_emplace(call.name->index);
+  if (is_new) entry->second = DeviceCall::role_of(call.name->text);
+  return entry->second;
+}
+
+void ChannelSpans::add_to_call(const ChannelSpan& work, DeviceCall& call) {
+  const auto track = recording::read_struct<recording::TrackEntry>(replay_.names.detail(work.record.track));
+  const std::string_view tail = work.tail;
+  const std::string_view own_name = tail.substr(0, work.record.name_size);
+  const bool is_inline = work.record.name == recording::kInlineName;
+  LaunchedWork launched{
+      work.category(), is_inline ? own_name : replay_.names[work.record.name].text, {track.device, track.stream}};
+  recording::for_each_argument(tail.substr(own_name.size()),
+                               [&](auto /*type*/, std::string_view key, std::string_view value) {
+                                 if (key == kAwaitedStreamKey)
+                                   launched.awaited_stream = recording::read_struct<int64_t>(value);
+                                 if (key == kAwaitedRecordKey)
+                                   launched.awaited_record = recording::read_struct<int64_t>(value);
+                               });
+  call.add(launched);
+}
+
 }  // namespace opscope::trace

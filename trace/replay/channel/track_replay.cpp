@@ -8,7 +8,7 @@
 namespace opscope::trace {
 namespace {
 
-constexpr int64_t kShiftWorthTelling = 1'000'000;
+constexpr int64_t kMaxShiftWithoutWarningNs = 1'000'000;
 
 class TrackReplay {
  public:
@@ -26,7 +26,8 @@ class TrackReplay {
     replay.sink.track(track_);
   }
 
-  // A span that its clock puts before its launch moves to that moment, and pushes on those that follow it closely.
+  // If a span's clock puts it before its launch, the span is moved to the launch. Spans that follow it closely move
+  // too.
   void add(const ChannelSpan& recorded, bool has_launch) {
     end_until(recorded.begin_ns);
     auto span = spans_.open(recorded, has_launch);
@@ -45,7 +46,7 @@ class TrackReplay {
   }
 
  private:
-  // Kernels that run side by side are not each other's parts.
+  // Only operators and custom spans contain others. A kernel that overlaps another kernel goes on an extra lane.
   bool nests(const ChannelSpan& span) const {
     const OpenChannelSpan& around = *stack_.back();
     const Category category = around.name->category;
@@ -82,11 +83,13 @@ void replay_tracks(Replay& replay, ChannelReader& channel, ChannelSpans& spans, 
   for (ChannelReader::Stream stream(channel, 0); stream.next_ns() != Window::kNoEnd;) {
     const ChannelSpan span = stream.take();
     largest_shift_ns = std::max(largest_shift_ns, span.launch_ns - span.begin_ns);
-    tracks.try_emplace(span.record.track, replay, spans, span.record.track)
-        .first->second.add(span, span.ordinal < launched.size() && launched[span.ordinal]);
+    // The call that made a launch before the window may lie in a chunk that was skipped.
+    const bool has_launch = (span.ordinal < launched.size() && launched[span.ordinal]) ||
+                            (span.record.was_launched() && span.launch_ns < replay.window.from_ns);
+    tracks.try_emplace(span.record.track, replay, spans, span.record.track).first->second.add(span, has_launch);
   }
   for (auto& [id, track] : tracks) track.end_until(Window::kNoEnd);
-  if (largest_shift_ns > kShiftWorthTelling) {
+  if (largest_shift_ns > kMaxShiftWithoutWarningNs) {
     replay.file_info.warnings.push_back(
         fmt::format("a device's clock put work up to {} ms before its launch, and it was moved there; trust its "
                     "lengths, not its place",

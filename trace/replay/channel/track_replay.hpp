@@ -1,4 +1,4 @@
-// Lays the spans that tracers wrote on their tracks. Use it from one thread.
+// Sends the spans on the tracers' own tracks, such as the kernels on each stream.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace opscope::trace {
 
-// Call it after the threads. `launched` says, by ordinal, whether a span's launch was sent.
+// Call it after the threads have been sent. `launched` says, by ordinal, whether a span's launch was sent.
 void replay_tracks(Replay& replay, ChannelReader& channel, ChannelSpans& spans, const std::vector<bool>& launched);
 
 }  // namespace opscope::trace

@@ -1,0 +1,38 @@
+// Ways to say which part of a trace to read.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <optional>
+
+namespace opscope::trace {
+
+// Both ends are included.
+struct StepRange {
+  uint64_t first;
+  uint64_t last;
+};
+
+// The part of a trace that the user asked for. A negative time counts back from the end.
+struct Selection {
+  std::optional<int64_t> from_ns;
+  std::optional<int64_t> to_ns;
+  std::optional<StepRange> steps;
+};
+
+// A range of the trace's time. It includes `from_ns` and excludes `to_ns`.
+struct Window {
+  static constexpr int64_t kNoEnd = std::numeric_limits<int64_t>::max();
+
+  int64_t from_ns = 0;
+  int64_t to_ns = kNoEnd;
+
+  bool is_everything() const { return from_ns <= 0 && to_ns == kNoEnd; }
+  bool holds(int64_t ns) const { return ns >= from_ns && ns < to_ns; }
+  Window intersect(const Window& other) const {
+    return {std::max(from_ns, other.from_ns), std::min(to_ns, other.to_ns)};
+  }
+};
+
+}  // namespace opscope::trace
