@@ -23,11 +23,12 @@ import scale
 import soak
 import summarizing
 import threads
+import windows
 import workloads
 from harness import in_child
 
 IN_THE_JOB = ("loop", "gpt2", "instructions", "threads", "models", "scale", "soak", "import", "context")
-PARTS = (*IN_THE_JOB, "summary", "formats", "json", "ranks")
+PARTS = (*IN_THE_JOB, "summary", "windows", "formats", "json", "ranks")
 
 
 def main() -> None:
@@ -69,6 +70,8 @@ def main() -> None:
             context.measure("GPT-2 decoding", setups, model, arguments.rounds)
         if "summary" in arguments.only:
             summarizing.measure(folder, rounds=3)
+        if "windows" in arguments.only:
+            windows.measure(folder, rounds=9)
         if "formats" in arguments.only:
             formats.measure(folder, rounds=3)
         if "json" in arguments.only:
