@@ -52,8 +52,9 @@ const Format& choose_format(const std::string& path, std::string_view name) {
   if (chosen != nullptr) return *chosen;
   if (!name.empty()) throw BadUsage("unknown format '{}'; choose from {}", name, fmt::join(format_names(), ", "));
   if (path == "-") return kFormats.front();
-  throw BadUsage("{}: opscope writes no format with this ending; use {} (with {} to compress), or name a format: {}",
-                 path, fmt::join(endings, ", "), kGzipEnding, fmt::join(format_names(), ", "));
+  throw BadUsage(
+      "{}: opscope writes no format with this file extension; use {} (with {} to compress), or name a format: {}", path,
+      fmt::join(endings, ", "), kGzipEnding, fmt::join(format_names(), ", "));
 }
 
 std::vector<trace::FileInfo> export_trace(trace::Trace& trace, const std::string& path, const Format& format,

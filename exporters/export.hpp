@@ -1,4 +1,5 @@
-// The table of export formats, and the one way to write any of them. Use it from one thread at a time.
+// The entry point for exports: chooses a format and writes a trace to a file. To add a format, add a line to the table
+// in export.cpp.
 #pragma once
 
 #include <string>
@@ -18,10 +19,11 @@ struct Format {
 
 std::vector<std::string_view> format_names();
 
-// The format called `name`, or if that is empty, the one for the path's ending. Throws BadUsage.
+// Returns the format called `name`. If `name` is empty, the path's extension chooses the format. Throws BadUsage if no
+// format matches.
 const Format& choose_format(const std::string& path, std::string_view name);
 
-// A path that ends in .gz is gzipped.
+// Writes the trace to `path`, gzipped if the path ends in .gz. Returns what was learned about each input file.
 std::vector<trace::FileInfo> export_trace(trace::Trace& trace, const std::string& path, const Format& format,
                                           const trace::Progress& progress = {});
 

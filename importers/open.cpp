@@ -18,8 +18,8 @@ namespace opscope::importers {
 namespace {
 
 struct ReadableFormat {
-  bool (*may_be)(Input& input);  // Enough for a file that the user named.
-  bool (*is)(Input& input);      // Needed for one in a folder.
+  bool (*may_be)(Input& input);  // The loose test, for a file that is being opened.
+  bool (*is)(Input& input);      // The strict test, which decides whether a file in a folder is a trace.
   FillTable fill;
 };
 
@@ -35,7 +35,8 @@ const ReadableFormat* format_of(Input& input, bool (*ReadableFormat::*test)(Inpu
   return nullptr;
 }
 
-// The reader of recordings also explains what is wrong with a path that has nothing to read.
+// True for a recording, and for a path that is missing, empty or not a regular file: the recording reader has the error
+// messages for those cases.
 bool is_for_recording_reader(const std::string& path) {
   const File file(path, O_RDONLY | O_NONBLOCK);
   return !file || !file.is_regular() || file.size() == 0 || trace::starts_as_recording(file);
@@ -49,12 +50,12 @@ bool starts_as_binary(Input& input) {
   return std::ranges::any_of(input.window().substr(0, 256), [](char byte) { return byte >= 0 && byte < '\t'; });
 }
 
-// Whether a file that does not start as a trace may have been one, going by its name and by what is wrong with it.
-bool may_be_spoilt_trace(Input& input) {
+// Whether a file that does not start like a trace may be a damaged one, judging by its name and its first bytes.
+bool may_be_damaged_trace(Input& input) {
   const std::string_view name = trace::base_name(input.path());
   const std::string_view plain = trace::without_compression_ending(name);
   if (!trace::may_be_named_as_trace(name)) {
-    // As in rank1.json.sz: an ending that opscope does not know, after that of a trace.
+    // The name may be a trace's name plus an extension that opscope does not know, as in rank1.json.sz.
     return trace::may_be_named_as_trace(name.substr(0, name.rfind('.'))) && starts_as_binary(input);
   }
   if (input.window().empty() || !input.damage().empty() ||
@@ -75,21 +76,21 @@ bool looks_like_trace(const std::string& path) try {
   if (is_hidden) return false;
   if (packaging && packaging->is_archive) return may_hold_other_traces(input);
   if (is_named_as_archive(path) && !input.damage().empty()) return true;
-  // As after `xz -dk`.
+  // Skip a compressed file whose decompressed copy lies beside it, as `xz -dk` leaves them.
   const std::string_view plain = trace::without_compression_ending(path);
   if (std::error_code ignored; plain != path && std::filesystem::exists(plain, ignored)) return false;
-  return trace::is_named_as_trace(path) || may_be_spoilt_trace(input);
+  return trace::is_named_as_trace(path) || may_be_damaged_trace(input);
 } catch (const Failure&) {
-  return true;  // Opening it fails in the same way, and then the user is told.
+  return true;  // Opening the file will fail in the same way, and that failure is reported to the user.
 }
 
 bool is_clearly_trace(const std::string& path) try {
   if (trace::is_named_as_trace(path)) return true;
   if (!trace::may_be_named_as_trace(path)) return false;
   Input input(path);
-  // A checkpoint's folder may hold an empty config.json, but not a rank1.json.
+  // An empty config.json is normal in a checkpoint's folder, but an empty rank1.json is probably a damaged trace.
   const bool is_numbered = trace::base_name(path).find_first_of("0123456789") != std::string_view::npos;
-  return starts_as_trace(input) || (is_numbered && may_be_spoilt_trace(input));
+  return starts_as_trace(input) || (is_numbered && may_be_damaged_trace(input));
 } catch (const Failure&) {
   return false;
 }
@@ -105,7 +106,7 @@ std::unique_ptr<trace::Source> open_any(const std::string& path) {
   if (is_for_recording_reader(path)) return trace::open_recording(path);
   Input input(path);
   if (trace::starts_as_recording(input.window())) return open_compressed_recording(path);
-  // First, because a tar file starts with the name of a member, which may be anything.
+  // Check for archives before JSON and Paddle: a tar file starts with a member's name, which can look like anything.
   if (const auto packaging = packaging_of(input)) throw Failure("{}: {}", path, packaging->what_to_do);
   if (const ReadableFormat* format = format_of(input, &ReadableFormat::may_be)) return open_table(path, format->fill);
   if (!input.damage().empty()) throw Failure("{}: {}; copy the file again", path, input.damage());

@@ -1,4 +1,5 @@
-// The table of readable formats, and the one way to open files of any of them. Any thread may call it.
+// The entry point for reading: opens recordings, Chrome and Kineto traces, and Paddle dumps as one trace. To add a
+// readable format, add a line to the table in open.cpp.
 #pragma once
 
 #include <string>
@@ -8,7 +9,7 @@
 
 namespace opscope::importers {
 
-// Knows a file by its content.
+// Opens a file of any readable format. The format is detected from the file's content, not from its name.
 extern const trace::Opener kAnyOpener;
 
 trace::Trace open_trace(const std::vector<std::string>& inputs, const trace::Selection& selection = {});

@@ -34,7 +34,7 @@ class ChromeWriter final : public TraceEventWriter {
     put_counter(fmt::format("memory {}", allocation.device), allocation.ns);
   }
 
-  // A counter, because a viewer would count an instant event among the spans.
+  // Steps are written as a counter, because a viewer would count an instant event as a span.
   void step(uint64_t number, int64_t begin_ns) override {
     args().add_json("number", std::to_string(number));
     put_counter("step", begin_ns);

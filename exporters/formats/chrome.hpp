@@ -1,4 +1,4 @@
-// Chrome's trace event JSON, with B/E events. Use it from one thread.
+// The `chrome` export format: Chrome's trace event JSON, with a begin (B) and an end (E) event for each span.
 #pragma once
 
 #include <vector>

@@ -8,7 +8,8 @@
 namespace opscope::exporters {
 namespace {
 
-// A spreadsheet runs a cell that starts with one of these signs, even after spaces, unless an apostrophe comes first.
+// Quotes a cell where needed. A spreadsheet evaluates a cell that starts with =, +, - or @ as a formula, even after
+// spaces, so such a cell gets a leading apostrophe.
 std::string csv_cell(std::string_view text) {
   std::string plain = printable(text);
   const size_t first = plain.find_first_not_of(' ');

@@ -1,4 +1,4 @@
-// The summary table as CSV. Use it from one thread.
+// The `csv` export format: the rows of the summary table.
 #pragma once
 
 #include <vector>

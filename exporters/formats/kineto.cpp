@@ -20,15 +20,15 @@ using trace::Category;
 using trace::Track;
 
 constexpr std::string_view kExternalId = "External id";
-// Tools join a host span to its device work by correlation, over the whole file. So each process gets a range of its
-// own for the vendor's ids, and work that has none gets one from the upper half of the first range.
+// Tools match a host span with its device work by correlation id, across the whole file. So each process's vendor ids
+// are moved to a range of their own. Work without a vendor id gets an id from the upper half of the first range.
 constexpr int kCorrelationBits = 41;
 constexpr uint64_t kFirstOwnCorrelation = uint64_t{1} << (kCorrelationBits - 1);
 
-// c10::DeviceType's number, and the device's index.
+// Returns the c10::DeviceType number and the index of a device such as "cuda:0". The index is -1 if there is none.
 std::pair<int, int> type_and_index_of(std::string_view device) {
   const size_t colon = std::min(device.find(':'), device.size());
-  // The last is that of a private back end, which takes any name.
+  // An unknown name maps to the last type, PrivateUse1, because a private backend can have any name.
   const auto* type = std::find(trace::kDeviceTypes.begin(), trace::kDeviceTypes.end() - 1, device.substr(0, colon));
   return {static_cast<int>(type - trace::kDeviceTypes.begin()),
           colon < device.size() ? parse_number<int>(device.substr(colon + 1)).value_or(-1) : -1};
@@ -38,7 +38,8 @@ class Writer final : public TraceEventWriter {
  public:
   using TraceEventWriter::TraceEventWriter;
 
-  // As in torch.profiler, a device is a process numbered by its index, and a stream is a thread of that.
+  // As in torch.profiler, a device appears as a process whose pid is its index, and a stream as a thread of that
+  // process.
   void track(const Track& track) override {
     stacks_.resize(std::max<size_t>(stacks_.size(), track.index + 1));
     auto [tid, name] = labels().add(track);
@@ -131,8 +132,8 @@ class Writer final : public TraceEventWriter {
     uint64_t correlation = 0;
   };
 
-  // Of two spans with equal times, readers take the first for the parent. So a span that begins with its parent
-  // waits for it.
+  // A finished span that is not written yet. When two spans have equal times, readers take the first in the file to be
+  // the parent. So a span that begins at the same time as its parent is written after the parent.
   struct Held {
     std::string head;
     int64_t end_ns;
@@ -142,7 +143,7 @@ class Writer final : public TraceEventWriter {
   struct Open {
     int64_t begin_ns;
     Ids ids;
-    bool in_device_operator;  // Or is one.
+    bool in_device_operator;  // The span is a device operator, or is nested in one.
     std::vector<Held> held;
   };
 
@@ -152,7 +153,7 @@ class Writer final : public TraceEventWriter {
     bool have_spans = false;
   };
 
-  // Tools add up kernels, so only the outermost operator on a stream passes for one.
+  // Tools add up the time of all kernels, so only the outermost operator on a stream is exported as a kernel.
   static Category category_for(Category category, bool in_device_operator) {
     if (category == Category::kDeviceOperator) return in_device_operator ? Category::kDeviceScope : Category::kKernel;
     return category == Category::kGarbageCollection ? Category::kPython : category;
@@ -168,7 +169,7 @@ class Writer final : public TraceEventWriter {
     }
     trace::Details details = span.details;
     details.correlation = ids.correlation;
-    // Tools take whatever has a stream among its arguments for a kernel.
+    // Tools treat every span with a "stream" argument as a kernel, so a device scope must not have one.
     args().add_known_at_begin(track, details, category != Category::kDeviceScope);
     args().add_known_at_end(span);
   }
@@ -192,7 +193,8 @@ class Writer final : public TraceEventWriter {
     return entry->second;
   }
 
-  // Tools know steps only as these spans. On a track of their own, they cannot cross another span.
+  // Writes a ProfilerStep#N span for each step, which is the only form of step that tools recognise. The spans get a
+  // track of their own, so that they cannot partly overlap another span.
   void put_steps(uint32_t pid, const StepMarks& marks, int64_t end_ns) {
     place_track(0, pid, labels().spare_id(), "steps");
     const auto& steps = marks.numbers();
@@ -226,7 +228,7 @@ class Writer final : public TraceEventWriter {
   uint64_t next_own_correlation_ = kFirstOwnCorrelation;
 
   std::vector<std::vector<Open>> stacks_;       // By track index.
-  std::unordered_map<uint64_t, Ids> launches_;  // Whose work is yet to come.
+  std::unordered_map<uint64_t, Ids> launches_;  // By launch id, until the launch's device work arrives.
   std::map<uint32_t, uint32_t> device_pids_;
   std::set<std::pair<uint32_t, int64_t>> streams_;
 };

@@ -1,4 +1,5 @@
-// torch.profiler's JSON: X events, with its categories and keys. Use it from one thread.
+// The `kineto` export format: JSON as torch.profiler writes it, with one complete (X) event for each span, and with
+// torch.profiler's categories and argument keys.
 #pragma once
 
 #include <vector>

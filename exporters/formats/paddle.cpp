@@ -23,13 +23,14 @@ using namespace trace::paddle;
 using trace::Category;
 using trace::Track;
 
-// Protobuf's limit on one message, which the whole dump is.
+// The whole dump is one message, and protobuf limits a message to 2 GiB.
 constexpr size_t kMaxDumpSize = std::numeric_limits<int32_t>::max();
 
 ProtoMessage leaf_of(const ProtoMessage& event) { return ProtoMessage().message(LeafField::kEvent, event); }
 
-// A tree holds a thread's spans. Its runtime calls are leaves of a kind of their own, and device work hangs under them.
-// Protobuf takes fields in any order, so each node is a message that grows as its parts arrive.
+// Each thread's spans form one tree of nodes. Runtime calls are a separate kind of leaf, and device work hangs under
+// the call that launched it. Protobuf accepts fields in any order, so each node is a message to which fields are
+// appended as they arrive.
 class Writer final : public trace::Consumer {
  public:
   Writer(const trace::Trace& trace, OutputFile& out) : start_wall_ns_(trace.start_wall_ns()), out_(out) {
@@ -41,7 +42,7 @@ class Writer final : public trace::Consumer {
     pid_ = process.pid;
   }
 
-  // Paddle keys trees by thread id alone, so those must differ even between processes.
+  // Paddle identifies a tree by its thread id alone, so thread ids must be unique across processes.
   void track(const Track& track) override {
     const auto [tid, name] = labels_.add(track);
     Tree& tree = trees_[track.index];
@@ -123,7 +124,7 @@ class Writer final : public trace::Consumer {
   };
 
   struct Open {
-    Node node;  // The span's own, or else the one around it.
+    Node node;  // The span's node, or the enclosing node if the span is a runtime call or device work.
     Call* call = nullptr;
     bool is_work = false;
     bool in_work = false;
@@ -160,12 +161,13 @@ class Writer final : public trace::Consumer {
     return {id, &tree.nodes.emplace_back().number(NodeField::kId, id).number(NodeField::kParent, parent)};
   }
 
-  // Made-up correlation ids count down, away from the vendor's.
+  // A call without a correlation id gets one that counts down from the top of the range, away from the vendor's ids.
   Call& add_call(Node node, uint32_t correlation) {
     return calls_.emplace_back(Call{node.message, correlation != 0 ? correlation : --last_own_correlation_});
   }
 
-  // Work that no runtime call launched gets one of no length: where it was launched, or else on its stream's own tree.
+  // Returns the runtime call that launched `work`. If there is none, adds a call of zero length: at the launch if that
+  // is known, and otherwise in the tree of the work's stream.
   Call& launcher_of(Tree& stream, const trace::Span& work) {
     static const trace::Name name{Category::kRuntimeCall, std::string(trace::kOwnLaunchName)};
     Launched launched{&stream, root_of(stream), nullptr};
@@ -192,8 +194,8 @@ class Writer final : public trace::Consumer {
     held_bytes_ += bytes;
     if (written_bytes_ + held_bytes_ <= kMaxDumpSize) return;
     throw Failure(
-        "Paddle cannot load a dump of over 2 GiB, and this one would be; export a part with --steps, --from "
-        "or --to, or use the perfetto format");
+        "this export would be over 2 GiB, which Paddle cannot load; export a part of the trace with --steps, --from or "
+        "--to, or use the perfetto format");
   }
 
   void attach_memory() {
@@ -223,7 +225,7 @@ class Writer final : public trace::Consumer {
     for (; !calls_.empty(); calls_.pop_front()) calls_.front().node->message(NodeField::kCalls, calls_.front().message);
     attach_memory();
     for (auto& [index, tree] : trees_) {
-      // A stream's work is all under other trees, so most streams have nothing of their own.
+      // Skip empty trees. Device work hangs under the launching thread's tree, so most streams' trees are empty.
       if (tree.nodes.size() > 1 || tree.nodes.front().bytes().size() > tree.bare_root_size) put_tree(tree);
     }
     trees_.clear();
@@ -255,7 +257,7 @@ class Writer final : public trace::Consumer {
   uint32_t pid_ = 0;
   std::map<uint32_t, Tree> trees_;  // By track index.
   std::deque<Call> calls_;
-  std::unordered_map<uint64_t, Launched> launches_;  // Whose work is yet to come.
+  std::unordered_map<uint64_t, Launched> launches_;  // By launch id, until the launch's device work arrives.
   std::vector<Memory> memory_;
 };
 

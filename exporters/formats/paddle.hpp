@@ -1,5 +1,5 @@
-// Paddle's profiler dump. It is a tree with sizes up front, so each process is held in memory until it is whole.
-// Use it from one thread.
+// The `paddle` export format: the protobuf dump of Paddle's profiler. The dump is made of trees in which each message
+// starts with its size, so each process is held in memory until it has been read completely.
 #pragma once
 
 #include <vector>

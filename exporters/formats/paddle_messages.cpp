@@ -55,7 +55,7 @@ std::string_view text_in(Arguments arguments, std::string_view key, std::string_
   return text != nullptr ? std::string_view(*text) : otherwise;
 }
 
-// Three fields, from an argument such as [8, 1, 1].
+// Adds three consecutive fields (x, y and z) from an argument such as [8, 1, 1].
 void add_dimensions(ProtoMessage& info, uint32_t first_field, Arguments arguments, std::string_view key) {
   const auto* json = find_argument<trace::JsonText>(arguments, key);
   std::string_view text = json != nullptr ? std::string_view(json->text) : "";
@@ -67,8 +67,8 @@ void add_dimensions(ProtoMessage& info, uint32_t first_field, Arguments argument
   }
 }
 
-// Block, grid, dynamic and static shared memory, registers, local memory per thread and in all, the times when it was
-// queued, submitted and completed, blocks and warps per SM, and occupancy.
+// Fields: block, grid, dynamic and static shared memory, registers, local memory per thread and in total, the times
+// when the kernel was queued, submitted and completed, blocks and warps per SM, and occupancy.
 ProtoMessage kernel_info(Arguments arguments) {
   ProtoMessage info;
   add_dimensions(info, 1, arguments, "block");
@@ -96,7 +96,8 @@ std::string_view between(std::string_view text, std::string_view before, std::st
   return text.substr(0, text.find(after));
 }
 
-// Bytes, and the kinds of the copy, its source and its target, from a name such as "Memcpy HtoD (Pinned -> Device)".
+// Fields: bytes, kind of copy, kind of source and kind of destination. A kind that is not among the arguments is taken
+// from the name, as in "Memcpy HtoD (Pinned -> Device)".
 ProtoMessage copy_info(std::string_view name, Arguments arguments) {
   return ProtoMessage()
       .number(1, integer_in(arguments, "bytes"))
@@ -105,7 +106,7 @@ ProtoMessage copy_info(std::string_view name, Arguments arguments) {
       .text(4, text_in(arguments, "destination kind", between(name, "-> ", ")")));
 }
 
-// Bytes, the kind of memory, and the value.
+// Fields: bytes, kind of memory, and the value that was set.
 ProtoMessage memset_info(std::string_view name, Arguments arguments) {
   return ProtoMessage()
       .number(1, integer_in(arguments, "bytes"))
@@ -160,7 +161,8 @@ ProtoMessage device_event(const Place& place, const trace::Track& track, const t
   return common("Kernel").message(WorkField::kKernel, kernel_info(arguments));
 }
 
-// Shapes and dtypes are maps, as a list of keys and a list of values, and Paddle sorts them by key.
+// Shapes and dtypes are maps, each stored as a list of keys and a list of values. Paddle sorts them by key, so the
+// number in a key is padded with zeros.
 ProtoMessage supplement_event(const Place& place, const trace::Span& span, std::string_view call_stack) {
   ProtoMessage shapes;
   ProtoMessage dtypes;
@@ -206,7 +208,7 @@ void add_peaks(ProtoMessage& memory_event, int64_t live_bytes, int64_t reserved_
   memory_event.number(MemoryField::kPeakLive, live_bytes).number(MemoryField::kPeakReserved, reserved_bytes);
 }
 
-// Id, name, and the numbers below.
+// Fields: id, name, and then those of kDeviceProperties.
 ProtoMessage device_property(uint32_t device, const std::vector<trace::Argument>& properties) {
   auto message = ProtoMessage().number(1, device).text(2, text_in(properties, "name", ""));
   uint32_t field = 3;

@@ -1,5 +1,5 @@
-// The leaves of Paddle's profiler dump, made from the model. Nearly all of their fields are required, so what is not
-// known is written as 0. Plain functions: any thread may call them.
+// Builds the event messages of Paddle's profiler dump from spans and allocations. The schema requires nearly every
+// field, so unknown values are written as 0.
 #pragma once
 
 #include "exporters/output/protobuf.hpp"
@@ -7,7 +7,7 @@
 
 namespace opscope::exporters::paddle {
 
-// Whose event it is, and the wall time of the trace's time zero.
+// The process and thread of an event, and the wall time at which the trace starts.
 struct Place {
   uint32_t pid;
   uint32_t tid;
@@ -19,7 +19,7 @@ ProtoMessage host_event(const Place& place, const trace::Span& span);
 ProtoMessage runtime_event(const Place& place, const trace::Span& span, uint32_t correlation);
 ProtoMessage device_event(const Place& place, const trace::Track& track, const trace::Span& span, uint32_t correlation);
 ProtoMessage supplement_event(const Place& place, const trace::Span& span, std::string_view call_stack);
-// Without its peaks, which add_peaks() gives once the allocations are in time order.
+// Leaves out the peak fields. add_peaks() appends them once the allocations are sorted by time.
 ProtoMessage memory_event(const Place& place, const trace::Allocation& allocation);
 void add_peaks(ProtoMessage& memory_event, int64_t live_bytes, int64_t reserved_bytes);
 ProtoMessage device_property(uint32_t device, const std::vector<trace::Argument>& properties);

@@ -12,7 +12,7 @@
 namespace opscope::exporters {
 namespace {
 
-// It shows what the chrome format shows, with the same tracks.
+// Writes the same content as the chrome format, on the same tracks.
 class PerfettoWriter final : public trace::Consumer {
  public:
   PerfettoWriter(const trace::Trace& trace, OutputFile& out)
@@ -88,10 +88,10 @@ class PerfettoWriter final : public trace::Consumer {
       const auto dropped = static_cast<int64_t>(file_infos[index].dropped.total());
       if (dropped != 0) put_loss(processes_[index].uuid, processes_[index].end_ns, "spans_in_all", dropped);
       for (const auto& [device, properties] : file_infos[index].devices) {
-        put_fact(fmt::format("pid {} device {}", trace_.processes()[index].pid, device), properties);
+        put_metadata(fmt::format("pid {} device {}", trace_.processes()[index].pid, device), properties);
       }
     }
-    put_fact("opscope", completeness_of(file_infos));
+    put_metadata("opscope", completeness_of(file_infos));
     packets_.flush();
   }
 
@@ -124,10 +124,10 @@ class PerfettoWriter final : public trace::Consumer {
     packets_.finish_event(ns);
   }
 
-  void put_fact(std::string_view key, const std::vector<trace::Argument>& parts) {
+  void put_metadata(std::string_view key, const std::vector<trace::Argument>& parts) {
     JsonArgs json;
     for (const trace::Argument& part : parts) json.add(part);
-    packets_.put_fact(key, "{" + json.members() + "}");
+    packets_.put_metadata(key, "{" + json.members() + "}");
   }
 
   const trace::Trace& trace_;

@@ -1,4 +1,5 @@
-// Perfetto's protobuf, streamed, with interned names. Use it from one thread.
+// The `perfetto` export format: Perfetto's protobuf trace. It is written as a stream, and each name is stored once and
+// then referred to by id.
 #pragma once
 
 #include <vector>

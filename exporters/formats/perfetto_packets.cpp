@@ -7,7 +7,7 @@ namespace perfetto {
 namespace {
 
 constexpr uint32_t kPacket = 1;
-// Past this, the interned texts are forgotten and sent anew.
+// When the interned strings exceed this size, the tables are cleared, and each string is sent again on its next use.
 constexpr size_t kMaxInternedBytes = 8 << 20;
 constexpr size_t kBytesPerEntry = 96;
 
@@ -45,7 +45,8 @@ struct Metadata {
 }  // namespace
 }  // namespace perfetto
 
-// Timestamps count from the start of the trace on the default clock, and the snapshot ties that to wall time.
+// Timestamps count from the start of the trace, on Perfetto's default clock. A clock snapshot ties that clock to wall
+// time.
 PerfettoPackets::PerfettoPackets(OutputFile& out, int64_t start_wall_ns) : out_(out) {
   using perfetto::Clock;
   ProtoMessage snapshot;
@@ -137,7 +138,8 @@ void PerfettoPackets::put_value(Uuid counter, int64_t ns, double value) {
   finish_event(ns);
 }
 
-// The newer kind of flow is a field of the span's begin, which is written before anyone knows that the arrow is whole.
+// Arrows use Perfetto's legacy flow events. The newer kind of flow is a field of the span's begin event, which is
+// written before it is known whether the arrow has both of its ends.
 void PerfettoPackets::put_arrow_end(Uuid track, int64_t ns, std::string_view name, uint64_t id, bool starts) {
   using perfetto::Event;
   start_event(Type::kLegacy, track);
@@ -148,7 +150,7 @@ void PerfettoPackets::put_arrow_end(Uuid track, int64_t ns, std::string_view nam
   finish_event(ns);
 }
 
-void PerfettoPackets::put_fact(std::string_view key, std::string_view value) {
+void PerfettoPackets::put_metadata(std::string_view key, std::string_view value) {
   using perfetto::Metadata;
   const auto fact = ProtoMessage().text(Metadata::kKey, key).text(Metadata::kText, value);
   packet_.number(perfetto::Packet::kTimestamp, 0);

@@ -1,5 +1,5 @@
-// Perfetto's protobuf as a stream of packets: descriptors, and track events whose texts are interned. The field
-// numbers are those of protos/perfetto/trace in google/perfetto. Use it from one thread.
+// Encodes the packets of a Perfetto trace: track descriptors, and track events whose strings are interned. The field
+// numbers come from protos/perfetto/trace in the google/perfetto repository.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 
 namespace opscope::exporters {
 
-// An event is start_event(), then any name and arguments, then finish_event().
+// To write an event, call start_event(), set its name and add any arguments, and then call finish_event().
 class PerfettoPackets final : public SpanArgs {
  public:
   using Uuid = uint64_t;
@@ -36,10 +36,10 @@ class PerfettoPackets final : public SpanArgs {
   void add_json(std::string_view key, std::string_view value) override { add_text(key, value); }
 
   void put_value(Uuid counter, int64_t ns, double value);
-  // It binds to whichever span is open on the track at that time.
+  // Writes one end of an arrow. Perfetto attaches it to the span that is open on the track at that time.
   void put_arrow_end(Uuid track, int64_t ns, std::string_view name, uint64_t id, bool starts);
-  // Shows under the trace's metadata.
-  void put_fact(std::string_view key, std::string_view value);
+  // Writes a key and value that Perfetto shows in the trace's metadata.
+  void put_metadata(std::string_view key, std::string_view value);
   void flush() { out_.flush(); }
 
  private:
@@ -55,7 +55,7 @@ class PerfettoPackets final : public SpanArgs {
   Uuid last_uuid_ = 0;
   std::array<Interner, 4> tables_;
   size_t interned_bytes_ = 0;
-  trace::NameCache<std::pair<uint32_t, uint32_t>> names_;  // The ids of a name's category and text.
+  trace::NameCache<std::pair<uint32_t, uint32_t>> names_;  // The interned ids of a name's category and text.
   ProtoMessage framed_, packet_, event_, annotation_, new_texts_;
 };
 

@@ -8,7 +8,8 @@
 
 namespace opscope::exporters {
 
-// Holistic Trace Analysis finds the rank by a pattern that needs the space, in a line that it reads whole.
+// Holistic Trace Analysis finds the rank with a regular expression that needs the space after the colon. It reads the
+// whole line to do so, which is why the line ends here.
 std::string distributed_info(const trace::Process& process) {
   const std::string size = process.world_size == 0 ? "" : fmt::format(", \"world_size\": {}", process.world_size);
   return fmt::format("\"distributedInfo\":{{\"rank\": {}{}}},\n", process.rank.value_or(0), size);
@@ -130,7 +131,8 @@ void TraceEventWriter::put_arrow(const Arrow& arrow) {
   put("}");
 }
 
-// A thread that lost all of its records has no track to show that on.
+// Writes the total of dropped spans as an event of the process, because a thread that lost all its records has no
+// track.
 void TraceEventWriter::put_losses(size_t index, const trace::FileInfo& file_info) {
   const uint64_t dropped = file_info.dropped.total();
   if (dropped == 0) return;
@@ -141,7 +143,8 @@ void TraceEventWriter::put_losses(size_t index, const trace::FileInfo& file_info
   close_event();
 }
 
-// The format has one list for all processes, so the first to describe a device id speaks for it.
+// The format has one list of devices for all processes, so each device id is described by the first process that has
+// it.
 void TraceEventWriter::put_devices(const std::vector<trace::FileInfo>& file_infos) {
   const auto devices = analysis::combine(file_infos).devices;
   std::string_view before = "\"deviceProperties\":[\n{";

@@ -1,4 +1,5 @@
-// What the chrome and kineto formats share: all of Chrome's trace event JSON but the spans. Use it from one thread.
+// The base class of the `chrome` and `kineto` writers. It writes all of Chrome's trace event JSON except the spans,
+// which the two formats write differently.
 #pragma once
 
 #include <algorithm>
@@ -15,14 +16,15 @@
 
 namespace opscope::exporters {
 
-// The member of the top object that tells a process's rank, with a comma after it.
+// Returns the top-level "distributedInfo" member, which gives the process's rank, followed by a comma.
 std::string distributed_info(const trace::Process& process);
 
-// An event is put together from pieces that were escaped once: one for its name, and one for its track.
+// For speed, an event is assembled from two cached pieces of JSON: its "head" (phase, category and name), which is
+// cached per name, and its "place" (pid and tid), which is cached per track.
 class TraceEventWriter : public trace::Consumer {
  public:
   TraceEventWriter(trace::Trace& trace, OutputFile& out);
-  // `head` is members of the top object, each with a comma after it.
+  // Writes the whole file. `head` holds extra top-level members, each followed by a comma.
   std::vector<trace::FileInfo> write(std::string_view head, const trace::Progress& progress);
 
   void process(const trace::Process& process) override;
@@ -35,13 +37,14 @@ class TraceEventWriter : public trace::Consumer {
 
  protected:
   virtual void finish_process() { arrows_.finish_process(); }
-  // Called for each process once all are read. `end_ns` is when its last span ended.
-  virtual void put_last_events(size_t /*index*/, const trace::FileInfo& /*report*/, int64_t /*end_ns*/) {}
+  // Called for each process, after all processes have been read. `end_ns` is when the process's last span ended.
+  virtual void put_last_events(size_t /*index*/, const trace::FileInfo& /*file_info*/, int64_t /*end_ns*/) {}
 
   void put(std::string_view text) { out_.put(text); }
-  // The start of an event, up to its place.
+  // Returns the head of an event: the opening brace, the phase, the category and the name.
   static std::string head_of(std::string_view phase, std::string_view category, std::string_view name);
-  // The same for a span. A name must always come with the same phase and category.
+  // Writes a span's head from the cache. The cache is keyed by name, so a name must always have the same phase and
+  // category.
   void put_head(std::string_view phase, std::string_view category, const trace::Name& name) {
     if (name.index < heads_.size() && !heads_[name.index].empty()) [[likely]] {
       put(heads_[name.index]);
@@ -59,9 +62,9 @@ class TraceEventWriter : public trace::Consumer {
     out_.filled_to(times_.write(out_.room_for(Microseconds::kRoom), static_cast<uint64_t>(std::max<int64_t>(ns, 0))));
   }
 
-  // Ends the event, with what was added to args() since the last one.
+  // Ends the event, with the arguments that were added to args() since the previous event.
   void close_event();
-  // A counter of the process, whose values are args().
+  // Writes a counter event for the current process, with the values that were added to args().
   void put_counter(std::string_view name, int64_t ns);
   void put_metadata(std::string_view kind, uint32_t pid, uint32_t tid, const JsonObject& args);
   void place_track(uint32_t track_index, uint32_t pid, uint32_t tid, std::string_view name);
@@ -86,8 +89,8 @@ class TraceEventWriter : public trace::Consumer {
   Arrows arrows_;
   TrackLabels labels_;
   uint32_t pid_ = 0;
-  int64_t latest_ns_ = 0;            // In the process.
-  std::vector<int64_t> ends_ns_;     // Of the processes before it.
+  int64_t latest_ns_ = 0;            // The latest end of a span in the current process.
+  std::vector<int64_t> ends_ns_;     // The same for each earlier process.
   std::vector<std::string> heads_;   // By name index.
   std::vector<std::string> places_;  // By track index.
   std::string_view separator_ = "\n";

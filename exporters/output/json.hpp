@@ -1,4 +1,4 @@
-// The one JSON writer. Its output is valid UTF-8 whatever bytes it is given. Use each object from one thread.
+// Builds JSON objects, for all of opscope's JSON output. The result is valid UTF-8, whatever bytes are passed in.
 #pragma once
 
 #include <fmt/format.h>
@@ -20,9 +20,9 @@ class JsonObject {
   JsonObject& add(std::string_view key, const std::vector<std::string>& texts);
 
   JsonObject& add(std::string_view key, std::nullptr_t) { return add_json(key, "null"); }
-  // What is not finite becomes null.
+  // NaN and infinity are written as null.
   JsonObject& add(std::string_view key, double number);
-  // `json` must be a valid value.
+  // `json` must be a valid JSON value. It is inserted as it is.
   JsonObject& add_json(std::string_view key, std::string_view json);
 
   template <std::integral Number>
@@ -36,7 +36,7 @@ class JsonObject {
   }
 
   std::string text() const { return "{" + members_ + "}"; }
-  // Without the braces, for a caller that streams more members after these.
+  // Returns the members without the braces, for a caller that writes more members after them.
   const std::string& members() const { return members_; }
   void clear() { members_.clear(); }
 

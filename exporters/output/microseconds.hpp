@@ -1,5 +1,5 @@
-// Writes nanoseconds as microseconds with three decimals, from integers, so that none is rounded. Use each object from
-// one thread.
+// Formats nanoseconds as microseconds with three decimals, the unit of Chrome's trace format. It uses only integer
+// arithmetic, so no time is rounded.
 #pragma once
 
 #include <array>
@@ -9,7 +9,8 @@
 
 namespace opscope::exporters {
 
-// Most times lie in the same millisecond as the one before, so the digits of that are kept.
+// Most timestamps fall in the same millisecond as the previous one, so the digits of the milliseconds are cached. The
+// last six digits come from a table, three at a time.
 class Microseconds {
  public:
   static constexpr size_t kRoom = 24;
@@ -24,7 +25,7 @@ class Microseconds {
       std::memcpy(out, &kGroups[kGroupSize * us + zeros], kGroupSize);
       out += kGroupSize - zeros;
     } else {
-      if (ms != ms_) keep(ms);
+      if (ms != ms_) cache_digits(ms);
       std::memcpy(out, ms_digits_.data(), ms_digits_.size());
       std::memcpy(out += ms_size_, &kGroups[kGroupSize * us], kGroupSize);
       out += kGroupSize;
@@ -34,7 +35,7 @@ class Microseconds {
   }
 
  private:
-  // "000.001.002." and so on, with room to read past the last.
+  // The text "000.001.002." and so on up to 999, with padding so that a copy may read past the last group.
   static constexpr size_t kGroupSize = 4;
   static constexpr auto kGroups = [] {
     std::array<char, kGroupSize * 1001> text{};
@@ -46,7 +47,7 @@ class Microseconds {
     return text;
   }();
 
-  [[gnu::noinline]] void keep(uint64_t ms) {
+  [[gnu::noinline]] void cache_digits(uint64_t ms) {
     char* const first = ms_digits_.data();
     ms_ = ms;
     ms_size_ = static_cast<size_t>(std::to_chars(first, first + ms_digits_.size(), ms).ptr - first);

@@ -1,4 +1,4 @@
-// Gathers small pieces into the large writes that an OutputFile wants. Use it from one thread.
+// Buffers small pieces of output, and passes them to an OutputFile in large writes.
 #pragma once
 
 #include <cstring>
@@ -22,7 +22,7 @@ class OutputBuffer {
     std::memcpy(start, text.data(), text.size());
   }
 
-  // Where to write up to `size` bytes. filled_to() then says how far they reach.
+  // Returns a place to write up to `size` bytes. Afterwards, call filled_to() with the end of what was written.
   char* room_for(size_t size) {
     if (size > static_cast<size_t>(end_ - next_)) make_room(size);
     return next_;

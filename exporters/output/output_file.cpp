@@ -54,7 +54,7 @@ void OutputFile::open_beside_target() {
   }
   target_ = target.string();
   temporary_ = (target.parent_path() / fmt::format(".opscope-{}-{:x}.tmp", getpid(), std::random_device()())).string();
-  // A file with no name leaves nothing behind, however the process ends.
+  // Prefer an unnamed file (O_TMPFILE), which leaves nothing behind even if the process is killed.
   file_ = File(target.parent_path().string(), O_WRONLY | O_TMPFILE);
   nameless_ = file_ && file_.is_at(proc_path_of(file_));
   if (!nameless_) file_ = File(temporary_, O_WRONLY | O_CREAT | O_EXCL);

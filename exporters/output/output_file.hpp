@@ -1,4 +1,5 @@
-// An exported file that appears whole or not at all, gzipped if asked. Use it from one thread.
+// The output file of an export, optionally gzipped. The data goes to a temporary file in the same folder, which
+// commit() renames, so the output appears complete or not at all.
 #pragma once
 
 #include <memory>
@@ -13,14 +14,14 @@ namespace opscope::exporters {
 
 class OutputFile {
  public:
-  // "-" is stdout. That, a pipe or a device is written directly.
+  // The path "-" means stdout. Stdout, pipes and devices are written directly, with no temporary file.
   OutputFile(std::string path, bool gzip);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
-  // Without commit(), leaves whatever was at the path as it was.
+  // If commit() was not called, any existing file at the path is left untouched.
   ~OutputFile();
 
-  // Each call is a system call or more, so pass large pieces.
+  // Writes are not buffered, so pass large pieces.
   void write(std::string_view bytes);
   void commit();
 
@@ -31,7 +32,7 @@ class OutputFile {
 
   std::string path_;
   std::string target_;     // The path with links followed. Empty when writing directly.
-  std::string temporary_;  // Beside the target.
+  std::string temporary_;  // The temporary file's path, in the target's folder.
   bool nameless_ = false;
   File file_;
   std::unique_ptr<z_stream_s, void (*)(z_stream_s*)> gzip_;

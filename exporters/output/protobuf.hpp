@@ -1,5 +1,5 @@
-// One protobuf message, built in a string. Unlike protozero's nested writers it keeps empty submessages, which a proto2
-// schema can require. Use each object from one thread.
+// Builds one protobuf message in a string. Unlike protozero's nested writers, it keeps empty submessages, which a
+// proto2 schema can require.
 #pragma once
 
 #include <array>
@@ -13,7 +13,7 @@ namespace opscope::exporters {
 
 class ProtoMessage {
  public:
-  // Any integer, bool or enum, but not a zigzag or fixed-size one.
+  // Adds an integer, bool or enum as a plain varint. Not for zigzag (sint) or fixed-size fields.
   template <typename Number>
   ProtoMessage& number(uint32_t field, Number value) {
     add_varints(field << 3, static_cast<uint64_t>(value));
@@ -30,7 +30,8 @@ class ProtoMessage {
   ProtoMessage& text(uint32_t field, std::string_view value) { return header(field, 0, valid_utf8(value)); }
   ProtoMessage& message(uint32_t field, const ProtoMessage& value) { return header(field, 0, value.bytes_); }
 
-  // A submessage that starts with `first`, and whose other `more` bytes the caller writes after this message.
+  // Starts a submessage with the bytes `first`. The caller must write its remaining `more` bytes right after this
+  // message.
   ProtoMessage& header(uint32_t field, size_t more, std::string_view first) {
     constexpr uint32_t kLengthDelimited = 2;
     add_varints(field << 3 | kLengthDelimited, first.size() + more);

@@ -24,16 +24,16 @@ Token* part_named(ChromeEvent& event, std::string_view key) {
   return nullptr;
 }
 
-// A number, as either a number or a string, is itself. Any other id is hashed.
+// Returns a numeric id as it is, whether or not it was quoted. Any other id is hashed.
 int64_t flow_id(const Token& id) {
-  // The string "1e5" is more likely to be hexadecimal than a float.
+  // A quoted id is not parsed as a float, because a string such as "1e5" is more likely hexadecimal.
   if (const auto number = id.is_string() ? parse_integer(id.text) : parse_whole_number(id.text)) return *number;
-  return static_cast<int64_t>(std::hash<std::string_view>{}(id.text) >> 11);  // It stays exact as a double.
+  return static_cast<int64_t>(std::hash<std::string_view>{}(id.text) >> 11);  // 53 bits, which a double holds exactly.
 }
 
 bool is_float(const Token& id) { return !id.is_string() && !parse_integer(id.text); }
 
-// The same for 7 and 7.0.
+// Returns the id as text, so that 7 and 7.0 give the same result.
 std::string id_text(const Token& id) {
   std::string scratch;
   const auto number = is_float(id) ? parse_whole_number(id.text) : std::nullopt;
@@ -54,7 +54,7 @@ bool is_from_paddle(const ChromeEvent& event) {
 
 }  // namespace
 
-// With everything inlined and a copy of the scanner, its position stays in a register.
+// Inlining everything and working on a copy of the scanner lets the compiler keep the position in a register.
 [[gnu::flatten]] bool ChromeEvent::scan(JsonScanner& original) {
   JsonScanner scanner = original;
   phase = category = name = pid = tid = ts = dur = id = binding = {};
@@ -110,7 +110,7 @@ Arguments ChromeEvents::arguments_of(const ChromeEvent& event) {
                 value.is_string() ? Field::Kind::kString : Field::Kind::kJson, 0, value.plain(other_scratch_)};
     const bool is_word = value.kind == Token::Kind::kWord;
     const bool may_be_number = is_word || field.key <= Key::kStream || event.phase.text[0] == 'C';
-    // The keys up to kStream hold ids. Under any other, 4.0 may be a measure, and stays a float.
+    // The keys up to kStream hold ids, so 4.0 means 4. Under any other key, 4.0 may be a measurement and stays a float.
     const auto parse = field.key <= Key::kStream ? parse_whole_number : parse_integer;
     if (const auto integer = may_be_number ? parse(value.text) : std::nullopt) {
       field = {field.key, Field::Kind::kInteger, *integer};
@@ -127,7 +127,8 @@ Arguments ChromeEvents::arguments_of(const ChromeEvent& event) {
 
 void ChromeEvents::add(const ChromeEvent& event) {
   if (event.phase.text.size() != 1) {
-    // Some writers end the list with an empty object, so as not to mind the commas.
+    // Some writers end the list with an empty object to avoid a trailing comma. That does not count as an unknown
+    // event.
     if (event.name.kind != Token::Kind::kMissing || event.ts.kind != Token::Kind::kMissing) ++unknown_;
     return;
   }
@@ -165,7 +166,7 @@ void ChromeEvents::add_metadata(const ChromeEvent& event) {
 }
 
 void ChromeEvents::add_complete(const ChromeEvent& event, int64_t ns) {
-  // Kineto's own span over the whole run is no part of the job.
+  // Skip the span that Kineto puts around the whole profile: it is not work of the job.
   if (event.category.text == "Trace" && (event.pid.text == "Spans" || event.pid.text == "Traces")) return;
   if (add_step(event.argument(trace::kOwnStepKey), ns)) return;
   const int64_t duration_ns = parse_microseconds(event.dur.text).value_or(-1);
@@ -184,7 +185,7 @@ void ChromeEvents::add_instant(const ChromeEvent& event, int64_t ns) {
     instant.kind = Event::Kind::kAllocation;
   } else if (name == trace::kLossName && event.category.text == trace::kLossCategory) {
     const auto duration_ns = table_.arguments.integer(instant.arguments, "duration_ns");
-    if (!duration_ns) return;  // The total, which the end of the file gives too.
+    if (!duration_ns) return;  // This marker holds the total loss, which the export's last key repeats.
     instant.kind = Event::Kind::kGap;
     instant.end_ns += std::clamp<int64_t>(*duration_ns, 0, kLatestNs - ns);
   }
@@ -198,7 +199,7 @@ bool ChromeEvents::add_step(const Token* number, int64_t ns) {
 }
 
 void ChromeEvents::add_counter(const ChromeEvent& event, int64_t ns) {
-  // This is how opscope's Chrome exports mark steps.
+  // opscope's Chrome exports mark steps with a counter named "step".
   if (event.name.text == "step" && add_step(event.argument("number"), ns)) return;
   std::string name(event.name.plain(scratch_));
   if (!event.id.text.empty()) name += fmt::format(" [{}]", event.id.plain(scratch_));
@@ -257,8 +258,10 @@ void ChromeEvents::pair_async_marks() {
 void ChromeEvents::finish() {
   pair_async_marks();
   if (unknown_ > 0) {
-    table_.file_info.warnings.push_back(fmt::format(
-        "left out {} of its events, which lack a time or a begin, or are of a kind that is not read", unknown_));
+    table_.file_info.warnings.push_back(
+        fmt::format("left out {} of the file's events, which have no timestamp, no matching begin event, or a type "
+                    "that opscope does not read",
+                    unknown_));
   }
 }
 

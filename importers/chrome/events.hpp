@@ -1,4 +1,5 @@
-// Gives the events of a Chrome or Kineto file their meaning, and adds them to a table. Use it from one thread.
+// Interprets the events of a Chrome or Kineto file (spans, instants, counters, flows and metadata), and adds them to an
+// EventTable.
 #pragma once
 
 #include <vector>
@@ -8,12 +9,12 @@
 
 namespace opscope::importers {
 
-// The parts of one event, as views of its text.
+// The fields of one event. The tokens point into the event's text.
 struct ChromeEvent {
   Token phase, category, name, pid, tid, ts, dur, id, binding;
   std::vector<std::pair<Token, Token>> arguments;
 
-  // Returns false unless the scanner is at a well-formed object.
+  // Reads the next event and advances the scanner. Returns false if the event is not a well-formed object.
   bool scan(JsonScanner& original);
   const Token* argument(std::string_view key) const;
 };
@@ -24,11 +25,11 @@ class ChromeEvents {
 
   void add(const ChromeEvent& event);
   void finish();
-  // Whether anything so far had the form of an event.
+  // Whether any object passed to add() looked like a trace event.
   bool has_any() const { return has_any_; }
 
  private:
-  // One end of a span that is tied to the other by an id, not by nesting.
+  // The begin or the end of an async span. The two are paired by their id, not by nesting.
   struct AsyncMark {
     uint32_t key;
     uint32_t row;

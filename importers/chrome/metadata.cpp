@@ -18,9 +18,9 @@ std::optional<uint32_t> small_count(const JsonValue& value) {
   return number >= 0 && number <= INT32_MAX ? std::optional(static_cast<uint32_t>(number)) : std::nullopt;
 }
 
-void add_plain_fact(EventTable& table, const std::string& key, const JsonValue& value) {
+void add_plain_metadata(EventTable& table, const std::string& key, const JsonValue& value) {
   if (value.text.empty()) return;
-  // Such a value is a job's configuration or the like, which no figure depends on.
+  // A very long value is usually the job's configuration. No result depends on it, so only its size is kept.
   table.file_info.metadata[key] = value.text.size() <= kMaxMetadataBytes
                                       ? value.text
                                       : fmt::format("({} bytes, too long to show)", value.text.size());
@@ -28,7 +28,7 @@ void add_plain_fact(EventTable& table, const std::string& key, const JsonValue& 
 
 void add_members(EventTable& table, const JsonValue& object) {
   if (object.kind != JsonValue::Kind::kObject) return;
-  for (const JsonValue& member : object.items) add_plain_fact(table, member.key, member);
+  for (const JsonValue& member : object.items) add_plain_metadata(table, member.key, member);
 }
 
 void add_distributed_info(EventTable& table, const JsonValue& info) {
@@ -47,7 +47,7 @@ void add_devices(EventTable& table, const JsonValue& devices) {
   }
 }
 
-// Of Kineto's log, only the lines that tell of lost events.
+// Turns the lines of Kineto's log that report lost events into warnings, and ignores the other lines.
 void add_log(EventTable& table, const JsonValue& lines) {
   size_t more = 0;
   for (const JsonValue& line : lines.items) {
@@ -56,46 +56,48 @@ void add_log(EventTable& table, const JsonValue& lines) {
     if (table.file_info.warnings.size() >= kMaxLogWarnings) {
       ++more;
     } else {
-      table.file_info.warnings.push_back("its profiler logged: " + line.text.substr(0, kMaxMetadataBytes));
+      table.file_info.warnings.push_back("the profiler that wrote this file logged: " +
+                                         line.text.substr(0, kMaxMetadataBytes));
     }
   }
-  if (more > 0) table.file_info.warnings.push_back(fmt::format("its profiler logged {} more of such lines", more));
+  if (more > 0)
+    table.file_info.warnings.push_back(fmt::format("the profiler logged {} more lines about lost events", more));
 }
 
-// opscope's own exports have the start of the run as their time zero.
+// Reads the "opscope" key of opscope's own exports. In those files, time zero is the start of the run.
 void add_export_facts(EventTable& table, const JsonValue& facts) {
   table.origin_ns = 0;
   for (const JsonValue& fact : facts.items) table.add_export_fact(fact.key, fact.text);
 }
 
-struct StructuredFact {
+struct StructuredKey {
   std::string_view key;
   void (*add)(EventTable& table, const JsonValue& value);
 };
 
-constexpr std::array<StructuredFact, 9> kStructuredFacts{{{"distributedInfo", add_distributed_info},
-                                                          {"deviceProperties", add_devices},
-                                                          {"computeProperties", add_devices},
-                                                          {"WARNING", add_log},
-                                                          {"ERROR", add_log},
-                                                          {"otherData", add_members},
-                                                          {"metadata", add_members},
-                                                          {"ExtraInfo", add_members},
-                                                          {"opscope", add_export_facts}}};
+constexpr std::array<StructuredKey, 9> kStructuredKeys{{{"distributedInfo", add_distributed_info},
+                                                        {"deviceProperties", add_devices},
+                                                        {"computeProperties", add_devices},
+                                                        {"WARNING", add_log},
+                                                        {"ERROR", add_log},
+                                                        {"otherData", add_members},
+                                                        {"metadata", add_members},
+                                                        {"ExtraInfo", add_members},
+                                                        {"opscope", add_export_facts}}};
 
-const StructuredFact* structured_fact(std::string_view key) {
-  const auto* found = std::find_if(kStructuredFacts.begin(), kStructuredFacts.end(),
-                                   [&](const StructuredFact& fact) { return fact.key == key; });
-  return found != kStructuredFacts.end() ? found : nullptr;
+const StructuredKey* find_structured_key(std::string_view key) {
+  const auto* found = std::find_if(kStructuredKeys.begin(), kStructuredKeys.end(),
+                                   [&](const StructuredKey& known) { return known.key == key; });
+  return found != kStructuredKeys.end() ? found : nullptr;
 }
 
 }  // namespace
 
-bool is_structured_fact(std::string_view key) { return structured_fact(key) != nullptr; }
+bool is_structured_metadata(std::string_view key) { return find_structured_key(key) != nullptr; }
 
-void add_fact(EventTable& table, const std::string& key, const JsonValue& value) {
-  if (const StructuredFact* fact = structured_fact(key)) {
-    fact->add(table, value);
+void add_file_metadata(EventTable& table, const std::string& key, const JsonValue& value) {
+  if (const StructuredKey* known = find_structured_key(key)) {
+    known->add(table, value);
   } else if (key == "baseTimeNanoseconds") {
     table.base_ns = std::clamp<int64_t>(value.integer().value_or(0), kEarliestNs, kLatestNs);
   } else if (const auto version = small_count(value); key == "schemaVersion" && version) {
@@ -103,9 +105,9 @@ void add_fact(EventTable& table, const std::string& key, const JsonValue& value)
     table.file_info.version = *version;
   } else if (key == "host_name") {
     table.process.host = value.text;
-    add_plain_fact(table, "host", value);
+    add_plain_metadata(table, "host", value);
   } else if (key != "displayTimeUnit") {
-    add_plain_fact(table, key, value);
+    add_plain_metadata(table, key, value);
   }
 }
 

@@ -1,5 +1,5 @@
-// What a Chrome or Kineto file says beside its events: the rank, the devices, the clock's base and the like. Call it
-// from the thread that fills the table.
+// Reads the top-level keys of a Chrome or Kineto file other than its events: the rank, the devices, the base time of
+// the clock and so on.
 #pragma once
 
 #include "importers/json/value.hpp"
@@ -7,8 +7,9 @@
 
 namespace opscope::importers {
 
-// Whether an array or object under this key is of use. Others can be huge, and are passed over.
-bool is_structured_fact(std::string_view key);
-void add_fact(EventTable& table, const std::string& key, const JsonValue& value);
+// Whether the array or object under this key is needed. The reader skips all others unparsed, since they can be huge.
+bool is_structured_metadata(std::string_view key);
+// Stores one top-level key and its value in the table.
+void add_file_metadata(EventTable& table, const std::string& key, const JsonValue& value);
 
 }  // namespace opscope::importers

@@ -10,10 +10,10 @@
 namespace opscope::importers {
 namespace {
 
-// Nearly every event fits in this, so that the scanner seldom meets the end of the window.
+// Nearly every event fits in this many bytes, so the scanner seldom reaches the end of the input's window.
 constexpr size_t kLookAheadBytes = 16 << 10;
 constexpr size_t kSniffedBytes = 4 << 20;
-// Each costs a search, and a file with more is not worth reading on.
+// Each damaged place costs a search for the next event. After this many, the rest of the file is not worth reading.
 constexpr uint64_t kMaxDamagedPlaces = 1000;
 
 std::string_view after_space(std::string_view text) {
@@ -27,7 +27,7 @@ bool has_key(std::string_view text, std::string_view quoted_key) {
   return false;
 }
 
-// Whether the text starts as in `, {"ph"`.
+// Whether the text starts with a comma and another event, as in `, {"ph"`.
 bool starts_with_next_event(std::string_view text) {
   text = text.substr(0, 256);
   for (const char expected : {',', '{', '"'}) {
@@ -49,14 +49,15 @@ class ChromeReader {
     while (is_whole && (peek() == '[' || peek() == '{')) is_whole = take('[') ? read_events() : read_object();
     if (!has_list_ || (has_items_ && !events_.has_any())) refuse(is_whole);
     if (!is_whole && (met_end_ || is_at_end())) {
-      table_.file_info.why_incomplete = "it is cut short; the events after the cut are missing";
+      table_.file_info.why_incomplete = "the file is cut short; the events after the cut are missing";
     } else if (peek() != '\0' || !is_whole) {
-      table_.file_info.why_incomplete =
-          fmt::format("it is not JSON from byte {} on; the rest is left out", input_.position());
+      table_.file_info.why_incomplete = fmt::format(
+          "the file is not JSON from byte {} on; everything after that byte is left out", input_.position());
     }
-    if (mended_ > 0) {
-      table_.file_info.warnings.push_back(fmt::format(
-          "it is not valid JSON: names in {} of its entries are not escaped, and were taken as they stand", mended_));
+    if (repaired_ > 0) {
+      table_.file_info.warnings.push_back(
+          fmt::format("the file is not valid JSON: names in {} of its entries are not escaped, and were read literally",
+                      repaired_));
     }
     events_.finish();
   }
@@ -70,7 +71,7 @@ class ChromeReader {
                   input_.path());
   }
 
-  // The next byte that is not space, or 0 at the end.
+  // Skips white space and returns the next byte, or 0 at the end of the file.
   char peek() {
     for (;;) {
       const bool has_more = input_.require(kLookAheadBytes);
@@ -93,7 +94,7 @@ class ChromeReader {
     return static_cast<size_t>(scanner.position() - input_.window().data());
   }
 
-  // Runs `scan` on a window that is wide enough for it, and returns the size of what it took, or 0 if it gave up.
+  // Runs `scan`, and widens the window until the item fits. Returns the item's size in bytes, or 0 if the scan failed.
   template <typename Scan>
   size_t scan_item(Scan scan) {
     constexpr size_t kMaxEscapeBytes = 6;
@@ -107,7 +108,7 @@ class ChromeReader {
     }
   }
 
-  // The slow way. It takes nothing if it fails.
+  // Reads one value with the slow, forgiving parser. Consumes no input if it fails.
   std::optional<JsonValue> parse_item() {
     ParsedJson parsed = parse_json(input_.window());
     while (parsed.outcome == ParsedJson::Outcome::kNeedsMore && input_.widen()) parsed = parse_json(input_.window());
@@ -118,7 +119,7 @@ class ChromeReader {
     met_end_ = parsed.outcome == ParsedJson::Outcome::kNeedsMore;
     if (parsed.outcome != ParsedJson::Outcome::kParsed) return std::nullopt;
     input_.consume(parsed.size);
-    mended_ += parsed.mended ? 1 : 0;
+    repaired_ += parsed.repaired ? 1 : 0;
     return std::move(parsed.value);
   }
 
@@ -128,33 +129,34 @@ class ChromeReader {
       if (take(',')) continue;
       const std::optional<JsonValue> key = peek() == '"' ? parse_item() : std::nullopt;
       if (!key || !take(':')) return false;
-      if (!(key->text == "traceEvents" && take('[') ? read_events() : read_fact(key->text))) return false;
+      if (!(key->text == "traceEvents" && take('[') ? read_events() : read_metadata(key->text))) return false;
     }
     return true;
   }
 
-  bool read_fact(const std::string& key) {
+  bool read_metadata(const std::string& key) {
     const char first = peek();
     if (first == ',' || first == '}') return true;
     Token token;
     const size_t size = scan_item([&](JsonScanner& scanner) { return scanner.value(token); });
-    if (size > 0 && (first == '[' || first == '{') && !is_structured_fact(key)) {
+    if (size > 0 && (first == '[' || first == '{') && !is_structured_metadata(key)) {
       input_.consume(size);
       return true;
     }
     const std::optional<JsonValue> value = parse_item();
-    // A number that the file ends in may have lost digits.
+    // If the file ends right after a number, the number may have lost digits.
     if (!value || is_at_end()) return false;
-    add_fact(table_, key, *value);
+    add_file_metadata(table_, key, *value);
     return peek() == ',' || peek() == '}' || peek() == '"' || skip_rest_of_line();
   }
 
-  // Kineto gives each entry of its header a line, and does not escape what users put there.
+  // Kineto writes each header entry on one line and does not escape the user's text, so reading resumes on the next
+  // line.
   bool skip_rest_of_line() {
     const size_t size = input_.window().find('\n');
     if (size == std::string_view::npos) return false;
     input_.consume(size);
-    ++mended_;
+    ++repaired_;
     return true;
   }
 
@@ -209,7 +211,7 @@ class ChromeReader {
   bool has_list_ = false;
   bool has_items_ = false;
   bool met_end_ = false;  // The file ended inside the last item.
-  uint64_t mended_ = 0;
+  uint64_t repaired_ = 0;
   uint64_t damaged_places_ = 0;
 };
 
@@ -225,7 +227,7 @@ bool starts_as_json(Input& input) {
 bool starts_as_chrome_trace(Input& input) {
   if (!starts_as_json(input)) return false;
   if (after_space(input.window()).starts_with('[')) return has_key(input.window(), "\"ph\"");
-  // A Kineto file that is cut short in its header is still one, and the user should hear of it.
+  // A Kineto file that is cut short in its header also counts as a trace, so that the user is warned about it.
   while (!has_key(input.window(), "\"traceEvents\"") &&
          !(has_key(input.window(), "\"schemaVersion\"") && has_key(input.window(), "\"deviceProperties\""))) {
     if (input.window().size() >= kSniffedBytes || !input.widen()) return false;
@@ -241,7 +243,7 @@ bool may_be_cut_chrome_trace(Input& input) {
   const size_t key_end = first.find('"', 1);
   const std::string_view key = key_end != first.npos ? first.substr(1, key_end - 1) : "";
   const bool fits = first.empty() || (first.starts_with('"') &&
-                                      (key_end == first.npos || is_event_key(key) || is_structured_fact(key) ||
+                                      (key_end == first.npos || is_event_key(key) || is_structured_metadata(key) ||
                                        key == "traceEvents" || key == "schemaVersion" || key == "displayTimeUnit"));
   return fits && parse_json(text).outcome == ParsedJson::Outcome::kNeedsMore;
 }

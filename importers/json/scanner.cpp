@@ -11,20 +11,21 @@ namespace {
 constexpr std::string_view kEscapeLetters = "\"\\/bfnrt";
 constexpr std::string_view kEscapedBytes = "\"\\/\b\f\n\r\t";
 
-// Of the "\uXXXX" that starts the text.
+// Returns the UTF-16 code unit of the "\uXXXX" at the start of the text.
 std::optional<uint32_t> escaped_unit(std::string_view text) {
   if (text.size() < 6 || !text.starts_with("\\u")) return std::nullopt;
   return parse_number<uint32_t>(text.substr(2, 4), 16);
 }
 
-// Adds the digits that start the text to the number, and returns how many there were.
+// Appends the leading digits of `text` to `number`, and returns how many there were.
 size_t take_digits(std::string_view text, uint64_t& number) {
   size_t at = 0;
   for (; at < text.size() && is_digit(text[at]); ++at) number = number * 10 + static_cast<uint64_t>(text[at] - '0');
   return at;
 }
 
-// The mantissa of a long double has at least 64 bits, which holds every nanosecond.
+// The slow path, for signs, exponents and extra digits. A long double has a mantissa of at least 64 bits, so it keeps
+// every nanosecond.
 std::optional<int64_t> parse_unusual_microseconds(std::string_view text) {
   const long double ns = parse_number<long double>(text).value_or(NAN) * 1000;
   return ns >= kEarliestNs && ns <= kLatestNs ? std::optional<int64_t>(std::llround(ns)) : std::nullopt;
@@ -100,7 +101,7 @@ std::optional<int64_t> parse_microseconds(std::string_view text) {
     }
     if (byte == '\0') return {at, false};
     ++at;
-    // Braces differ from brackets in one bit.
+    // Braces and brackets differ only in bit 0x20, so one comparison matches both.
     if ((byte | 0x20) == '{' && ++depth > kMaxNesting) return {at, false};
     if ((byte | 0x20) == '}' && --depth == 0) return {at, true};
   }

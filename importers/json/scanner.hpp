@@ -1,10 +1,10 @@
-// The fast way through well-formed JSON: it finds tokens in place, and gives up at anything else. Use it from one
-// thread.
+// The fast path for reading JSON. The scanner finds the tokens of well-formed JSON in place, without copying them, and
+// returns false at anything malformed.
 //
-// No library serves here. simdjson needs a whole document in memory, at most 4 GB of it, and valid throughout.
-// RapidJSON and its like stream, but stop for good at the first bad quote. A trace is gigabytes long, often cut short,
-// and may hold unescaped names. So each event is scanned on its own, and importers/json/value.hpp mends the few that
-// fail.
+// No JSON library fits this job. A trace can be gigabytes long, is often cut short, and may hold names whose quotes
+// were not escaped. simdjson needs the whole document in memory, at most 4 GB of it, and valid throughout. RapidJSON
+// and similar parsers can stream, but cannot go on after the first bad quote. So each event is scanned on its own, and
+// the few that fail go to the forgiving parser in importers/json/value.hpp.
 #pragma once
 
 #include <array>
@@ -20,14 +20,15 @@
 namespace opscope::importers {
 
 struct Token {
-  // A word is a number, true, false or null, or one of the likes of nan and inf that some writers leave unquoted.
+  // A word is an unquoted value: a number, true, false, null, or a value such as nan or inf that some writers emit. A
+  // composite is an array or an object.
   enum class Kind : uint8_t { kMissing, kWord, kString, kEscapedString, kComposite };
 
   Kind kind = Kind::kMissing;
   std::string_view text;  // Without a string's quotes.
 
   bool is_string() const { return kind == Kind::kString || kind == Kind::kEscapedString; }
-  // The text with its escapes undone, in `scratch` if it has any.
+  // Returns the unescaped text. If the token has escapes, the result is stored in `scratch`.
   std::string_view plain(std::string& scratch) const {
     return kind == Kind::kEscapedString ? unescaped(scratch) : text;
   }
@@ -48,13 +49,14 @@ inline constexpr auto kWordBytes = set_of_bytes("0123456789.+-abcdefghijklmnopqr
 constexpr bool is_json_space(char byte) { return kSpaceBytes[static_cast<uint8_t>(byte)]; }
 constexpr bool is_word_byte(char byte) { return kWordBytes[static_cast<uint8_t>(byte)]; }
 
-// The size of the escape that starts the text, or 0 if it is not a valid one.
+// Returns the length of the escape sequence at the start of `text`, or 0 if there is no valid one.
 size_t escape_size(std::string_view text);
 std::optional<int64_t> parse_integer(std::string_view text);
-// Also takes an integer that is written as a float, such as 4.0 or 4e0, as JavaScript and pandas may leave it.
+// Like parse_integer(), but also accepts an integer written as a float (4.0 or 4e0), as JavaScript and pandas may do.
 std::optional<int64_t> parse_whole_number(std::string_view text);
 std::optional<double> parse_real(std::string_view text);
-// Exact to the nanosecond, which a double is not at the size of today's date. Nothing if it is out of range.
+// Parses microseconds and returns nanoseconds, or nullopt if the text is no number or is out of range. The result is
+// exact, whereas a double cannot hold a time since 1970 to the nanosecond.
 std::optional<int64_t> parse_microseconds(std::string_view text);
 
 class JsonScanner {
@@ -91,7 +93,7 @@ class JsonScanner {
     return at_ != start;
   }
 
-  // Calls `member(key)`, which must take the value, for each member of an object.
+  // Scans an object, and calls `member(key)` for each member. The callback must consume the member's value.
   template <typename Member>
   bool object(Member member) {
     if (!take('{')) return false;
@@ -133,7 +135,8 @@ class JsonScanner {
     return token.text.size() <= kMaxStringBytes;
   }
 
-  // Checks only the strings and the depth. Whoever needs the contents parses them.
+  // Skips an array or object, checking only its strings and its depth: code that needs the contents parses them later.
+  // Returns the position at which it stopped, and whether the value was complete.
   static std::pair<const char*, bool> skip_composite(const char* start);
 
   const char* at_;

@@ -19,7 +19,7 @@ constexpr size_t kMaxGuessedKeyBytes = 64;
 
 class ForgivingParser {
  public:
-  // With `guesses`, a quote ends a string only if what follows it makes sense.
+  // If `guesses` is true, a quote ends a string only where can_end() accepts the text after it.
   ForgivingParser(std::string_view text, bool guesses) : text_(text), guesses_(guesses) {}
 
   ParsedJson parse() {
@@ -35,7 +35,7 @@ class ForgivingParser {
  private:
   enum class Place : uint8_t { kKey, kEvent, kObject, kArray };
 
-  // Moves `at` past any space, and returns the byte there.
+  // Moves `at` past any white space and returns the byte there, or 0 at the end of the text.
   char look(size_t& at) {
     while (at < text_.size() && is_json_space(text_[at])) ++at;
     saw_end_ |= at >= text_.size();
@@ -87,7 +87,8 @@ class ForgivingParser {
     return take(at_, ']');
   }
 
-  // Whether a string can end just before `at`. One with an odd number of quotes in it is probably not over yet.
+  // Whether the text at `at` can follow the closing quote of a string in this place. `balanced` is false if the string
+  // holds an odd number of quotes so far, in which case it probably continues.
   bool can_end(size_t at, Place place, bool balanced) {
     if (place == Place::kKey) return take(at, ':');
     if (take(at, place == Place::kArray ? ']' : '}')) {
@@ -106,7 +107,7 @@ class ForgivingParser {
   bool string(std::string& out, Place place) {
     const size_t start = at_;
     size_t quotes = 0;
-    bool is_raw = false;  // Its writer escaped nothing, so its backslashes are only backslashes.
+    bool is_raw = false;  // Set once the string proves to be unescaped. Its backslashes are then literal.
     for (; at_ < text_.size(); ++at_) {
       if (at_ - start > kMaxStringBytes) {
         return over_limit(fmt::format("a string longer than the limit of {} MiB", kMaxStringBytes >> 20));
@@ -122,14 +123,14 @@ class ForgivingParser {
         is_raw = size == 0 || ends;
         if (!is_raw) at_ += size - 1;
       } else if (static_cast<uint8_t>(text_[at_]) < ' ') {
-        result_.mended = true;
+        result_.repaired = true;
       }
     }
     if (at_ == text_.size()) return take(at_, '"');
     std::string scratch;
     out = Token{is_raw ? Token::Kind::kString : Token::Kind::kEscapedString, text_.substr(start, at_++ - start)}.plain(
         scratch);
-    result_.mended |= is_raw;
+    result_.repaired |= is_raw;
     return true;
   }
 

@@ -1,5 +1,8 @@
-// The slow and forgiving way through JSON, for small values and for events that the scanner gave up on. It takes
-// strings that were written without escapes, stray commas and missing values. Any thread may call it.
+// A slow but forgiving JSON parser that builds a tree. It is used for small values, and for events that the scanner
+// could not read. It accepts strings that were written without escapes, stray commas and missing values.
+//
+// The parser first lets every unescaped quote end a string. If the text is malformed when read that way, it tries
+// again, and lets a quote end a string only where the text after the quote looks like the rest of the JSON.
 #pragma once
 
 #include <optional>
@@ -15,16 +18,16 @@ struct JsonValue {
   enum class Kind : uint8_t { kWord, kString, kArray, kObject };
 
   Kind kind = Kind::kWord;
-  std::string key{};   // If it is a member of an object.
-  std::string text{};  // Of a word or a string.
+  std::string key{};   // Set only for a member of an object.
+  std::string text{};  // The content of a string, or of a word (an unquoted value such as a number).
   std::vector<JsonValue> items{};
 
-  // An empty word if there is no such member or item.
+  // Both return an empty word if there is no such member or item.
   const JsonValue& operator[](std::string_view name) const;
   const JsonValue& at(size_t index) const;
   std::optional<int64_t> integer() const;
 
-  // Valid JSON in UTF-8, with a space after each comma and colon.
+  // Returns the value as valid JSON in UTF-8, with a space after each comma and colon.
   std::string json() const;
   trace::Argument as_argument(std::string name) const;
 };
@@ -34,17 +37,17 @@ struct ParsedJson {
 
   Outcome outcome = Outcome::kParsed;
   JsonValue value;
-  size_t size = 0;      // Of the text that it took.
-  bool mended = false;  // A string in it was not escaped.
-  std::string limit;    // The one that it is over.
+  size_t size = 0;        // How many bytes of the text were consumed.
+  bool repaired = false;  // True if the value held a string that was not properly escaped.
+  std::string limit;      // With kOverLimit, describes the limit that was exceeded.
 };
 
 // Parses the value at the start of the text.
 ParsedJson parse_json(std::string_view text);
-// Parses a whole text. If that is not JSON, the result is a string that holds it.
+// Parses all of `text`. If it is not JSON, returns a string value that holds the text.
 JsonValue json_from(std::string_view text);
 
-// Whether Chrome's format gives the key a meaning in an event.
+// Whether `key` is one of the standard keys of an event in Chrome's trace format.
 bool is_event_key(std::string_view key);
 
 }  // namespace opscope::importers

@@ -19,7 +19,7 @@ namespace {
 using namespace trace::paddle;
 constexpr int64_t kFirstReservationType = 2;
 
-// As Paddle spells them, in either of its two ways, and as torch.profiler does.
+// Each row has Paddle's two spellings of a dtype, and then torch.profiler's.
 constexpr std::array<std::array<std::string_view, 3>, 10> kDtypes{{{"FP32", "float32", "float"},
                                                                    {"FP64", "float64", "double"},
                                                                    {"FP16", "float16", "c10::Half"},
@@ -47,7 +47,7 @@ bool is_time(int64_t ns) { return ns >= 0 && ns <= kLatestNs; }
 
 void append_item(std::string& list, std::string_view item) { list.append(list.empty() ? "" : ", ").append(item); }
 
-// An input with other than one tensor is a list of them.
+// Returns an input's shape as JSON. An input that holds no tensor or several becomes a list of shapes.
 std::string sizes_of(const ProtoView& input) {
   std::string shapes;
   size_t count = 0;
@@ -136,7 +136,7 @@ uint32_t row_at(EventTable& table, int64_t pid, int64_t tid) {
   return table.row(fmt::format_int(pid).c_str(), fmt::format_int(tid).c_str());
 }
 
-// With the arguments that have been added since the last event.
+// Adds a span, whose arguments are those added to `table.arguments` since the last event.
 void add_span(EventTable& table, uint32_t row, uint32_t name, int64_t begin_ns, int64_t end_ns) {
   Event span{begin_ns, end_ns, name, table.arguments.finish()};
   span.cut = end_ns < begin_ns || !is_time(end_ns);
@@ -148,7 +148,7 @@ void add_span(EventTable& table, uint32_t row, uint32_t name, int64_t begin_ns, 
   }
 }
 
-// Returns its row.
+// Adds a kernel, copy or memset, and returns the row of its stream.
 uint32_t add_work(EventTable& table, const ProtoView& work, int64_t pid) {
   add_work_info(table.arguments, work);
   table.arguments.add_integer("device", work.integer(WorkField::kDevice));
@@ -180,7 +180,8 @@ void add_call(EventTable& table, const ProtoView& node) {
   });
 }
 
-// Tensors are allocated out of what has been reserved, so reserving is not one more allocation.
+// A reservation becomes a counter and not an allocation. Tensors are allocated out of reserved memory, so it would
+// otherwise count twice.
 void add_memory(EventTable& table, const ProtoView& memory) {
   const int64_t ns = memory.integer(MemoryField::kTime);
   if (!is_time(ns)) return;
@@ -211,10 +212,10 @@ void add_memory(EventTable& table, const ProtoView& memory) {
 }  // namespace
 }  // namespace paddle
 
-// The spans are nested by their times, as those of any other file are, which gives the tree that the ids describe.
+// Spans are nested by their times, as for every other format. That gives the same tree as the nodes' parent ids.
 void add_paddle_node(EventTable& table, const ProtoView& node) {
   using namespace paddle;
-  // A tree's root stands for the thread, and holds what happened outside any span.
+  // A tree's root is not a span. It stands for the thread, and holds the events that happened outside any span.
   const ProtoView host = node.message(NodeField::kEvent);
   if (node.integer(NodeField::kParent) >= 0 || host.text(HostField::kName) != kRootName) {
     add_supplement(table.arguments, node.message(NodeField::kSupplements).message(LeafField::kEvent),

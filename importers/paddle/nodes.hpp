@@ -1,5 +1,5 @@
-// Adds the nodes of a Paddle dump's trees to a table, with their facts under torch.profiler's keys where it has one.
-// Call it from the thread that fills the table.
+// Converts the nodes of a Paddle dump into events of an EventTable. A node's fields become arguments, under the keys
+// that torch.profiler uses where it has an equivalent.
 #pragma once
 
 #include "importers/paddle/proto_view.hpp"
@@ -7,7 +7,7 @@
 
 namespace opscope::importers {
 
-// A HostTraceEventNodeProto, with its runtime, device, memory and supplement nodes.
+// Adds a HostTraceEventNodeProto, with its runtime, device, memory and supplement nodes.
 void add_paddle_node(EventTable& table, const ProtoView& node);
 
 }  // namespace opscope::importers

@@ -1,5 +1,5 @@
-// One protobuf message, with its fields by number. A missing one is 0 or empty. It views the bytes that it was given,
-// and throws protozero::exception if they are malformed. Any thread may use it.
+// A read-only view of one protobuf message, whose fields are looked up by number. A missing field reads as 0 or empty.
+// The view does not copy the bytes, and throws protozero::exception if they are malformed.
 #pragma once
 
 #include <array>
@@ -20,7 +20,7 @@ class ProtoView {
     });
   }
 
-  // Of a field that is there more than once, these give the last.
+  // If a field occurs more than once, these return its last value.
   int64_t integer(uint32_t field) const { return static_cast<int64_t>(numbers_[field]); }
   float real(uint32_t field) const { return std::bit_cast<float>(static_cast<uint32_t>(numbers_[field])); }
   std::string_view text(uint32_t field) const { return texts_[field]; }
@@ -38,7 +38,7 @@ class ProtoView {
     for_each_text(wanted, [&](std::string_view text) { visit(ProtoView(text)); });
   }
 
-  // Packed or not.
+  // Visits each value of a repeated integer field, whether or not the field is packed.
   template <typename Visit>
   void for_each_integer(uint32_t wanted, Visit visit) const {
     for_each_field([&](uint32_t field, uint64_t number, std::optional<std::string_view> packed) {

@@ -11,7 +11,7 @@
 namespace opscope::importers {
 namespace {
 
-// A field's number and wire type, as they are written.
+// A protobuf tag: the field's number, combined with its wire type.
 constexpr uint64_t varint_tag(uint64_t field) { return field << 3; }
 constexpr uint64_t bytes_tag(uint64_t field) { return field << 3 | 2; }
 
@@ -20,7 +20,7 @@ using trace::paddle::InfoField;
 
 constexpr uint64_t kVersionTag = bytes_tag(DumpField::kVersion), kSpanIndexTag = varint_tag(DumpField::kSpanIndex);
 
-// The dump and its trees are taken apart here, a field at a time, because they need not fit in memory or be whole.
+// Streams the dump and its trees one field at a time, because they may be too large for memory, or cut short.
 class PaddleReader {
  public:
   PaddleReader(Input& input, EventTable& table) : input_(input), table_(table) {}
@@ -30,12 +30,12 @@ class PaddleReader {
     try {
       while (input_.require(1)) read_dump_field();
     } catch (const protozero::end_of_buffer_exception&) {
-      table_.file_info.why_incomplete = "it is cut short; the nodes after the cut are missing";
+      table_.file_info.why_incomplete = "the file is cut short; the events after the cut are missing";
     } catch (const protozero::exception&) {
       table_.file_info.why_incomplete =
-          fmt::format("it is damaged at byte {}; the rest is left out", input_.position());
+          fmt::format("the file is damaged at byte {}; everything after that byte is left out", input_.position());
     }
-    // Extra info comes after the trees. Among it are the names of the threads, by id.
+    // Thread names are in the extra info, keyed by thread id. That comes after the trees, so the rows are named last.
     for (Row& row : table_.rows) {
       if (const auto named = thread_names_.find(row.tid); named != thread_names_.end()) row.name = named->second;
     }
@@ -51,7 +51,7 @@ class PaddleReader {
     return number;
   }
 
-  // Valid until the next is taken.
+  // Consumes `size` bytes and returns them. The view is valid until the next read.
   std::string_view take(uint64_t size) {
     if (size > kMaxItemBytes) input_.refuse_large_item();
     if (!input_.require(size)) throw protozero::end_of_buffer_exception();
@@ -80,14 +80,14 @@ class PaddleReader {
     if (tag >> 3 == 0) throw protozero::invalid_tag_exception();
   }
 
-  // A message that is malformed inside costs only itself.
+  // Reads one submessage. If its content is malformed, only that message is lost and reading goes on.
   template <typename Add>
   void read_message(Add add) {
     const std::string_view bytes = take(varint());
     try {
       add(ProtoView(bytes));
     } catch (const protozero::exception&) {
-      table_.arguments.finish();  // Lest the next event get half of this one's.
+      table_.arguments.finish();  // Discard the half-built arguments, or the next event would get them.
       table_.file_info.damaged_bytes += bytes.size();
     }
   }
@@ -148,7 +148,7 @@ class PaddleReader {
 
 }  // namespace
 
-// Protobuf has no magic number. A dump starts with a short version, and then its span index.
+// Protobuf has no magic number, so this checks for a dump's first two fields: a short version and the span index.
 bool starts_as_paddle_dump(Input& input) {
   constexpr size_t kMaxVersionBytes = 32;
   input.require(kMaxVersionBytes + 3);

@@ -1,5 +1,5 @@
-// Reads the dump of Paddle's profiler: a NodeTreesProto of paddle/fluid/platform/profiler/dump/nodetree.proto. Any
-// thread may call it.
+// Reads the dump that Paddle's profiler writes: a NodeTreesProto, defined in Paddle's
+// paddle/fluid/platform/profiler/dump/nodetree.proto.
 #pragma once
 
 #include "importers/files/input.hpp"
@@ -7,7 +7,7 @@
 
 namespace opscope::importers {
 
-// Only looks ahead.
+// Consumes no input.
 bool starts_as_paddle_dump(Input& input);
 
 void read_paddle(Input& input, EventTable& table);

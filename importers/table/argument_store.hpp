@@ -1,6 +1,9 @@
-// The arguments of every event of a file, in a few bytes each. Events differ mostly in their numbers, so an event
-// keeps only those, and shares a pattern that holds its keys and its other values. One thread fills it; then any may
-// read it.
+// Stores the arguments of every event of an imported file, in a few bytes per event.
+//
+// Events differ mostly in their numbers. So an event's keys and non-numeric values form a "pattern", which is stored
+// once and shared, and the event itself keeps only the pattern's id and its numbers, as varints.
+//
+// One thread fills the store. After that, several threads may read it at once.
 #pragma once
 
 #include <array>
@@ -13,7 +16,7 @@
 
 namespace opscope::importers {
 
-// The keys that the readers give a meaning to. Others get the numbers after these.
+// The keys that the importers interpret, in the order of kKeyTexts. Any other key gets a number after these.
 enum class Key : uint32_t {
   kCorrelation,
   kExternalId,
@@ -48,22 +51,24 @@ struct Field {
 
   Key key{};
   Kind kind = Kind::kInteger;
-  int64_t integer = 0;  // Or the bits of a real.
+  int64_t integer = 0;  // For kReal, the bits of the double.
   std::string_view text{};
 
   bool is_number() const { return kind <= Kind::kReal; }
   double real() const { return kind == Kind::kReal ? std::bit_cast<double>(integer) : static_cast<double>(integer); }
-  // However it was written: as 4, 4.0 or "4".
+  // Returns the value as an integer, whether it was written as 4, 4.0 or "4".
   std::optional<int64_t> whole_number() const;
 };
 
+// A handle to the arguments of one event in an ArgumentStore.
 enum class Arguments : uint32_t { kNone };
 
 class ArgumentStore {
  public:
   ArgumentStore();
 
-  // Keys come in the same order again and again, so the one that followed the last key before is tried first.
+  // Interns a key. Events repeat their keys in the same order, so before hashing, this tries the key that followed the
+  // previous key last time.
   Key key(std::string_view text) {
     const uint32_t guess = key_after_[last_key_ % key_after_.size()];
     const uint32_t id = same_text(keys_[guess], text) ? guess : keys_.intern(text);
@@ -72,7 +77,7 @@ class ArgumentStore {
   }
   std::string_view text_of(Key key) const { return keys_[static_cast<uint32_t>(key)]; }
 
-  // Add the fields of one event, and then finish it.
+  // To store an event's arguments, add each field and then call finish(), which returns their handle.
   void add(const Field& field);
   void add_integer(std::string_view name, int64_t value) { add({key(name), Field::Kind::kInteger, value}); }
   void add_real(std::string_view name, double value) {
@@ -81,10 +86,10 @@ class ArgumentStore {
   void add_string(std::string_view name, std::string_view text) { add({key(name), Field::Kind::kString, 0, text}); }
   void add_json(std::string_view name, std::string_view text) { add({key(name), Field::Kind::kJson, 0, text}); }
   Arguments finish();
-  // Where both have a key, the second wins.
+  // Returns the union of two sets of arguments. If both have a key, the value in `second` wins.
   Arguments merge(Arguments first, Arguments second);
 
-  // Equal for events that differ only in their numbers.
+  // Returns the pattern's id, which is equal for events that differ only in their numbers.
   uint32_t pattern_of(Arguments arguments) const {
     const char* at = numbers_.begin() + static_cast<uint32_t>(arguments);
     return static_cast<uint32_t>(protozero::decode_varint(&at, numbers_.end()));
@@ -109,7 +114,8 @@ class ArgumentStore {
   }
 
   std::optional<int64_t> integer(Arguments arguments, Key key) const;
-  // These are slower. A number that was written as a string counts as both.
+  // Lookups by name, which are slower. integer() also accepts a number written as a string, and text() returns a whole
+  // number as its digits.
   std::optional<int64_t> integer(Arguments arguments, std::string_view name) const;
   std::string text(Arguments arguments, std::string_view name) const;
 
@@ -120,7 +126,7 @@ class ArgumentStore {
   std::array<uint32_t, 256> key_after_{};
   uint32_t last_key_ = 0;
   Interner patterns_;
-  FlatArray<char> numbers_;  // For each event, its pattern and then its numbers, as varints.
+  FlatArray<char> numbers_;  // For each event, its pattern's id and then its numbers, as varints.
   FlatArray<char> new_pattern_;
   FlatArray<char> new_numbers_;
 };

@@ -1,5 +1,7 @@
-// Finds the collectives. Kineto shows one as up to three spans, each with some of the facts: record_param_comms, an
-// annotation such as "nccl:all_reduce" inside that, and a kernel. The last of those lasts until it is complete.
+// Finds the collectives in an imported file. Kineto shows one collective as up to three spans, each with some of its
+// arguments: record_param_comms, an annotation such as "nccl:all_reduce" inside it, and a kernel. This file merges
+// those parts into one trace::Collective. It attaches the result to the last part that is present, because that span
+// lasts until the collective is complete.
 #include <algorithm>
 #include <unordered_map>
 
@@ -13,16 +15,16 @@ namespace {
 
 constexpr std::string_view kCollectiveKey = "Collective name";
 
-// In lower case, and with only letters and digits.
-std::string folded(std::string_view text) {
+// Returns the text in lower case, with only its letters and digits.
+std::string normalized(std::string_view text) {
   std::string out = lower_case(text);
   std::erase_if(out, [](char c) { return !is_digit(c) && (c < 'a' || c > 'z'); });
   return out;
 }
 
-// The type is spelt as in "Float" or as in "c10::Half". 0 if it is unknown.
+// Returns the size of one element of a dtype spelt like "Float" or "c10::Half", or 0 if the dtype is unknown.
 uint64_t element_bytes(std::string_view type) {
-  // The first part that is found decides.
+  // The first substring that matches decides, so the order matters.
   constexpr std::array<std::pair<std::string_view, uint64_t>, 17> kParts{{{"complexdouble", 16},
                                                                           {"complexfloat", 8},
                                                                           {"complex", 4},
@@ -40,20 +42,21 @@ uint64_t element_bytes(std::string_view type) {
                                                                           {"bool", 1},
                                                                           {"float", 4},
                                                                           {"int", 4}}};
-  const std::string name = folded(type);
+  const std::string name = normalized(type);
   for (const auto& [part, bytes] : kParts) {
     if (mentions(name, part)) return bytes;
   }
   return 0;
 }
 
-// What an annotation or a kernel says that it does, spelt as record_param_comms would. Empty for any other name.
+// Returns the collective operation in an annotation's or a kernel's name, spelt as record_param_comms spells it.
+// Returns an empty string for any other name.
 std::string operation_in(const trace::Name& name) {
   const std::string_view text = name.text;
   if (name.category == trace::Category::kKernel) {
     if (!text.starts_with("nccl") && !text.starts_with("rccl") && !text.starts_with("void nccl")) return "";
     const std::string_view rest = text.substr(text.find('_') + 1);
-    const std::string operation = folded(rest.substr(0, rest.find_first_of("_(<")));
+    const std::string operation = normalized(rest.substr(0, rest.find_first_of("_(<")));
     return operation == "reducescatter" ? "reduce_scatter" : operation;
   }
   for (const std::string_view backend : {"nccl:", "gloo:", "xccl:", "mpi:", "ucc:"}) {
@@ -99,12 +102,12 @@ class CollectiveFinder {
     if (!event.is_span() || event.category == trace::Category::kDeviceScope) return false;
     if (!operations_[event.name].empty()) return true;
     const uint32_t pattern = arguments_.pattern_of(event.arguments);
-    if (pattern >= names_one_.size()) names_one_.resize(pattern + 1);
-    if (!names_one_[pattern]) {
+    if (pattern >= names_collective_.size()) names_collective_.resize(pattern + 1);
+    if (!names_collective_[pattern]) {
       const std::string name = arguments_.text(event.arguments, kCollectiveKey);
-      names_one_[pattern] = !name.empty() && name != "wait" && name != "init";
+      names_collective_[pattern] = !name.empty() && name != "wait" && name != "init";
     }
-    return names_one_[pattern] == true;
+    return names_collective_[pattern] == true;
   }
 
   void list_kernels(Row& row) {
@@ -116,7 +119,8 @@ class CollectiveFinder {
     }
   }
 
-  // Takes the span and all that it holds as one collective. Returns the index of the event after them.
+  // Adds one collective, made of the span at `first` and the parts nested in it. Returns the index of the next event to
+  // look at.
   uint32_t add_call(Row& row, uint32_t first) {
     const Event& call = row.events[first];
     std::vector<const Event*> parts{&call};
@@ -125,7 +129,7 @@ class CollectiveFinder {
     for (; after < row.events.size() && row.events[after].begin_ns < call.end_ns; ++after) {
       const Event& inner = row.events[after];
       if (!is_part(inner)) continue;
-      // A second of one kind is another collective, which overlaps this one or is coalesced with it.
+      // A second part of the same kind belongs to another collective, which overlaps this one or is coalesced with it.
       if (parts.size() == 2 || operations_[inner.name].empty() == operations_[call.name].empty()) break;
       parts.push_back(&inner);
       if (!operations_[inner.name].empty()) innermost = after;
@@ -164,7 +168,7 @@ class CollectiveFinder {
     return total;
   }
 
-  // Each fact comes from the first part that has it.
+  // Builds a collective and attaches it to `event`. Each field comes from the first part that has it.
   void add(Row& row, uint32_t event, const std::vector<const Event*>& parts) {
     const auto fact = [&](std::string_view key) {
       std::string text;
@@ -178,7 +182,7 @@ class CollectiveFinder {
     collective.group = fact("Process Group Name");
     collective.group_size = static_cast<uint32_t>(parse_integer(fact("Group size")).value_or(0));
     if (const int64_t number = parse_integer(fact("Seq")).value_or(-1); number >= 0) collective.sequence = number;
-    // A long list is written with dots for its middle.
+    // A long list of ranks has "..." in place of its middle. Such a list counts as unknown.
     const JsonValue ranks = json_from(fact("Process Group Ranks"));
     for (const JsonValue& rank : ranks.items) {
       collective.ranks.push_back(static_cast<uint32_t>(rank.integer().value_or(-1)));
@@ -195,8 +199,8 @@ class CollectiveFinder {
 
   EventTable& table_;
   const ArgumentStore& arguments_;
-  std::vector<std::string> operations_;         // By name.
-  std::vector<std::optional<bool>> names_one_;  // By pattern: whether those arguments name a collective.
+  std::vector<std::string> operations_;                // The result of operation_in() for each name.
+  std::vector<std::optional<bool>> names_collective_;  // By argument pattern: whether it names a collective.
   std::vector<Kernel> kernels_;
   std::unordered_map<uint32_t, size_t> kernel_by_launch_;
 };

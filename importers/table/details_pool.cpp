@@ -11,7 +11,7 @@ namespace {
 
 using trace::Value;
 
-// Kineto gives an operator's inputs as several lists of one length.
+// Kineto gives an operator's inputs as parallel lists, each with one item per input.
 struct ValueLists {
   JsonValue sizes;
   JsonValue types;
@@ -30,7 +30,8 @@ JsonValue* list_for(Key key, ValueLists& inputs, ValueLists& outputs) {
   return key == Key::kOutputTypes ? &outputs.types : nullptr;
 }
 
-// Returns false for a text that is only an argument, such as TorchScript's hierarchy, which is not a module's path.
+// If the field holds a Python stack or a module, stores it in `parsed` and returns true. Returns false if it should
+// stay an ordinary argument, like TorchScript's "Module Hierarchy", which is not a module's path.
 bool take_context(const Field& field, ParsedDetails& parsed) {
   if (field.key == Key::kCallFrom) parsed.call_from = field.text;
   std::string* const place = field.key == Key::kCallStack && mentions(field.text, "): ") && !mentions(field.text, "\n")
@@ -84,7 +85,7 @@ std::vector<Value> values_of(const ValueLists& lists) {
   return values;
 }
 
-bool is_modest_list(std::string_view text) { return text.starts_with('[') && text.size() <= kMaxValueListBytes; }
+bool is_list_within_limit(std::string_view text) { return text.starts_with('[') && text.size() <= kMaxValueListBytes; }
 
 bool is_in_details(const Field& field) {
   return field.kind == Field::Kind::kInteger && (field.key == Key::kCorrelation || field.key == Key::kSequenceNumber);
@@ -97,7 +98,7 @@ std::unique_ptr<ParsedDetails> DetailsPool::parse(Arguments arguments) const {
   parsed->pattern = store_.pattern_of(arguments);
   size_t fields = 0;
   store_.for_each(arguments, [&](const Field& /*field*/) { ++fields; });
-  parsed->arguments.reserve(fields);  // `numbers` points into it.
+  parsed->arguments.reserve(fields);  // `numbers` points into this vector, so it must not reallocate.
 
   ValueLists inputs;
   ValueLists outputs;
@@ -111,7 +112,8 @@ std::unique_ptr<ParsedDetails> DetailsPool::parse(Arguments arguments) const {
       if (!take_context(field, *parsed)) parsed->arguments.push_back({std::move(key), std::string(field.text)});
     } else if ((field.key == Key::kCut || field.key == Key::kBackward) && field.text == "true") {
       (field.key == Key::kCut ? parsed->cut : parsed->backward) = true;
-    } else if (JsonValue* list = list_for(field.key, inputs, outputs); list != nullptr && is_modest_list(field.text)) {
+    } else if (JsonValue* list = list_for(field.key, inputs, outputs);
+               list != nullptr && is_list_within_limit(field.text)) {
       *list = json_from(field.text);
     } else if (field.text != "null") {
       parsed->arguments.push_back(json_from(field.text).as_argument(std::move(key)));

@@ -1,5 +1,7 @@
-// Turns stored arguments into the model's details. Parsing shapes is slow, so what was parsed for one event is lent to
-// the next with the same pattern, and only its numbers are rewritten. Use it from one thread.
+// Converts an event's stored arguments into the model's trace::Details.
+//
+// Parsing shapes is slow, so parsed details are pooled by their pattern (see argument_store.hpp). The next event with
+// the same pattern reuses the object, and only the numbers in it are rewritten.
 #pragma once
 
 #include <memory>
@@ -14,7 +16,7 @@ struct ParsedDetails {
   trace::Details details;
   bool cut = false;
   bool backward = false;
-  std::string call_from;   // Of a Python call, as in "model.py:12".
+  std::string call_from;   // Where a Python function was called from, as in "model.py:12".
   std::string call_stack;  // Innermost first, as in "model.py(12): forward;train.py(3): main;".
   std::string module;
   std::string module_type;
@@ -23,7 +25,8 @@ struct ParsedDetails {
   std::vector<trace::Value> inputs;
   std::vector<trace::Value> outputs;
   std::vector<trace::Argument> arguments;
-  std::vector<trace::Argument*> numbers;  // Where each number goes, in order. Null for one that is not an argument.
+  // For each number of the event, in order, the argument to write it to. Null if it goes to a field of `details`.
+  std::vector<trace::Argument*> numbers;
   std::unique_ptr<ParsedDetails> next_idle;
 };
 
@@ -31,6 +34,7 @@ class DetailsPool {
  public:
   explicit DetailsPool(const ArgumentStore& store) : store_(store), idle_(kSlots) {}
 
+  // Returns the details of one event. Pass them to give_back() afterwards, so that they can be reused.
   std::unique_ptr<ParsedDetails> take(Arguments arguments);
   void give_back(std::unique_ptr<ParsedDetails> parsed);
 
@@ -38,7 +42,7 @@ class DetailsPool {
   static constexpr size_t kSlots = 1 << 13;
 
   struct Slot {
-    std::unique_ptr<ParsedDetails> first;  // All in the list have one pattern.
+    std::unique_ptr<ParsedDetails> first;  // A linked list of idle objects, all with the same pattern.
     size_t count = 0;
   };
 

@@ -6,7 +6,7 @@ namespace opscope::importers {
 namespace {
 
 constexpr std::string_view kModulePrefix = "nn.Module: ";
-// Deeper modules count as the one around them, since each holds the whole path.
+// Every module stores its whole path. Once a path is this long, modules nested in it are merged into their parent.
 constexpr size_t kMaxModulePathBytes = 4096;
 
 std::optional<uint32_t> line_number(std::string_view text) {
@@ -22,7 +22,7 @@ const trace::Frame* PythonContext::frame(const trace::Frame* caller, std::string
   return &frames_.try_emplace({caller, made.file, line, made.function}, made).first->second;
 }
 
-// As in "model.py(12): forward". Any other text makes no frame.
+// Returns the frame for a text such as "model.py(12): forward". For any other text, returns `caller`.
 const trace::Frame* PythonContext::frame_named(const trace::Frame* caller, std::string_view text) {
   const size_t close = text.rfind("): ");
   const size_t open = text.rfind('(', close);
@@ -42,7 +42,8 @@ PythonContext::Place PythonContext::given_by(const ParsedDetails& span) {
 }
 
 PythonContext::Place PythonContext::inside_call(const trace::Name& name, const ParsedDetails& call, Place place) {
-  // A call's name has the line that its function starts at. Newer traces also give the line that it was called from.
+  // A call's name holds the first line of its function. Newer traces also give the line that made the call, which
+  // replaces the line in the caller's frame.
   const std::string_view from = call.call_from;
   if (const trace::Frame* caller = place.stack; caller != nullptr && from.starts_with(caller->file + ":")) {
     if (const auto line = line_number(from.substr(caller->file.size() + 1))) {
@@ -51,7 +52,7 @@ PythonContext::Place PythonContext::inside_call(const trace::Name& name, const P
   }
   const std::string_view text = name.text;
   if (text.starts_with(kModulePrefix) && place.module.size() < kMaxModulePathBytes) {
-    // As in "Linear_3": the class, and which of its instances.
+    // The name is the class and the number of the instance, as in "Linear_3".
     const std::string_view instance = text.substr(kModulePrefix.size());
     place.module = modules_.emplace_back(place.module).append(place.module.empty() ? "" : ".").append(instance);
     place.module_type = instance.substr(0, instance.rfind('_'));
@@ -78,7 +79,7 @@ void PythonContext::enter(const trace::Name& name, ParsedDetails& span, const tr
     const auto forward = forward_.find(*details.sequence_number);
     place = forward != forward_.end() ? forward->second : Place{};
   } else if (details.sequence_number && !around.backward && (place.stack != nullptr || !place.module.empty())) {
-    // Operators share a number until one of them makes an autograd node, so the last is the one.
+    // Operators share a sequence number until one of them creates an autograd node, so the last one owns the node.
     forward_[*details.sequence_number] = place;
   }
   details.backward |= around.backward;

@@ -1,5 +1,6 @@
-// Works out each span's module and Python stack: from its own arguments, from the python_function spans around it, or
-// for a backward operator, from its forward one. Use it from one thread.
+// Finds the module and the Python stack of each imported span. They come from the span's own arguments if it has them,
+// and otherwise from the python_function spans around it. A backward operator gets those of the forward operator with
+// the same sequence number.
 #pragma once
 
 #include <deque>
@@ -14,9 +15,10 @@ namespace opscope::importers {
 
 class PythonContext {
  public:
-  // Fills in the span's details, given those of the span around it. Forward operators must come before backward ones.
+  // Fills in the span's module and stack. `around` is the details of its parent span. Forward operators must be entered
+  // before their backward operators.
   void enter(const trace::Name& name, ParsedDetails& span, const trace::Details& around);
-  // Modules that count as the one around them, because their paths would be too long.
+  // How many modules were merged into their parent module because their paths would be too long.
   uint64_t too_deep_modules() const { return too_deep_modules_; }
 
  private:
@@ -33,11 +35,11 @@ class PythonContext {
                             std::string_view function);
 
   using CallKey = std::tuple<const trace::Frame*, const char*, uint32_t, uint32_t>;
-  std::map<CallKey, Place> calls_;  // By the stack and module around a call, and its name and pattern.
+  std::map<CallKey, Place> calls_;  // Keyed by the caller's stack and module, and the call's name and pattern.
   std::map<std::tuple<const trace::Frame*, std::string, uint32_t, std::string>, trace::Frame> frames_;
   std::deque<std::string> modules_;
-  std::unordered_map<uint32_t, Place> given_;   // By pattern.
-  std::unordered_map<int64_t, Place> forward_;  // By sequence number.
+  std::unordered_map<uint32_t, Place> given_;   // Results of given_by(), by argument pattern.
+  std::unordered_map<int64_t, Place> forward_;  // The places of forward operators, by sequence number.
   uint64_t too_deep_modules_ = 0;
 };
 

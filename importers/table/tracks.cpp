@@ -1,4 +1,5 @@
-// Decides which rows are threads and which are streams, names them, and picks the file's process.
+// Turns the rows of an EventTable into tracks: decides which rows are host threads and which are device streams, names
+// them, and picks the process that the file is attributed to.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,15 +14,16 @@ namespace {
 using trace::Category;
 using trace::Track;
 
-// For threads that have a name for an id, or share their id with one of another process. Above every id of Linux.
-constexpr uint32_t kFirstMadeUpTid = 1 << 22;
+// The first id for threads whose own id is not a number, or is taken by a thread of another process. It is above every
+// id that Linux assigns.
+constexpr uint32_t kFirstSyntheticTid = 1 << 22;
 
 std::string_view trimmed(std::string_view text) {
   while (text.ends_with(' ')) text.remove_suffix(1);
   return text;
 }
 
-// As in "7", "stream 7" and "7(C++)".
+// Returns the first number in an id such as "7", "stream 7" or "7(C++)".
 std::optional<int64_t> first_number_in(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_of("-0123456789"), text.size()));
   return parse_integer(text.substr(0, text.find_first_not_of("0123456789", 1)));
@@ -37,7 +39,7 @@ Track::Kind kind_of(const Row& row) {
                Category::kDeviceScope})) {
     return Track::Kind::kStream;
   }
-  // The profiler's own work and Python's collections have tracks of their own, which are not the job's threads.
+  // A row that holds only the profiler's overhead or Python's garbage collections is not one of the job's threads.
   constexpr uint32_t kBesideThreads =
       1U << static_cast<int>(Category::kOverhead) | 1U << static_cast<int>(Category::kGarbageCollection);
   return (row.categories & ~kBesideThreads) == 0 ? Track::Kind::kOther : Track::Kind::kThread;
@@ -60,12 +62,12 @@ void describe_stream(const ArgumentStore& arguments, Row& row) {
   }
   row.track.device = static_cast<uint32_t>(device ? *device : first_number_in(row.pid).value_or(0));
   row.track.stream = stream ? *stream : first_number_in(row.tid).value_or(0);
-  // Kineto writes the stream of a wait for the whole device as -1, signed or not.
+  // For a wait on the whole device, Kineto writes the stream as -1, either signed or as an unsigned 32-bit number.
   if (row.track.stream == std::numeric_limits<uint32_t>::max()) row.track.stream = -1;
   row.track.name = fmt::format("{}:{} stream {}", type, row.track.device, row.track.stream);
 }
 
-// Kineto calls a thread "thread 123 (python)", and the track has the number already.
+// Shortens Kineto's "thread 123 (python)" to "python", since the track has the thread's id already.
 std::string thread_name(const Row& row) {
   const std::string_view name = trimmed(row.name);
   if (name.empty()) return row.tid.empty() || parse_integer(row.tid) ? "thread" : row.tid;
@@ -90,17 +92,18 @@ void restore_lane(Row& row) {
 
 void number_threads(EventTable& table) {
   std::set<uint32_t> taken;
-  uint32_t made_up = kFirstMadeUpTid;
+  uint32_t synthetic_tid = kFirstSyntheticTid;
   for (Row& row : table.rows) {
     if (row.is_stream() || row.events.empty()) continue;
     const auto tid = first_number_in(row.tid);
-    row.track.tid = tid ? static_cast<uint32_t>(*tid) : made_up++;
+    row.track.tid = tid ? static_cast<uint32_t>(*tid) : synthetic_tid++;
     if (row.categories == 0 || row.track.lane > 0) continue;
-    while (!taken.insert(row.track.tid).second) row.track.tid = made_up++;
+    while (!taken.insert(row.track.tid).second) row.track.tid = synthetic_tid++;
   }
 }
 
-// The process is the one with the most events on threads. Any other keeps its name in those of its tracks.
+// The file is attributed to the process with the most events on host threads. If several processes have threads, each
+// of their tracks gets its process's name appended.
 void describe_process(EventTable& table) {
   std::map<std::string, size_t> events_by_pid;
   std::set<std::string> with_operators;
@@ -119,8 +122,8 @@ void describe_process(EventTable& table) {
   table.file_info.pid = table.process.pid = static_cast<uint32_t>(parse_integer(pid).value_or(0));
   if (with_operators.size() > 1 && std::any_of(table.rows.begin(), table.rows.end(), std::mem_fn(&Row::is_stream))) {
     table.file_info.warnings.push_back(
-        fmt::format("its {} processes are read as one, so a device counts as busy while any of theirs is; for "
-                    "`explain`, give each process a file",
+        fmt::format("the file's {} processes are read as one, so the device counts as busy whenever any of them has "
+                    "work on a device; for `explain`, write one file per process",
                     with_operators.size()));
   }
   if (events_by_pid.size() < 2) return;

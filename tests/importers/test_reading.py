@@ -232,7 +232,7 @@ def test_devices_of_several_processes_in_one_file_are_not_merged_in_silence():
         job.launch("gemm", 100)
     assert cli("explain", jobs[0].save()).stderr == ""
     jobs[0].events += jobs[1].events
-    assert "its 2 processes are read as one" in cli("explain", jobs[0].save()).stderr
+    assert "the file's 2 processes are read as one" in cli("explain", jobs[0].save()).stderr
 
 
 def as_floats(value, suffix):
@@ -284,7 +284,7 @@ def test_what_a_limit_of_the_reader_leaves_out_is_counted():
     job.facts = {"WARNING": ["Exceeded max GPU buffer count"] * 11}
     result = info(job.save())
     assert result["limit_hits"] == {"shape_values": 1, "module_depth": 2}
-    assert result["warnings"][-1].endswith("its profiler logged 3 more of such lines")
+    assert result["warnings"][-1].endswith("the profiler logged 3 more lines about lost events")
 
 
 def test_what_a_limit_of_explain_leaves_out_is_counted():

@@ -69,7 +69,7 @@ TEST(RankClocks, SkewOfSecondsAndDriftOf100PpmLeaveLessThan200Microseconds) {
     for (MadeUpRank& rank : job) rank.self.host = seed % 2 == 0 ? rank.self.host : "one host";
     Merged merged = merge(job);
     for (const MadeUpRank& rank : job) EXPECT_LT(true_error_ns(job, merged, rank), 200'000) << seed;
-    EXPECT_NE(merged.warnings.find("remaining error"), std::string::npos);
+    EXPECT_NE(merged.warnings.find("may still differ by up to"), std::string::npos);
   }
 }
 
@@ -125,7 +125,7 @@ TEST(RankClocks, CallsThatOnlyQueueAKernelAreNoEvidence) {
   }
   Merged merged = merge(job);
   EXPECT_GE(true_error_ns(job, merged, job[1]), std::abs(job[1].skew_ns));
-  EXPECT_NE(merged.warnings.find("ranks 1, 2 and 3, so the error between them is unknown"), std::string::npos);
+  EXPECT_NE(merged.warnings.find("ranks 1, 2 and 3, so their clocks could not be aligned"), std::string::npos);
 }
 
 TEST(RankClocks, AWindowCutsEveryRankAtTheSameTrueMoment) {

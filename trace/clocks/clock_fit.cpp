@@ -16,14 +16,16 @@ using Evidence = std::span<const ClockEvidence>;
 // NTP slews a clock by at most 500 ppm, and two clocks may go opposite ways.
 constexpr double kWorstDrift = 1e-3;
 constexpr size_t kMinForDrift = 4;
-// From a median deviation to a standard one, and from that to the standard error of a median.
+// For normally distributed data, the first factor converts a median absolute deviation to a standard deviation. The
+// second converts the standard error of a mean to that of a median.
 constexpr double kDeviationsPerMedian = 1.48;
 constexpr double kMedianInefficiency = 1.25;
 constexpr double kSignificance = 3;
 
 double median_in(std::vector<double> values) { return quantile(std::move(values), 0.5); }
 
-// Medians throughout, because a rank that is descheduled notes a completion far too late.
+// Fits the offset for a given drift. It uses medians, because a rank that is descheduled records a completion far too
+// late.
 ClockFit fit_with_drift(Evidence evidence, double drift) {
   ClockFit fit{evidence[evidence.size() / 2].at, 0, drift};
   std::vector<double> values;
@@ -38,6 +40,8 @@ double standard_error_ns(const ClockFit& fit, Evidence evidence) {
   return kMedianInefficiency * fit.scatter_ns / std::sqrt(static_cast<double>(evidence.size()));
 }
 
+// Returns the median slope between points that are half of the list apart, or 0 if that slope is insignificant or
+// impossibly large.
 double supported_drift(Evidence evidence) {
   const size_t half = evidence.size() / 2;
   std::vector<double> slopes;
@@ -54,7 +58,8 @@ double supported_drift(Evidence evidence) {
   return std::abs(drift) > kSignificance * doubt && std::abs(drift) <= kWorstDrift ? drift : 0;
 }
 
-// How far the truth can lie above and below a fit, at the moments where some of the evidence is tightest.
+// How far the true correction can lie above and below a fit, according to the tightest bounds in `evidence`, and the
+// times of those two bounds.
 struct Leeway {
   double above_ns = std::numeric_limits<double>::infinity();
   double above_at = 0;
@@ -70,7 +75,8 @@ struct Leeway {
   }
 };
 
-// The difference between the truth and the fit is a line, which must pass through the early and the late leeway.
+// Returns the largest possible error from `from_ns` to `to_ns`. The error is a straight line that must stay within the
+// leeway of both the first and the last third of the evidence. The steepest such lines are extended to both ends.
 double worst_error_ns(Evidence evidence, const ClockFit& fit, double from_ns, double to_ns) {
   const size_t third = (evidence.size() + 2) / 3;
   const Leeway early(evidence.first(third), fit);
@@ -93,7 +99,7 @@ double worst_error_ns(Evidence evidence, const ClockFit& fit, double from_ns, do
 ClockFit fit_clock(Evidence evidence, double from_ns, double to_ns) {
   ClockFit fit = fit_with_drift(evidence, supported_drift(evidence));
   if (std::abs(fit.offset_ns) <= kSignificance * standard_error_ns(fit, evidence) && fit.drift == 0) fit.offset_ns = 0;
-  // Where it can be done, no collective is left to complete on one rank before another has begun it.
+  // If possible, shift the offset so that no collective completes on one rank before another rank has begun it.
   if (const Leeway all(evidence, fit); - all.below_ns <= all.above_ns) {
     fit.offset_ns += std::clamp(0.0, -all.below_ns, all.above_ns);
   }

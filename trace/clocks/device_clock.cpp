@@ -12,7 +12,7 @@ using Knot = DeviceClock::Knot;
 using Range = DeviceClock::Range;
 using Knots = std::vector<Knot>;
 
-constexpr double kResolutionNs = 500;   // Of a reading.
+constexpr double kResolutionNs = 500;   // The resolution of one reading of the clock.
 constexpr double kWanderPerNs = 1e-15;  // Drift changes by at most 1 ppm in a second.
 constexpr Range kLikelyDrift{-1e-3, 1e-3};
 constexpr Range kAnyDrift{-1, 1e9};
@@ -21,7 +21,7 @@ constexpr double kLimitNs = 0x1p61;
 double width(Range range) { return range.high - range.low; }
 double middle(Range range) { return std::midpoint(range.low, range.high); }
 
-// Evidence that contradicts what is known is passed over.
+// Intersects `known` with `evidence`. If the two do not overlap, the evidence is ignored.
 void narrow(Range& known, Range evidence) {
   const Range both{std::max(known.low, evidence.low), std::min(known.high, evidence.high)};
   if (both.low <= both.high) known = both;
@@ -31,7 +31,7 @@ Range after_wandering(Range drift, double ns) {
   return {drift.low - kWanderPerNs * ns, drift.high + kWanderPerNs * ns};
 }
 
-// How far the offset moves in `ns` from a knot, which is negative for going back.
+// Returns how far the offset can change within `ns` of a knot. A negative `ns` goes back in time.
 Range movement(const Knot& from, double ns) {
   const Range drift = after_wandering(from.drift, std::abs(ns) / 2);
   return ns >= 0 ? Range{drift.low * ns, drift.high * ns} : Range{drift.high * ns, drift.low * ns};
@@ -44,7 +44,8 @@ void sweep(Knots& knots, Carry carry) {
   for (size_t index = knots.size() - 1; index > 0; --index) carry(knots[index], knots[index - 1]);
 }
 
-// Drift is measured over ever longer stretches, each time between the narrower halves of the brackets before.
+// Bounds the drift at each knot. Each round measures the drift between neighbours, and then keeps the narrower bracket
+// of each pair for the next round, so the drift is measured over longer and longer stretches.
 void bound_drift(Knots& knots) {
   std::vector<Knot*> chosen;
   for (Knot& knot : knots) chosen.push_back(&knot);
@@ -75,8 +76,9 @@ void bound_offsets(Knots& knots) {
   });
 }
 
-// The middle of a one-sided bracket is a poor guess. A knot that its neighbours know much better than it did itself
-// goes on the line between the nearest two that held their own.
+// Picks each knot's trace time and error. The middle of a wide, lopsided bracket is a poor guess. So if the neighbours
+// narrowed a knot's range to less than half, the knot is placed on the line between the nearest two knots whose ranges
+// were not narrowed that much.
 void estimate(Knots& knots, const Knots& measured) {
   for (Knot& knot : knots) knot.trace_ns = knot.at_ns + middle(knot.offset_ns);
   const Knot* previous = nullptr;
@@ -98,13 +100,14 @@ void estimate(Knots& knots, const Knots& measured) {
   }
 }
 
-// Beyond the outermost knots. Drift that the brackets cannot tell from none is better taken for none.
+// Returns the drift with which to extrapolate beyond the first or last knot. If the brackets bound the drift only
+// loosely, this is the allowed value closest to zero.
 double assumed_drift(const Knot& knot) {
   return width(knot.drift) > width(kLikelyDrift) / 2 ? std::clamp(0.0, knot.drift.low, knot.drift.high)
                                                      : middle(knot.drift);
 }
 
-// How far a line that leaves the knot with this drift may be from the truth, `ns` away.
+// Returns the largest error at a distance of `ns` from the knot, when extrapolating from it with `drift`.
 double error_along(const Knot& knot, double drift, double ns) {
   const Range moved = movement(knot, ns);
   return knot.error_ns + std::max(moved.high - drift * ns, drift * ns - moved.low);
@@ -115,7 +118,7 @@ double error_between(const Knot& before, const Knot& after, double at_ns) {
   const double drift = (after.trace_ns - before.trace_ns) / length_ns - 1;
   const double since_ns = at_ns - before.at_ns;
   const double until_ns = after.at_ns - at_ns;
-  // If one end cannot be reached from the other, the clock jumped somewhere between them.
+  // If drift alone cannot explain the change in offset between the two knots, the clock jumped somewhere between them.
   const double jump_ns = std::abs(drift - middle(before.drift)) * length_ns - before.error_ns - after.error_ns -
                          width(movement(before, length_ns)) / 2;
   const double of_chord =
@@ -150,7 +153,7 @@ DeviceClock::DeviceClock(std::vector<ClockBracket> brackets) {
   estimate(knots_, measured);
 }
 
-// A double cannot hold a clock that counts from 1970 to the nanosecond.
+// Readings are made relative to an origin, because a double cannot hold a time since 1970 to the nanosecond.
 double DeviceClock::from_origin(int64_t device_ns) const {
   return static_cast<double>(static_cast<long double>(device_ns) - static_cast<long double>(origin_ns_));
 }

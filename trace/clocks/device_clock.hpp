@@ -1,8 +1,13 @@
-// Turns the readings of a tracer's own clock into the trace's time. Use it from one thread at a time.
+// Converts readings of a tracer's own clock, such as a GPU's, to the trace's time, and bounds the error of the result.
 //
-// Each bracket bounds the offset between the two clocks at one moment, and two brackets bound the drift between them.
-// Drift changes slowly, so those bounds reach the neighbours too, and a wide bracket borrows from the narrow ones.
-// Where brackets contradict that, as when a clock is stepped, each is believed over its neighbours.
+// The input is a list of brackets. A bracket is one reading of the clock, with trace times from just before and just
+// after it, so it bounds the offset between the two clocks at that moment. The conversion is built in three steps:
+// 1. Each pair of brackets bounds the drift between them. Drift changes slowly, so the bound also holds, a little
+//    wider, for their neighbours.
+// 2. With the drift bounded, narrow brackets tighten the offsets of the wide brackets near them.
+// 3. Each reading gets a best estimate, called a knot. Times between two knots are interpolated linearly.
+//
+// Where a bracket contradicts its neighbours, as when a clock is stepped, the bracket's own bounds are kept.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +15,7 @@
 
 namespace opscope::trace {
 
-// The clock read `device_ns` at some moment of the trace between the other two.
+// The clock showed `device_ns` at some trace time between `earliest_ns` and `latest_ns`.
 struct ClockBracket {
   int64_t device_ns;
   int64_t earliest_ns;
@@ -19,12 +24,12 @@ struct ClockBracket {
 
 class DeviceClock {
  public:
-  // There is at least one. They come in any order, may repeat, and in a damaged file may hold any numbers.
+  // Needs at least one bracket. Brackets may come in any order, may repeat, and in a damaged file may hold any numbers.
   explicit DeviceClock(std::vector<ClockBracket> brackets);
 
-  // Never falls as `device_ns` rises, and stays within 2^61 of zero.
+  // Returns the trace time of a reading. It never decreases as `device_ns` rises, and stays within 2^61 of zero.
   int64_t to_ns(int64_t device_ns) const;
-  // How far to_ns() may be from the truth, there.
+  // Returns how far to_ns(device_ns) may be from the true time.
   int64_t error_ns(int64_t device_ns) const;
 
   struct Range {
@@ -32,7 +37,8 @@ class DeviceClock {
     double high;
   };
 
-  // One reading. Its times count from the origin, and an offset is the trace's time less the clock's.
+  // The estimate for one reading. `at_ns` is the reading minus origin_ns_, and the offset is the trace time minus
+  // `at_ns`.
   struct Knot {
     double at_ns;
     Range offset_ns;
@@ -43,7 +49,7 @@ class DeviceClock {
 
  private:
   double from_origin(int64_t device_ns) const;
-  // The first knot after that moment.
+  // Returns the first knot after `at_ns`.
   std::vector<Knot>::const_iterator knot_after(double at_ns) const;
 
   int64_t origin_ns_;

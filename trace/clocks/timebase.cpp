@@ -7,7 +7,7 @@ namespace {
 
 using recording::ClockSnapshot;
 
-// A snapshot is good to some tens of nanoseconds, so closer pairs would give a poor rate.
+// A snapshot is accurate to some tens of nanoseconds, so two that are closer than this would give an inaccurate rate.
 constexpr double kMinSpacingNs = 100'000;
 
 double ns_between(const ClockSnapshot& from, const ClockSnapshot& to) {

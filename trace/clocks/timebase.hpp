@@ -1,4 +1,7 @@
-// Turns a recording's ticks into nanoseconds. Use it from one thread at a time.
+// Converts a recording's clock ticks to nanoseconds.
+//
+// A recording holds clock snapshots, each of which pairs a tick count with the system's time. Ticks between two
+// snapshots are interpolated linearly. Ticks after the last snapshot use the average rate of the whole recording.
 #pragma once
 
 #include <algorithm>
@@ -8,23 +11,22 @@
 
 namespace opscope::trace {
 
-// Interpolates between clock snapshots, and beyond the outermost ones uses the rate of the whole recording.
 class Timebase {
  public:
   explicit Timebase(std::vector<recording::ClockSnapshot> snapshots);
 
-  // False without two distinct snapshots. Nothing below may then be used.
+  // False if there are fewer than two distinct snapshots. No other method may be called in that case.
   explicit operator bool() const { return snapshots_.size() >= 2; }
   int64_t start_wall_ns() const { return snapshots_.front().wall_ns; }
   recording::Ticks last_ticks() const { return snapshots_.back().ticks; }
 
-  // For a length of time that has no place: at the rate of the whole recording.
+  // Converts a duration whose position in time is unknown, at the average rate of the whole recording.
   uint64_t length_ns(recording::Ticks ticks) const;
 
-  // From the first snapshot too.
+  // Converts a time of the monotonic clock to nanoseconds since the first snapshot.
   int64_t from_monotonic(int64_t monotonic_ns) const;
 
-  // From the first snapshot, and never negative.
+  // Returns the nanoseconds since the first snapshot, or 0 for earlier ticks.
   int64_t to_ns(recording::Ticks ticks) {
     if (ticks - from_ticks_ >= length_ticks_) [[unlikely]] {
       if (ticks < snapshots_.front().ticks) return 0;
@@ -34,7 +36,7 @@ class Timebase {
   }
 
  private:
-  static constexpr double kMaxNs = 0x1p60;  // Keeps nonsense in a damaged file from overflowing.
+  static constexpr double kMaxNs = 0x1p60;  // Caps the results, so that a damaged file cannot cause an overflow.
 
   [[gnu::cold, gnu::noinline]] void seek(recording::Ticks ticks);
 

@@ -1,4 +1,4 @@
-// What the name of a file suggests that it holds. Any thread may call these.
+// Guesses from a file's name whether it is a trace, and whether it is compressed.
 #pragma once
 
 #include <array>
@@ -18,14 +18,14 @@ constexpr std::string_view without_compression_ending(std::string_view path) {
 
 constexpr std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-// Only profilers give these names.
+// Whether the name has an extension that only profilers use.
 constexpr bool is_named_as_trace(std::string_view path) {
   path = without_compression_ending(path);
   return path.ends_with(".opscope") || path.ends_with(".trace.json") || path.ends_with(".paddle_trace.json") ||
          path.ends_with(".paddle_trace.pb");
 }
 
-// Profilers give these names, and so do many other programs.
+// Whether the name has an extension that a trace can have. Many other programs use .json and .pb too.
 constexpr bool may_be_named_as_trace(std::string_view path) {
   path = without_compression_ending(path);
   return path.ends_with(".opscope") || path.ends_with(".json") || path.ends_with(".pb");

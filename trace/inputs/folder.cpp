@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxEntriesSearched = 4000;
 
-// The same for rank2.json and rank10.json.
+// Returns the file's name with each number replaced by '/', so that rank2.json and rank10.json give the same pattern.
 std::string without_numbers(std::string_view path) {
   std::string pattern;
   for (const char byte : without_compression_ending(base_name(path))) {
@@ -26,7 +26,7 @@ std::string without_numbers(std::string_view path) {
   return pattern;
 }
 
-// Its name may be all that is left of it: it can be a link to a disk that is gone.
+// The name .opscope.live is enough, because the file may be unreadable: it can be a link to a disk that is gone.
 bool is_live_file(const std::string& path) {
   const std::string_view plain = without_compression_ending(path);
   return plain.ends_with(".opscope.live") || (plain.ends_with(".live") && recording::read_live_header(path));
@@ -44,7 +44,7 @@ FolderListing list_folder(const std::string& folder, const Opener& opener) {
   std::vector<std::string> others;
   std::set<std::string> patterns;
   for (const std::string path : paths) {
-    if (base_name(path).starts_with("._")) continue;  // macOS keeps a file's attributes there.
+    if (base_name(path).starts_with("._")) continue;  // macOS stores another file's attributes in such a file.
     if (fs::is_directory(path, error)) {
       if (!base_name(path).starts_with('.')) listing.subfolders.push_back(path);
     } else if (is_live_file(path)) {
@@ -56,7 +56,7 @@ FolderListing list_folder(const std::string& folder, const Opener& opener) {
       others.push_back(path);
     }
   }
-  // Whatever rank2.json holds, it was meant to be a trace if rank1.json is one.
+  // If rank1.json is a trace, then rank2.json was meant to be one too, whatever it holds.
   for (const std::string& path : others) {
     const std::string_view plain = without_compression_ending(path);
     const bool is_copy = plain != path && fs::exists(plain, error);

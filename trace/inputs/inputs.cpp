@@ -18,14 +18,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A link counts even if it leads nowhere. A running job may have removed a file since its folder was listed.
+// Whether the path exists, even as a dangling link. A running job may have removed a file since its folder was listed.
 bool is_there(const std::string& path) {
   std::error_code ignored;
   return fs::symlink_status(path, ignored).type() != fs::file_type::not_found;
 }
 
-// A file that is named twice, or is also in a named folder, is opened once: another profiler's is slow to open,
-// and has no run id that would show it for a repeat.
+// Returns false for a file that was seen before, because it was named twice or is also in a named folder. Such a file
+// is opened only once: another profiler's file is slow to open, and has no run id by which leave_out_repeats() could
+// detect it.
 bool is_new_file(const std::string& path, std::set<std::string>& real_paths) {
   std::error_code error;
   const std::string real_path = fs::canonical(path, error).string();
@@ -52,25 +53,29 @@ void open_all(std::vector<std::string> paths, const Opener& opener, std::set<std
   }
 }
 
-// Empty if it is read with its recording, whose report then tells of any fault in it.
+// Returns why the live file will not be read. Returns an empty string if it is read together with its recording, whose
+// FileInfo then reports any fault in it.
 std::string why_live_file_is_unread(const std::string& path) {
   const std::string recording = fs::path(without_compression_ending(path)).replace_extension();
   const uint64_t id = recording::id_of(File(recording, O_RDONLY | O_NONBLOCK));
   const auto header = recording::read_live_header(path);
   const auto is_compressed = [&](std::string_view ending) { return is_there(recording + std::string(ending)); };
   if (id != 0 && without_compression_ending(path) == path) {
-    return !header || header->file.id == id
-               ? ""
-               : "is the live file of another run than the recording beside it; put it beside its own, or delete it";
+    return !header || header->file.id == id ? ""
+                                            : "is the live file of another run than the recording beside it; move it "
+                                              "next to the recording of its own run, or delete it";
   }
   if (id != 0 || std::ranges::any_of(kCompressionEndings, is_compressed)) {
-    return "is the live file of a recording, and is read only if neither is compressed; decompress both";
+    return "is the live file of a recording, and is read only if neither file is compressed; decompress both";
   }
-  return fmt::format("is the live file of {}, which is missing or damaged; copy that beside it, or delete it",
-                     base_name(recording));
+  return fmt::format(
+      "is the live file of {}, which is missing or damaged; copy that recording into the same folder, or delete the "
+      "live file",
+      base_name(recording));
 }
 
-// After every input is open, since a subfolder or its files may have been named too.
+// Lists the folder's live files and subfolders that hold unread traces. Call it after all inputs are open, because the
+// user may have named a subfolder or its files too.
 void note_unread(const FolderListing& listing, const Opener& opener, std::set<std::string> real_paths, Inputs& inputs) {
   for (const std::string& path : listing.live_files) {
     const std::string reason = why_live_file_is_unread(path);
@@ -83,8 +88,9 @@ void note_unread(const FolderListing& listing, const Opener& opener, std::set<st
   };
   for (const std::string& folder : listing.subfolders) {
     if (const auto path = find_trace_below(folder, opener, is_unread)) {
-      inputs.unread.push_back(fmt::format("{}: holds traces such as {}, and subfolders are not read; name {} too",
-                                          folder, base_name(*path), fs::path(*path).parent_path().string()));
+      inputs.unread.push_back(
+          fmt::format("{}: holds traces such as {}, and subfolders are not read; add {} to the inputs", folder,
+                      base_name(*path), fs::path(*path).parent_path().string()));
     }
   }
 }
@@ -98,14 +104,14 @@ void require_a_source(const std::string& folder, const FolderListing& listing, c
   std::ranges::copy_if(inputs.unread, std::back_inserter(reasons),
                        [&](auto& line) { return line.starts_with((fs::path(folder) / "").string()); });
   if (reasons.empty())
-    throw Failure("{}: no recording in this folder; name the folder that holds them, or a file", folder);
+    throw Failure("{}: no recording in this folder; name a recording, or the folder that holds the recordings", folder);
   throw Failure(
       "{}{}", reasons.front(),
       reasons.size() > 1 ? fmt::format(" ({} more in {} cannot be read either)", reasons.size() - 1, folder) : "");
 }
 
-// A snapshot repeats spans of its recording, and so does a copy. Of one run, the recording is read, or else the
-// latest snapshot.
+// Keeps one source per run, because a snapshot or a copy repeats the spans of its recording. The recording is
+// preferred, and otherwise the latest snapshot.
 void leave_out_repeats(Inputs& inputs) {
   std::map<uint64_t, Source*> best;
   const auto rank = [](Source& source) { return std::pair(!source.is_snapshot(), source.duration_ns()); };
@@ -117,12 +123,13 @@ void leave_out_repeats(Inputs& inputs) {
     const Source* kept = best[source->run_id()];
     if (kept == source.get()) return false;
     inputs.repeats.push_back(
-        fmt::format("{}: it is of the same run as {}; read it on its own", source->path(), kept->path()));
+        fmt::format("{}: it is from the same run as {}, so its spans would count twice; to read it, name it alone",
+                    source->path(), kept->path()));
     return true;
   });
 }
 
-// An export is often written into the folder that it was made from.
+// Leaves out an export if its origin is among the inputs. Users often export into the folder that holds the recordings.
 void leave_out_exports(Inputs& inputs) {
   const auto overlap = [](Source& a, Source& b) {
     const double apart_ns = static_cast<double>(a.start_wall_ns()) - static_cast<double>(b.start_wall_ns());
@@ -137,7 +144,8 @@ void leave_out_exports(Inputs& inputs) {
     });
     if (origin == inputs.sources.end()) continue;
     inputs.repeats.push_back(
-        fmt::format("{}: it is an export of {}; read it on its own", source->path(), (*origin)->path()));
+        fmt::format("{}: it is an export of {}, so its spans would count twice; to read it, name it alone",
+                    source->path(), (*origin)->path()));
     source.reset();
   }
   std::erase(inputs.sources, nullptr);
@@ -163,7 +171,9 @@ Inputs open_inputs(const std::vector<std::string>& paths, const Opener& opener) 
     note_unread(listing, opener, real_paths, inputs);
     require_a_source(folder, listing, inputs);
   }
-  if (inputs.sources.empty()) throw Failure("{}: its recordings are gone; try again", paths.front());
+  if (inputs.sources.empty())
+    throw Failure("{}: the recordings in this folder were removed while they were being opened; try again",
+                  paths.front());
   sort_by_start(inputs.sources);
   leave_out_repeats(inputs);
   leave_out_exports(inputs);

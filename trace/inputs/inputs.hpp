@@ -1,4 +1,5 @@
-// Opens the files and folders that a user names, so that no span counts twice. Any thread may call it.
+// Opens the files and folders that the user named. No span may count twice, so copies, snapshots and exports are left
+// out if the run that they came from is among the inputs.
 #pragma once
 
 #include <memory>
@@ -13,13 +14,13 @@ using Sources = std::vector<std::unique_ptr<Source>>;
 
 struct Inputs {
   Sources sources;  // Oldest first.
-  // Each of these is a path, a colon and the reason.
-  std::vector<std::string> repeats;  // Left out because their spans are in a source.
-  std::vector<std::string> unread;   // Look like traces, and their spans are in none.
+  // Each entry of the next two lists has the form "path: reason".
+  std::vector<std::string> repeats;  // Files left out because one of the sources has the same spans.
+  std::vector<std::string> unread;   // Files that look like traces, but whose spans were not read.
   bool has_folder = false;
 };
 
-// Throws for a named file that cannot be read. In a folder such a file is listed as unread.
+// Throws if a file that was named directly cannot be read. An unreadable file inside a folder is listed in `unread`.
 Inputs open_inputs(const std::vector<std::string>& paths, const Opener& opener);
 
 void sort_by_start(Sources& sources);

@@ -1,4 +1,4 @@
-// Knows a recording, or its live file, by how it starts. Any thread may call these.
+// Recognises a recording or a live file by the magic number at its start.
 #pragma once
 
 #include "base/file.hpp"

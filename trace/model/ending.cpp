@@ -24,7 +24,7 @@ std::string_view name_of(Ending::Kind kind) {
 }
 
 std::string signal_name(uint32_t number) {
-  // Linux's numbers on x86-64 and Arm. The C library has a call for this only from glibc 2.32 on.
+  // Indexed by Linux's signal numbers on x86-64 and Arm. The C library offers this lookup only from glibc 2.32 on.
   constexpr std::array<std::string_view, 31> kNames{"HUP",  "INT",    "QUIT", "ILL",   "TRAP", "ABRT", "BUS",  "FPE",
                                                     "KILL", "USR1",   "SEGV", "USR2",  "PIPE", "ALRM", "TERM", "STKFLT",
                                                     "CHLD", "CONT",   "STOP", "TSTP",  "TTIN", "TTOU", "URG",  "XCPU",
@@ -46,8 +46,8 @@ std::string describe(const Ending& ending) {
     case Ending::Kind::kException:
       return ending.exception.empty() ? "ended with an exception" : "ended with the exception " + ending.exception;
     case Ending::Kind::kUnknown:
-      return "ended unseen (by SIGKILL, or by another signal without `opscope run`), or this is a copy made while it "
-             "ran";
+      return "ended in a way that opscope could not record (by SIGKILL, or by another signal when not under `opscope "
+             "run`), or this file is a copy made while it ran";
   }
   return "";
 }

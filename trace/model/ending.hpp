@@ -1,4 +1,4 @@
-// How a recorded run ended, and the words for it. Plain data and functions: any thread may use them.
+// How a recorded run ended (an exit, a signal, an exception and so on), and how messages describe that.
 #pragma once
 
 #include <cstdint>
@@ -15,23 +15,23 @@ struct Ending {
     kExit,
     kSignal,
     kException,
-    kUnknown,  // The process is gone, and nothing saw how it ended.
+    kUnknown,  // The process is gone, and how it ended was not recorded.
   };
 
   Kind kind = Kind::kNone;
   std::optional<uint32_t> exit_status{};
   uint32_t signal = 0;
-  std::string exception{};  // Its type and message.
+  std::string exception{};  // The exception's type and message.
 
-  // False for the endings that somebody asked for: an exit with status 0, SIGTERM, SIGINT and SIGHUP.
+  // Whether the run failed. Deliberate endings do not count: an exit with status 0, SIGTERM, SIGINT and SIGHUP.
   bool is_crash() const;
 };
 
-// The value of `kind` in JSON.
+// Returns the value of `kind` in JSON output.
 std::string_view name_of(Ending::Kind kind);
-// As in "SIGTERM".
+// Returns a name such as "SIGTERM".
 std::string signal_name(uint32_t number);
-// Completes "The job ...", as in "was killed by SIGKILL". Empty for kNone.
+// Returns the words that follow "The job", such as "was killed by SIGKILL". Empty for kNone.
 std::string describe(const Ending& ending);
 
 }  // namespace opscope::trace

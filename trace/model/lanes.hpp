@@ -1,4 +1,5 @@
-// Spreads spans that overlap without nesting over as few lanes as it can. Use it from one thread.
+// Assigns overlapping spans to lanes, so that the spans on one lane do not overlap. It is used for spans that do not
+// nest. Each span takes the lowest free lane, which uses as few lanes as possible.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@ namespace opscope::trace {
 
 class Lanes {
  public:
-  // Spans must come in order of begin. Returns the lowest free lane, counting from 0.
+  // Returns the span's lane, counting from 0. Spans must be placed in order of their begin.
   uint32_t place(int64_t begin_ns, int64_t end_ns) {
     for (; !busy_.empty() && busy_.top().first <= begin_ns; busy_.pop()) free_.push(busy_.top().second);
     if (free_.empty()) free_.push(static_cast<uint32_t>(busy_.size()));
@@ -25,7 +26,7 @@ class Lanes {
   template <typename T>
   using MinHeap = std::priority_queue<T, std::vector<T>, std::greater<>>;
 
-  MinHeap<std::pair<int64_t, uint32_t>> busy_;  // Until when, and which.
+  MinHeap<std::pair<int64_t, uint32_t>> busy_;  // The end time and the number of each lane in use.
   MinHeap<uint32_t> free_;
 };
 

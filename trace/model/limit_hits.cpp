@@ -19,32 +19,37 @@ struct LimitWords {
 
 constexpr auto kLimitWords = std::to_array<LimitWords>({
     {"frames", "operator", "operators",
-     "got no Python stack, because the room for about 30,000 distinct frames was used up; record a shorter part of the "
+     "got no Python stack, because the limit of about 30,000 distinct frames was reached; record a shorter part of the "
      "job"},
     {limit::kStackDepth, "stack", "stacks", "lost the outermost frames, because a stack keeps only its innermost 256"},
     {"module_names", "module call", "module calls",
-     "counted as (no module), because the room for about 60,000 module names was used up; record a shorter part of the "
+     "counted as (no module), because the limit of about 60,000 module names was reached; record a shorter part of the "
      "job"},
     {limit::kModuleDepth, "module", "modules",
-     "lay too deep, or in too large a model, so paths or parents' totals are not whole"},
+     "exceeded the limit on nesting depth or on model size, so some module paths, or the totals of parent modules, are "
+     "incomplete"},
     {"deferred_modules", "module call", "module calls",
      "returned a generator or a coroutine, whose operators are charged to the code that resumes it"},
     {"greenlet_switches", "operator", "operators",
-     "ran while another greenlet was suspended inside an operator, and got that one's module and stack; the suspended "
+     "ran while another greenlet was suspended inside an operator, and got the suspended operator's module and stack; "
+     "the suspended "
      "operator's time includes the wait"},
     {"backward_origins", "backward node", "backward nodes",
      "got no module or forward stack, because only the latest 250,000 nodes are remembered"},
-    {limit::kLongText, "name or text", "names or texts", "had the end cut off; those that start alike share a row"},
+    {limit::kLongText, "name or text", "names or texts",
+     "had the end cut off for being too long; names that differ only after the cut share a row"},
     {limit::kShapeValues, "list of inputs or outputs", "lists of inputs or outputs",
-     "did not fit whole, so shapes are missing"},
+     "exceeded the size limit, so some shapes are missing"},
     {limit::kShapeDepth, "list of inputs or outputs", "lists of inputs or outputs",
-     "lay more than 256 spans deep, where shapes are not read"},
-    {"arguments", "argument", "arguments", "did not fit the 4 KiB that a span has for them"},
-    {"counter_samples", "counter sample", "counter samples", "had no counter, because the room for names was used up"},
-    {limit::kMetadata, "metadata entry", "metadata entries", "did not fit"},
+     "belonged to operators nested more than 256 spans deep, whose shapes are not read"},
+    {"arguments", "argument", "arguments", "got left out, because a span can hold only 4 KiB of arguments"},
+    {"counter_samples", "counter sample", "counter samples",
+     "got left out, because the table of names was too full for the counter's name"},
+    {limit::kMetadata, "metadata entry", "metadata entries",
+     "did not fit in the space that a recording has for metadata"},
     {limit::kCollectives, "collective", "collectives",
-     "lost the group, ranks or number by which ranks are compared, because there are too many groups, or over 1,024 "
-     "ranks in one"},
+     "lost the process group, rank list or sequence number that is needed to compare ranks, because there are too many "
+     "groups, or over 1,024 ranks in one group"},
     {"allocations", "allocation", "allocations", "went unrecorded, because there was no memory to keep track of them"},
     {"step_marks", "step mark", "step marks",
      "got lost while the file could not be written, so the step before the gap seems longer than it was"},
@@ -53,11 +58,11 @@ constexpr auto kLimitWords = std::to_array<LimitWords>({
      "scopes"},
     {limit::kExplainNames, "entry", "entries",
      "did not fit explain's tables of 10,000 names and 10,000 compilations; choose a part with --steps or --from"},
-    {limit::kBeforeExport, "thing", "things",
-     "hit a limit in the trace that it was exported from; `opscope info` on that trace says which"},
+    {limit::kBeforeExport, "item", "items",
+     "hit a limit in the trace that this file was exported from; run `opscope info` on that trace to see which limit"},
 });
 
-// No damaged file can make a sum overflow.
+// Each count is capped, so that a damaged file cannot make a sum overflow.
 constexpr uint64_t kMaxHits = uint64_t{1} << 48;
 
 }  // namespace
@@ -79,7 +84,7 @@ std::string describe_hits(std::string_view key, uint64_t count, bool is_exact) {
   const auto* words = std::ranges::find(kLimitWords, key, &LimitWords::key);
   const std::string number = fmt::format("{}{}", is_exact ? "" : "at least ", fmt::group_digits(count));
   if (words == kLimitWords.end())
-    return fmt::format("the limit `{}` was hit {} times; a newer opscope can say more", key, number);
+    return fmt::format("the limit `{}` was hit {} times; upgrade opscope to see what this limit means", key, number);
   return fmt::format("{} {} {}", number, count == 1 ? words->one : words->several, words->what_happened);
 }
 

@@ -1,5 +1,6 @@
-// Counts of what a fixed limit cut or left out, other than whole spans, and the words for them. A job stores its counts
-// as metadata (see hooks/limit_hits.hpp), and a reader adds its own. Any thread may call these.
+// Counts how often one of opscope's fixed limits truncated or left out some detail, and words the warnings about it.
+// (Whole spans that were lost are counted in Dropped.) The job stores its counts in the recording's metadata (see
+// hooks/limit_hits.hpp), and the reading side adds its own.
 #pragma once
 
 #include <string>
@@ -9,7 +10,7 @@
 
 namespace opscope::trace {
 
-// The keys of the limits that a reader can hit.
+// The keys of the limits that can be hit while a file is read.
 namespace limit {
 inline constexpr std::string_view kStackDepth = "stack_depth";
 inline constexpr std::string_view kModuleDepth = "module_depth";
@@ -23,11 +24,12 @@ inline constexpr std::string_view kExplainNames = "explain_names";
 inline constexpr std::string_view kBeforeExport = "before_export";
 }  // namespace limit
 
-// Does nothing for a count of 0.
+// Adds `count` to the file's hits of the limit `key`. A count of 0 adds no entry.
 void count_hits(FileInfo& file_info, std::string_view key, uint64_t count);
-// Moves the job's counts out of the report's metadata.
+// Moves the counts that the job stored from `file_info.metadata` to `file_info.limit_hits`.
 void take_recorded_hits(FileInfo& file_info);
-// As in "operators with no Python stack, because ...: at least 512".
+// Returns a sentence such as "512 operators got no Python stack, because ...". Unless `is_exact`, it starts with "at
+// least".
 std::string describe_hits(std::string_view key, uint64_t count, bool is_exact);
 
 }  // namespace opscope::trace

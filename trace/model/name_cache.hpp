@@ -1,4 +1,5 @@
-// Remembers something about each name of one process. Use each object from one thread.
+// Caches one computed value for each span name, by Name::index. Indices are unique only within a process, so clear the
+// cache between processes.
 #pragma once
 
 #include <optional>
@@ -8,21 +9,21 @@
 
 namespace opscope::trace {
 
-template <typename Fact>
+template <typename Cached>
 class NameCache {
  public:
   template <typename Make>
-  Fact get(const Name& name, Make make) {
+  Cached get(const Name& name, Make make) {
     if (name.index == Name::kNoIndex) return make();
-    if (name.index >= facts_.size()) facts_.resize(name.index + 1);
-    std::optional<Fact>& fact = facts_[name.index];
-    return fact ? *fact : fact.emplace(make());
+    if (name.index >= values_.size()) values_.resize(name.index + 1);
+    std::optional<Cached>& value = values_[name.index];
+    return value ? *value : value.emplace(make());
   }
 
-  void clear() { facts_.clear(); }
+  void clear() { values_.clear(); }
 
  private:
-  std::vector<std::optional<Fact>> facts_;
+  std::vector<std::optional<Cached>> values_;
 };
 
 }  // namespace opscope::trace

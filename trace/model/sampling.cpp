@@ -13,7 +13,8 @@ std::optional<double> parse_sample(std::string_view text, const std::string& pat
   const char* const end = text.data() + text.size();
   const bool is_share = std::from_chars(text.data(), end, share).ptr == end && share > 0 && share <= 1;
   if (!is_share) {
-    throw Failure("{}: damaged so that the share of calls that it sampled is unknown; copy the file again", path);
+    throw Failure("{}: the file is damaged, so the share of calls that it sampled is unknown; copy the file again",
+                  path);
   }
   return share < 1 ? std::optional(share) : std::nullopt;
 }
@@ -35,7 +36,7 @@ void require_self_time(std::span<const FileInfo> file_infos, std::string_view us
   for (const FileInfo& file_info : file_infos) {
     if (!file_info.sample) continue;
     throw Failure(
-        "{}: holds only a sample of the operator calls, and so no self time, which {} needs; record without "
+        "{}: holds only a sample of the operator calls, so it has no self time, which {} needs; record without "
         "`sample`, or read its estimated totals with `opscope summary`",
         file_info.path, user);
   }

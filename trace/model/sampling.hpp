@@ -1,5 +1,5 @@
-// Stats recordings that hold a random sample of the operator calls, and every scope. A span's children are mostly
-// unseen in one, so no self time is known. Plain functions: any thread may call them.
+// Helpers for sampled recordings: stats recordings that hold every scope, but only a random sample of the operator
+// calls. Most children of a span are missing from such a recording, so self time is unknown.
 #pragma once
 
 #include <optional>
@@ -9,16 +9,17 @@
 
 namespace opscope::trace {
 
-// From a recording's metadata. Nothing if that is every call, and throws if it is no share.
+// Parses the sampled share from a recording's metadata. Returns nullopt if the share is 1, which means every call.
+// Throws unless it is above 0 and at most 1.
 std::optional<double> parse_sample(std::string_view text, const std::string& path);
 
-// The smallest sample of these files. Nothing if none is sampled.
+// Returns the smallest sampled share among the files, or nullopt if no file is sampled.
 std::optional<double> sample_of(std::span<const FileInfo> file_infos);
 
-// A count or a time of all calls, from that of a share of them.
+// Estimates a count or a time for all calls from its value for the sampled share.
 uint64_t scale_up(uint64_t sampled, double share);
 
-// Throws if a file is sampled. `user` is what needs the self time.
+// Throws if any file is sampled. `user` names the feature that needs self time, such as "a diff", for the message.
 void require_self_time(std::span<const FileInfo> file_infos, std::string_view user);
 
 }  // namespace opscope::trace

@@ -1,4 +1,5 @@
-// How the reason starts that an automatic snapshot stores, and that findings go by. Any thread may use these.
+// An automatic snapshot stores why it was taken, as text in its metadata. These are the prefixes of that text, by which
+// the findings recognise the snapshot of a hang or of an uncaught exception.
 #pragma once
 
 #include "trace/model/events.hpp"

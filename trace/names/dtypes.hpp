@@ -1,4 +1,5 @@
-// LibTorch's dtypes, in the order of its numbers for them, which it never changes. Constants: any thread may read them.
+// The name and element size of each LibTorch dtype, indexed by its c10::ScalarType number. LibTorch never changes those
+// numbers.
 #pragma once
 
 #include <array>

@@ -1,5 +1,5 @@
-// What other profilers' files call things, and what opscope's exports add to them: the names on which readers and
-// writers must agree. Constants: any thread may read them.
+// Names that the importers and the exporters must agree on: those that other profilers use in their files, and those
+// that opscope's exports add.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 
 namespace opscope::trace {
 
-// torch.profiler and Paddle each put a span around a step, and end its name in the step's number.
+// torch.profiler and Paddle each wrap a step in a span whose name ends in the step's number.
 inline constexpr std::string_view kStepSpanPrefix = "ProfilerStep#";
 constexpr bool names_step_span(std::string_view name) {
   return name.starts_with(kStepSpanPrefix) || name.starts_with("ProfileStep#");
@@ -18,13 +18,13 @@ inline constexpr std::array<std::string_view, 21> kDeviceTypes{
     "cpu",   "cuda", "mkldnn", "opengl", "opencl", "ideep", "hip",  "fpga", "maia", "xla",          "vulkan",
     "metal", "xpu",  "mps",    "meta",   "hpu",    "ve",    "lazy", "ipu",  "mtia", "privateuseone"};
 
-// opscope's Kineto exports have these keys where Kineto has no way to say the same.
+// Argument keys that opscope's Kineto exports add, for information that Kineto's format cannot express.
 inline constexpr std::string_view kOwnCategoryKey = "opscope category";
 inline constexpr std::string_view kOwnStepKey = "opscope step";
-// Its timelines mark lost records with an instant of this name and category.
+// Timeline exports mark lost records with an instant event of this name and category.
 inline constexpr std::string_view kLossName = "records lost";
 inline constexpr std::string_view kLossCategory = "opscope";
-// Its Paddle exports hang work that no runtime call launched under a call of this name.
+// In Paddle exports, device work that no runtime call launched hangs under a placeholder call of this name.
 inline constexpr std::string_view kOwnLaunchName = "opscope::launch";
 
 }  // namespace opscope::trace

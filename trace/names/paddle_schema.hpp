@@ -1,5 +1,5 @@
-// The field numbers and names of Paddle's profiler dump, for its importer and its exporter. The schema is
-// paddle/fluid/platform/profiler/dump/nodetree.proto in PaddlePaddle/Paddle. Constants: any thread may read them.
+// The field numbers and names of Paddle's profiler dump, shared by the importer and the exporter. The schema is
+// paddle/fluid/platform/profiler/dump/nodetree.proto in the PaddlePaddle/Paddle repository.
 #pragma once
 
 #include <array>
@@ -20,7 +20,7 @@ struct TreeField {
 struct NodeField {
   enum : uint32_t { kId = 1, kParent, kEvent, kCalls, kMemory, kSupplements };
 };
-// Of the nodes under a host node.
+// The fields of the runtime, device, memory and supplement nodes under a host node.
 struct LeafField {
   enum : uint32_t { kEvent = 1, kDeviceNodes };
 };
@@ -66,7 +66,8 @@ struct MapField {
   enum : uint32_t { kKeys = 1, kValues, kItems = 1 };
 };
 
-// By number. Paddle's versions differ on those after the common ones, so these are read and never written.
+// Paddle's event types, indexed by number. Paddle's versions agree only on the first kCommonEventTypes, so the later
+// types are read but never written.
 inline constexpr std::array<std::string_view, 17> kEventTypes{"Operator",
                                                               "Dataloader",
                                                               "ProfileStep",
@@ -89,7 +90,7 @@ inline constexpr size_t kCommonEventTypes = 15;
 // The name of the event that stands for a whole thread.
 inline constexpr std::string_view kRootName = "root node";
 
-// The numbers of a device, from field 3 on, under torch.profiler's keys.
+// The numeric fields of a device's properties, from field 3 on, named by torch.profiler's keys.
 inline constexpr std::array<const char*, 12> kDeviceProperties{
     "totalGlobalMem", "computeMajor",          "computeMinor", "maxThreadsPerBlock", "maxThreadsPerMultiprocessor",
     "regsPerBlock",   "regsPerMultiprocessor", "warpSize",     "sharedMemPerBlock",  "sharedMemPerMultiprocessor",

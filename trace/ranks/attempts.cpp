@@ -17,7 +17,8 @@ struct RankSource {
   Source* source;
 };
 
-// Some attempt lacks a rank. A new one starts where a rank comes again, or after all before it have ended.
+// Used when some attempt lacks a rank. A new attempt starts when a rank appears again, or when a process starts after
+// all processes of the current attempt have ended.
 void split_by_time(std::span<const RankSource> all, std::vector<Attempt>& attempts) {
   std::set<uint32_t> present;
   double end_ns = 0;
@@ -34,7 +35,8 @@ void split_by_time(std::span<const RankSource> all, std::vector<Attempt>& attemp
   }
 }
 
-// torchrun's count of restarts is of no use here, because it differs between the hosts of one attempt.
+// Splits the recordings of one world size into attempts. torchrun's restart count cannot be used for this, because it
+// differs between the hosts of one attempt.
 void split_world(std::span<const RankSource> all, std::vector<Attempt>& attempts) {
   std::map<uint32_t, std::vector<size_t>> by_rank;
   for (const RankSource& one : all) by_rank[one.rank].push_back(one.index);
@@ -42,7 +44,7 @@ void split_world(std::span<const RankSource> all, std::vector<Attempt>& attempts
   if (std::any_of(by_rank.begin(), by_rank.end(), [&](const auto& rank) { return rank.second.size() != count; })) {
     return split_by_time(all, attempts);
   }
-  // Each rank's first recording belongs with the others' first, however far their clocks are apart.
+  // Every rank's n-th recording belongs to the same attempt, however far apart the ranks' clocks are.
   for (size_t turn = 0; turn < count; ++turn) {
     Attempt& attempt = attempts.emplace_back();
     for (const auto& [rank, indices] : by_rank) attempt.push_back(indices[turn]);
@@ -75,7 +77,7 @@ std::string list_ranks(std::span<const uint32_t> ranks) {
   while (at < ranks.size() && runs.size() < kMaxRankRuns) {
     size_t last = at;
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    // A few are spelt out, so that a search for one finds it.
+    // A run of up to four ranks is listed in full, so that a text search for one of them finds it.
     if (last - at < 4) last = at;
     runs.push_back(last == at ? std::to_string(ranks[at]) : fmt::format("{}-{}", ranks[at], ranks[last]));
     at = last + 1;

@@ -23,7 +23,7 @@ bool mentions_any(std::string_view text, std::initializer_list<std::string_view>
 
 }  // namespace
 
-// A plain remainder would pick the same bucket of every step.
+// The sequence number is hashed, because a plain modulo could pick the same gradient bucket in every step.
 bool CollectiveLog::is_sampled(uint64_t sequence, unsigned thinning) {
   return thinning == 0 || scrambled(sequence) >> (64 - thinning) == 0;
 }
@@ -103,7 +103,7 @@ std::optional<CollectiveCall> CollectiveWatcher::call_of(const Track& track, con
 }
 
 std::optional<uint16_t> CollectiveWatcher::group_of(const Collective& collective, bool on_device) {
-  // Older traces name no group, and then its ranks tell it from others.
+  // Older traces do not name the group, so there the group is identified by its size and its ranks.
   uint64_t id = scrambled(std::hash<std::string>{}(collective.group) + (on_device ? 1 : 0));
   if (collective.group.empty()) {
     id = scrambled(id + collective.group_size);
@@ -124,7 +124,7 @@ void CollectiveWatcher::add(const CollectiveCall& call) {
   thin_at_ = 2 * std::max(max_calls_, log_.calls.size());
 }
 
-// Of the spans of one collective, the longest kernel is kept.
+// Removes duplicates, keeping the longest kernel of each collective. Then doubles the thinning until the log fits.
 void CollectiveWatcher::thin() {
   auto& calls = log_.calls;
   const auto order = [](const CollectiveCall& call) {
@@ -143,7 +143,8 @@ void CollectiveWatcher::thin() {
   }
 }
 
-// Where a file gives no numbers, its ranks are taken to have begun recording at the same collective.
+// Numbers the calls of files that have no sequence numbers, in time order. This assumes that all ranks began recording
+// at the same collective.
 void CollectiveWatcher::number_by_time() {
   std::erase_if(unnumbered_, [&](const CollectiveCall& call) { return log_.groups[call.group].last_sequence != 0; });
   std::stable_sort(unnumbered_.begin(), unnumbered_.end(), [](auto& a, auto& b) { return a.begin_ns < b.begin_ns; });

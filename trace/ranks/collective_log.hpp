@@ -1,4 +1,8 @@
-// The collectives of one process, in a form that can be matched with those of other ranks. Use it from one thread.
+// Collects the collectives of one process into a log, in which each call can be matched with the same call on other
+// ranks by its process group and sequence number.
+//
+// To bound its memory, a long log is thinned: it keeps each group's latest calls, and a sample of the earlier ones. The
+// sample is chosen by a hash of the sequence number, so all ranks keep the same calls.
 #pragma once
 
 #include <span>
@@ -11,7 +15,9 @@
 namespace opscope::trace {
 
 struct CollectiveGroup {
-  uint64_t id = 0;  // Alike on all of its ranks. A group's host and device backends count apart, and are two.
+  // Equal on all ranks of the group. A group's host and device backends number their calls separately, so each backend
+  // gets its own id.
+  uint64_t id = 0;
   std::string name;
   uint32_t size = 0;            // 0 if unknown.
   std::vector<uint32_t> ranks;  // Empty if unknown.
@@ -20,38 +26,39 @@ struct CollectiveGroup {
 
 struct CollectiveCall {
   uint64_t sequence;
-  int64_t begin_ns;  // Of its kernel, if it has one.
+  int64_t begin_ns;  // The times are those of the collective's kernel, if it has one.
   int64_t end_ns;
   uint64_t bytes;
   uint16_t group;
   uint16_t name;
   bool cut;
-  bool timed;  // Its end is its completion, and not only the end of the call that queued it.
+  bool timed;  // True if `end_ns` is when the collective completed, and not just when it was queued.
 
   bool is_finished() const { return timed && !cut; }
 };
 
 struct CollectiveLog {
-  // Of each group, this many of the latest calls are always kept.
+  // Thinning always keeps this many of each group's latest calls.
   static constexpr uint64_t kTail = 128;
 
   std::vector<CollectiveGroup> groups;
   std::vector<std::string> names;
-  std::vector<CollectiveCall> calls;  // By group and sequence, and without sends and receives.
-  // A long log keeps one call in two to this power. All ranks pick the same ones.
+  std::vector<CollectiveCall> calls;  // Sorted by group and sequence. Has no sends or receives.
+  // Before each group's tail, the log keeps one call in 2^thinning.
   unsigned thinning = 0;
-  uint64_t left_out = 0;  // Calls whose group or name found no room.
+  uint64_t left_out = 0;  // Calls left out because there were too many distinct groups or names.
 
   static bool is_sampled(uint64_t sequence, unsigned thinning);
   uint64_t key_of(const CollectiveCall& call) const;
   std::span<const CollectiveCall> calls_of(uint16_t group) const;
 };
 
-// Whether no rank can complete a collective of this name before all have begun it.
+// True for collectives, such as all-reduce, that no rank can complete before every rank has begun them.
 bool synchronises(std::string_view name);
-// Whether such a span, which has a collective, is or stands for work on a device.
+// For a span that has a collective: whether the span runs on a device, or queues the collective on one.
 bool communicates_on_device(const Track& track, const Name& name);
 
+// A filter that builds a CollectiveLog while it passes every event on to the next sink.
 class CollectiveWatcher : public Filter {
  public:
   CollectiveWatcher(Sink& next, size_t max_calls) : Filter(next), max_calls_(max_calls), thin_at_(2 * max_calls) {}
@@ -81,8 +88,8 @@ class CollectiveWatcher : public Filter {
   CollectiveLog log_;
   std::unordered_map<uint64_t, uint16_t> group_indices_;
   std::vector<CollectiveCall> unnumbered_;
-  std::vector<Queueing> queueing_;                          // Open spans whose kernels will do the work.
-  std::unordered_map<uint64_t, CollectiveCall> by_launch_;  // Until the kernel comes.
+  std::vector<Queueing> queueing_;  // Open host spans that are queueing a collective on a device.
+  std::unordered_map<uint64_t, CollectiveCall> by_launch_;  // By launch id, until the call's kernel arrives.
 };
 
 }  // namespace opscope::trace

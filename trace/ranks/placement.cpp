@@ -11,13 +11,16 @@
 namespace opscope::trace {
 namespace {
 
-// Of a whole job. More would cost memory, and hardly add to the fit.
+// How many collectives are kept for the alignment, over all ranks. More would cost memory and hardly improve the fit.
 constexpr size_t kCallsForAligning = 1 << 20;
 constexpr double kGoodAlignmentNs = 200'000;
-// Keeps the wall time of a damaged file from overflowing.
+// Larger times are not shifted, so that a damaged file cannot cause an overflow.
 constexpr double kLatestWallNs = 0x1p62;
 
-std::string microseconds_text(double ns) { return fmt::format("{:.0f} us", std::ceil(ns / 1e3)); }
+// Rounds up, so that the text is still an upper bound.
+std::string error_bound_text(double ns) {
+  return ns < 1e7 ? fmt::format("{:.0f} us", std::ceil(ns / 1e3)) : fmt::format("{:.0f} ms", std::ceil(ns / 1e6));
+}
 
 class Placer {
  public:
@@ -41,7 +44,7 @@ class Placer {
   }
 
  private:
-  // From the first start, by each source's own clock.
+  // Returns how long after the first source this one started, before any correction of the clocks.
   double start_ns(size_t index) const {
     return static_cast<double>(static_cast<uint64_t>(sources_[index]->start_wall_ns()) -
                                static_cast<uint64_t>(sources_.front()->start_wall_ns()));
@@ -55,8 +58,8 @@ class Placer {
       Consumer nowhere;
       CollectiveWatcher watcher(nowhere, max_calls);
       const FileInfo file_info = source.read(watcher, 0, {tail_ns_ ? source.duration_ns() - *tail_ns_ : 0}, {});
-      clock.meetings =
-          meetings_in(watcher.finish(), from_ns, !file_info.complete || file_info.metadata.contains("failed"));
+      clock.sync_points =
+          sync_points_in(watcher.finish(), from_ns, !file_info.complete || file_info.metadata.contains("failed"));
     } catch (const Failure& failure) {
       placements_[index].failure = failure.what();
     }
@@ -70,12 +73,12 @@ class Placer {
     align_clocks(clocks);
     for (size_t at = 0; at < attempt.size(); ++at) {
       const RankClock& clock = clocks[at];
-      if (clock.is_hosts) host_clocks_[clock.host].emplace(clock.from_ns, clock.fit);
+      if (clock.is_host_clock) host_clocks_[clock.host].emplace(clock.from_ns, clock.fit);
       move(attempt[at], clock.fit);
       if (clock.matches > 0) describe(placements_[attempt[at]], clock, rank_of(attempt[clock.reference]));
     }
     warn_of_error(attempt, clocks);
-    warn_of_strangers(attempt, clocks);
+    warn_of_unaligned_ranks(attempt, clocks);
   }
 
   uint32_t rank_of(size_t index) const { return processes_[index].rank.value_or(0); }
@@ -89,7 +92,8 @@ class Placer {
     placement.drift = fit.drift;
   }
 
-  // A data loader's worker has the clock of the ranks on its host, as the attempt nearest before it found it.
+  // Shifts a process without a rank, such as a data loader's worker, like the ranks of its host. It uses the fit of the
+  // last attempt that started before the process, or else that of the first attempt.
   void follow_host(size_t index) {
     const auto host = host_clocks_.find(processes_[index].host);
     if (host == host_clocks_.end()) return;
@@ -106,7 +110,7 @@ class Placer {
                           {"clock_error_ns", fmt::format("{:.0f}", std::ceil(fit.error_ns))}};
   }
 
-  // One line for a job of any size, on its worst rank.
+  // Gives one warning for the whole job, however many ranks it has, on the rank with the largest error.
   void warn_of_error(const Attempt& attempt, std::span<const RankClock> clocks) {
     const auto worst = std::max_element(clocks.begin(), clocks.end(), [](const auto& a, const auto& b) {
       return std::pair(a.matches > 0, a.fit.error_ns) < std::pair(b.matches > 0, b.fit.error_ns);
@@ -117,29 +121,30 @@ class Placer {
                              std::abs(clock.fit.correction_ns(clock.to_ns))});
     }
     if (std::max(largest_ns, worst->fit.error_ns) <= kGoodAlignmentNs) return;
-    placements_[attempt[static_cast<size_t>(worst - clocks.begin())]].warnings.push_back(fmt::format(
-        "clocks were aligned with rank {}'s on {} matching collectives; the remaining error is at most {} (this rank's "
-        "is the largest)",
-        rank_of(attempt[worst->reference]), worst->matches, microseconds_text(worst->fit.error_ns)));
+    placements_[attempt[static_cast<size_t>(worst - clocks.begin())]].warnings.push_back(
+        fmt::format("clocks were aligned with rank {}'s using {} matching collectives, and may still differ by up to "
+                    "{} (this rank has the largest error)",
+                    rank_of(attempt[worst->reference]), worst->matches, error_bound_text(worst->fit.error_ns)));
   }
 
-  void warn_of_strangers(const Attempt& attempt, std::span<const RankClock> clocks) {
-    std::vector<uint32_t> strangers;
+  void warn_of_unaligned_ranks(const Attempt& attempt, std::span<const RankClock> clocks) {
+    std::vector<uint32_t> unaligned;
     for (size_t at = 0; at < attempt.size(); ++at) {
       if (clocks[at].reference != 0 && placements_[attempt[at]].failure.empty())
-        strangers.push_back(rank_of(attempt[at]));
+        unaligned.push_back(rank_of(attempt[at]));
     }
-    if (strangers.empty()) return;
+    if (unaligned.empty()) return;
     placements_[attempt.front()].warnings.push_back(
-        fmt::format("no completed collective ties this rank's clock to {}, so the error between them is unknown",
-                    list_ranks(strangers)));
+        fmt::format("no completed collective links this rank to {}, so their clocks could not be aligned and may "
+                    "differ by any amount",
+                    list_ranks(unaligned)));
   }
 
   std::span<const std::unique_ptr<Source>> sources_;
   std::optional<int64_t> tail_ns_;
   std::vector<Process> processes_;
   std::vector<Placement> placements_;
-  std::map<std::string, std::map<double, ClockFit>> host_clocks_;  // By when a rank started there.
+  std::map<std::string, std::map<double, ClockFit>> host_clocks_;  // By host, and then by a rank's start time.
 };
 
 }  // namespace

@@ -9,23 +9,24 @@
 namespace opscope::trace {
 namespace {
 
-// Device times are only so good, even on one host.
+// The tolerance for ranks that share a clock, because device timestamps are inexact even on one host.
 constexpr double kSharedClockSlackNs = 50'000;
 
-// The ranks that have one clock. A meeting has the latest of their begins and the earliest of their ends.
+// Ranks that share one clock. Each sync point has the latest begin and the earliest end among those ranks.
 struct SharedClock {
   std::vector<size_t> ranks;
-  std::vector<Meeting> meetings;
+  std::vector<SyncPoint> sync_points;
   bool is_placed = false;
 };
 
+// Merges the sync points of `members`. Returns nullopt if their times show that those ranks cannot share a clock.
 std::optional<SharedClock> as_one_clock(std::span<const RankClock> ranks, const std::vector<size_t>& members) {
-  std::unordered_map<uint64_t, std::pair<Meeting, bool>> merged;  // And whether several were at it.
+  std::unordered_map<uint64_t, std::pair<SyncPoint, bool>> merged;  // The flag is set if several ranks took part.
   for (const size_t member : members) {
-    for (const Meeting& meeting : ranks[member].meetings) {
-      const auto [entry, is_new] = merged.try_emplace(meeting.key, meeting, false);
-      Meeting& all = entry->second.first;
-      all = {meeting.key, std::max(all.begin_ns, meeting.begin_ns), std::min(all.end_ns, meeting.end_ns)};
+    for (const SyncPoint& point : ranks[member].sync_points) {
+      const auto [entry, is_new] = merged.try_emplace(point.key, point, false);
+      SyncPoint& all = entry->second.first;
+      all = {point.key, std::max(all.begin_ns, point.begin_ns), std::min(all.end_ns, point.end_ns)};
       entry->second.second = !is_new;
     }
   }
@@ -37,10 +38,10 @@ std::optional<SharedClock> as_one_clock(std::span<const RankClock> ranks, const 
     if (entry.first.begin_ns > entry.first.end_ns + kSharedClockSlackNs) {
       ++impossible;
     } else {
-      clock.meetings.push_back(entry.first);
+      clock.sync_points.push_back(entry.first);
     }
   }
-  // One or two may have failed, or have had nothing to exchange.
+  // Tolerate one or two contradictions: those collectives may have failed, or have had no data to exchange.
   if (impossible > 2 || 2 * impossible > shared) return std::nullopt;
   return clock;
 }
@@ -52,8 +53,8 @@ std::vector<SharedClock> find_shared_clocks(std::span<RankClock> ranks) {
   for (const auto& [host, members] : by_host) {
     auto one = host.empty() ? std::nullopt : as_one_clock(ranks, members);
     for (const size_t member : members) {
-      ranks[member].is_hosts = one.has_value();
-      std::vector<Meeting> own = std::move(ranks[member].meetings);
+      ranks[member].is_host_clock = one.has_value();
+      std::vector<SyncPoint> own = std::move(ranks[member].sync_points);
       if (!one) clocks.push_back({{member}, std::move(own)});
     }
     if (one) clocks.push_back(std::move(*one));
@@ -62,22 +63,22 @@ std::vector<SharedClock> find_shared_clocks(std::span<RankClock> ranks) {
   return clocks;
 }
 
-// The collectives of the clocks that agree so far, in the reference's time.
+// The collectives of all clocks that are aligned so far, in the reference's time.
 class Consensus {
  public:
   Consensus(std::span<RankClock> ranks, SharedClock& reference) : ranks_(ranks), reference_(reference.ranks[0]) {
     place(reference, {}, 0);
   }
 
-  // False if it shares no collective with them.
+  // Aligns `clock` and adds its collectives. Returns false if it shares no collective with the aligned clocks.
   bool admit(SharedClock& clock) {
     std::vector<ClockEvidence> evidence;
-    for (const Meeting& meeting : clock.meetings) {
-      const auto found = agreed_.find(meeting.key);
+    for (const SyncPoint& point : clock.sync_points) {
+      const auto found = agreed_.find(point.key);
       if (found == agreed_.end()) continue;
       const Agreed& agreed = found->second;
-      evidence.push_back({meeting.end_ns, agreed.likely_end_ns - meeting.end_ns, agreed.begun_ns - meeting.end_ns,
-                          agreed.ended_ns - meeting.begin_ns});
+      evidence.push_back({point.end_ns, agreed.likely_end_ns - point.end_ns, agreed.begun_ns - point.end_ns,
+                          agreed.ended_ns - point.begin_ns});
     }
     if (evidence.empty()) return false;
     std::sort(evidence.begin(), evidence.end(), [](const auto& a, const auto& b) { return a.at < b.at; });
@@ -93,8 +94,8 @@ class Consensus {
 
  private:
   struct Agreed {
-    double begun_ns;  // Some rank began it no earlier than this.
-    double ended_ns;  // Some rank had completed it by then.
+    double begun_ns;  // A lower bound on when the last rank began the collective.
+    double ended_ns;  // An upper bound on when the first rank completed it.
     double likely_end_ns;
   };
 
@@ -103,11 +104,11 @@ class Consensus {
     for (const size_t rank : clock.ranks) {
       std::tie(ranks_[rank].fit, ranks_[rank].reference, ranks_[rank].matches) = std::tie(fit, reference_, matches);
     }
-    for (const Meeting& meeting : clock.meetings) {
-      const double end_ns = meeting.end_ns + fit.correction_ns(meeting.end_ns);
-      const Agreed own{meeting.begin_ns + fit.correction_ns(meeting.begin_ns) - fit.error_ns, end_ns + fit.error_ns,
+    for (const SyncPoint& point : clock.sync_points) {
+      const double end_ns = point.end_ns + fit.correction_ns(point.end_ns);
+      const Agreed own{point.begin_ns + fit.correction_ns(point.begin_ns) - fit.error_ns, end_ns + fit.error_ns,
                        end_ns};
-      Agreed& agreed = agreed_.try_emplace(meeting.key, own).first->second;
+      Agreed& agreed = agreed_.try_emplace(point.key, own).first->second;
       agreed.begun_ns = std::max(agreed.begun_ns, own.begun_ns);
       agreed.ended_ns = std::min(agreed.ended_ns, own.ended_ns);
     }
@@ -120,22 +121,23 @@ class Consensus {
 
 }  // namespace
 
-std::vector<Meeting> meetings_in(const CollectiveLog& log, double origin_ns, bool ended_badly) {
+std::vector<SyncPoint> sync_points_in(const CollectiveLog& log, double origin_ns, bool ended_badly) {
   int64_t last_begin_ns = 0;
   for (const CollectiveCall& call : log.calls) last_begin_ns = std::max(last_begin_ns, call.begin_ns);
-  std::vector<std::optional<uint64_t>> salts;  // With them, ranks that called different collectives do not match.
+  // A hash of each name is added to the key, so that ranks that called different collectives do not match.
+  std::vector<std::optional<uint64_t>> salts;
   for (const std::string& name : log.names) {
     salts.push_back(synchronises(name) ? std::optional(std::hash<std::string>{}(name)) : std::nullopt);
   }
-  std::vector<Meeting> meetings;
+  std::vector<SyncPoint> sync_points;
   for (const CollectiveCall& call : log.calls) {
     const auto salt = salts[call.name];
     if (!salt || !call.is_finished() || log.groups[call.group].size == 1) continue;
     if (ended_badly && call.end_ns >= last_begin_ns) continue;
-    meetings.push_back({log.key_of(call) + *salt, origin_ns + static_cast<double>(call.begin_ns),
-                        origin_ns + static_cast<double>(call.end_ns)});
+    sync_points.push_back({log.key_of(call) + *salt, origin_ns + static_cast<double>(call.begin_ns),
+                           origin_ns + static_cast<double>(call.end_ns)});
   }
-  return meetings;
+  return sync_points;
 }
 
 void align_clocks(std::span<RankClock> ranks) {
@@ -143,8 +145,8 @@ void align_clocks(std::span<RankClock> ranks) {
   for (SharedClock& reference : clocks) {
     if (reference.is_placed) continue;
     Consensus consensus(ranks, reference);
-    // A clock may meet the reference only through a later one.
-    for (bool grew = !reference.meetings.empty(); std::exchange(grew, false);) {
+    // Repeat until nothing changes, because a clock may be linked to the reference only through a later clock.
+    for (bool grew = !reference.sync_points.empty(); std::exchange(grew, false);) {
       for (SharedClock& clock : clocks) grew = (!clock.is_placed && consensus.admit(clock)) || grew;
     }
   }

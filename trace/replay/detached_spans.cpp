@@ -13,7 +13,8 @@ DetachedSpans::DetachedSpans(recording::Reader& reader) {
       if (chunk == nullptr) continue;
       for_each_record(*chunk, [this](const recording::Record& record) {
         if (record.kind != RecordKind::kDetach && record.kind != RecordKind::kEndDetached) return;
-        // Most spans have both records, so merging them before each growth halves the memory.
+        // Most spans have both a detach and an end record, so merging the two before the vector grows halves the
+        // memory.
         if (entries_.size() == entries_.capacity()) {
           compact();
           entries_.reserve(entries_.size() * 3 / 2 + 1024);

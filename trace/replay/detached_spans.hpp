@@ -1,7 +1,8 @@
-// The spans of a recording that left their thread's stack, and when each ended. Use it from one thread.
+// An index of a recording's detached spans and their end times. A span is detached when it leaves its thread's stack
+// before it has ended, so it may not nest with the thread's other spans.
 //
-// A B/E stream must know at a span's begin whether it will nest, so these are gathered before the main pass. Only
-// chunks whose headers flag them are decoded.
+// The replay must know at a span's begin whether the span will nest, so this index is built before the main pass. Only
+// chunks whose headers have the kHasDetached flag are decoded for it.
 #pragma once
 
 #include <optional>
@@ -20,7 +21,7 @@ class DetachedSpans {
 
   explicit DetachedSpans(recording::Reader& reader);
 
-  // Null for a span that stayed on its stack.
+  // Returns null for a span that was never detached.
   [[gnu::noinline]] const Entry* find(recording::Key key) const;
 
  private:

@@ -1,4 +1,4 @@
-// A recording's name ids as the model's names. Use it from one thread.
+// Maps the name ids in a recording's records to the model's Name objects, which are created on first use.
 #pragma once
 
 #include <fmt/format.h>
@@ -26,17 +26,18 @@ class RecordedNames {
     return add(id);
   }
 
-  // An index for a name of another kind, which no id shares.
+  // Returns an unused Name::index, for a name that does not come from a name id.
   uint32_t take_index() { return indices_++; }
 
-  // The bytes of an interned detail. Empty if they are lost.
+  // Returns the bytes of an interned detail, such as a frame or a module's path. Empty if the recording lost them.
   std::string_view detail(recording::NameId id) const {
     const auto found = contents_.names.find(id);
     return found != contents_.names.end() ? std::string_view(found->second.text) : std::string_view();
   }
 
  private:
-  // Above every id that a writer gives. A damaged file's larger ones must not size the table.
+  // Ids below this are cached in a vector, which covers every id that a writer assigns. Larger ids occur only in
+  // damaged files, and must not make the vector grow.
   static constexpr recording::NameId kSmallIds = recording::kMaxNames + 1;
 
   [[gnu::noinline]] const Name& add(recording::NameId id) {

@@ -8,8 +8,8 @@
 namespace opscope::trace {
 namespace {
 
-void fold_thread(recording::Reader& reader, Replay& replay, const recording::ThreadChunks& thread,
-                 recording::StatsAggregator& folder) {
+void aggregate_thread(recording::Reader& reader, Replay& replay, const recording::ThreadChunks& thread,
+                      recording::StatsAggregator& aggregator) {
   bool writing = false;
   for (const recording::ChunkPlace& place : thread.chunks) {
     const recording::Chunk* chunk = reader.read_chunk(place);
@@ -17,23 +17,23 @@ void fold_thread(recording::Reader& reader, Replay& replay, const recording::Thr
       ++replay.file_info.damaged_chunks;
       replay.file_info.dropped.damaged += place.spans;
     }
-    const bool is_new = chunk != nullptr && !folder.has(chunk->header);
-    if (is_new) folder.add(*chunk);
+    const bool is_new = chunk != nullptr && !aggregator.has(chunk->header);
+    if (is_new) aggregator.add(*chunk);
     writing = is_new && (place.flags & recording::kSealed) == 0;
   }
   if (!writing) return;
-  for (const auto& open : folder.open()) {
+  for (const auto& open : aggregator.open()) {
     if (open.row == nullptr) continue;
     const uint64_t open_ns = replay.timebase.length_ns(excess(replay.end, open.begin));
     replay.add_in_flight(thread.tid, thread.name, replay.names[open.name], open_ns);
   }
-  folder.cut_open(replay.end);
+  aggregator.cut_open(replay.end);
 }
 
 void send_row(Replay& replay, const recording::StatsRow& row) {
   const recording::StatsTotals& totals = row.totals;
   const auto ns = [&](recording::Ticks ticks) { return replay.timebase.length_ns(ticks); };
-  // A detached span's own time can be counted in part twice, if it was open across a change of chunk.
+  // Self time is capped at the total: part of a detached span's self time can count twice if it was open across chunks.
   Totals converted{replay.names[static_cast<recording::NameId>(totals.name)],
                    totals.count,
                    std::min(totals.cut, totals.count),
@@ -47,7 +47,9 @@ void send_row(Replay& replay, const recording::StatsRow& row) {
     converted.self_ns = 0;
     if (converted.name.category == Category::kOperator) {
       converted.share = *replay.file_info.sample;
-      converted.total_ns = converted.sum_ns;  // The table leaves out a nested call only if it has the outer one too.
+      // `total` omits a recursive call only if the outer call was sampled too, so it cannot be scaled up. Use the plain
+      // sum.
+      converted.total_ns = converted.sum_ns;
     }
   }
   row.durations.for_each([&](uint64_t step, uint64_t count) {
@@ -62,17 +64,19 @@ void send_row(Replay& replay, const recording::StatsRow& row) {
 }  // namespace
 
 void replay_stats(recording::Reader& reader, Replay& replay) {
-  // Lost names share a row as scopes do: a row is large, and a damaged chunk can use any number of them.
-  recording::StatsAggregator folder(recording::StatsTable::decode(replay.contents.stats), [&](recording::NameId id) {
-    return !replay.contents.names.contains(id) || replay.names[id].category == Category::kScope;
-  });
-  for (const auto& [number, thread] : replay.contents.threads) fold_thread(reader, replay, thread, folder);
-  folder.finish(replay.end);
-  for (const auto& [name, row] : folder.table().rows) {
+  // Ids whose names were lost are treated as scopes, which share one row once the table is full. A row is large, and a
+  // damaged chunk can hold any number of such ids.
+  recording::StatsAggregator aggregator(
+      recording::StatsTable::decode(replay.contents.stats), [&](recording::NameId id) {
+        return !replay.contents.names.contains(id) || replay.names[id].category == Category::kScope;
+      });
+  for (const auto& [number, thread] : replay.contents.threads) aggregate_thread(reader, replay, thread, aggregator);
+  aggregator.finish(replay.end);
+  for (const auto& [name, row] : aggregator.table().rows) {
     if (row.totals.count > 0) send_row(replay, row);
   }
-  replay.file_info.threads = folder.table().writers;
-  replay.file_info.dropped.unpaired = folder.table().unpaired;
+  replay.file_info.threads = aggregator.table().writers;
+  replay.file_info.dropped.unpaired = aggregator.table().unpaired;
 }
 
 }  // namespace opscope::trace

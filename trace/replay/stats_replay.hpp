@@ -1,4 +1,5 @@
-// Reads a stats recording: its stored table, and any chunks that had not been folded into it. Use it from one thread.
+// Reads a recording made in stats mode, and sends the totals of each name to the sink. The totals are the recording's
+// stored table, plus any chunks that had not been added to the table yet.
 #pragma once
 
 #include "trace/replay/replay.hpp"

@@ -12,7 +12,7 @@ namespace opscope::exporters {
 namespace {
 
 [[noreturn]] void fail_to_spill() {
-  throw Failure("cannot keep the trace's flows in a temporary file: {}; set TMPDIR to a folder with room",
+  throw Failure("cannot keep the trace's flows in a temporary file: {}; set TMPDIR to a folder with free space",
                 describe_errno(errno));
 }
 
@@ -90,7 +90,7 @@ void Arrows::draw_flows(std::vector<FlowEnd>& ends) {
   ends.clear();
 }
 
-// Each pass over the file takes the share of the ids that fits in memory.
+// Reads the temporary file several times. Each pass pairs one share of the ids, chosen by hash, that fits in memory.
 void Arrows::draw_spilled_flows() {
   spill();
   const uint64_t passes = spilled_ / max_held_ + 1;

@@ -1,5 +1,8 @@
-// Joins the two ends of one process's launches and flows, and passes on only the arrows that a viewer can draw: those
-// with both ends in the trace, which do not run backwards. Use it from one thread.
+// Pairs the two ends of each launch and flow of one process into arrows for a timeline viewer. Only arrows that a
+// viewer can draw are passed on: both ends must be in the trace, and the arrow must not run backwards in time.
+//
+// A launch always arrives before its device work, so its arrow is drawn as soon as the work begins. The ends of a flow
+// can arrive in any order, so they are collected, and are sorted and paired when the process is finished.
 #pragma once
 
 #include <bitset>
@@ -16,12 +19,12 @@ namespace opscope::exporters {
 
 struct Arrow {
   struct Point {
-    uint32_t track;  // Its index.
+    uint32_t track;  // The track's index.
     int64_t ns;
   };
 
   std::string_view name;
-  uint64_t id;  // Counts from 1 through all processes.
+  uint64_t id;  // Starts at 1, and is unique across all processes.
   Point from;
   Point to;
 };
@@ -30,7 +33,8 @@ class Arrows {
  public:
   static constexpr std::string_view kLaunchName = "ac2g";  // As in torch.profiler.
 
-  // Beyond `most_held` ends of flows, they wait in a temporary file.
+  // `draw` is called for each arrow. At most `max_held` flow ends are collected in memory before they spill to a
+  // temporary file.
   explicit Arrows(std::function<void(const Arrow&)> draw, size_t max_held = 1 << 20)
       : draw_(std::move(draw)), max_held_(max_held) {}
 
@@ -38,18 +42,20 @@ class Arrows {
   // Draws the arrow to a piece of device work that has just begun.
   void work(const trace::Track& track, const trace::Launch& launch, int64_t begin_ns);
   void flow(const trace::Track& track, const trace::Flow& flow);
-  // An arrow's end is written later than its span, so a viewer finds that span by time. For formats with end events,
-  // this forgets the ends that lie at the very moment when their span ended, as the viewer would not find it.
+  // Formats with end events call this when a span ends. An arrow is written after its span, so a viewer attaches it to
+  // the span that is open at the arrow's time. The viewer would find no span for an arrow end that lies exactly at the
+  // span's end, so such ends are dropped.
   void span_ended(const trace::Track& track, int64_t end_ns) {
     if (track.index < moments_.size() && moments_[track.index].ns == end_ns) [[unlikely]] {
       forget_moment(track.index);
     }
   }
-  // Draws the flows, and forgets the process.
+  // Draws the arrows of the flows, and resets the state for the next process.
   void finish_process();
 
  private:
-  // Ids come from counters, so pages of bits take a byte or so for each launch.
+  // The set of launch ids that were seen. Ids come from counters and are dense, so paged bitsets take about one byte
+  // per launch.
   static constexpr uint64_t kIdsPerPage = 512;
   using IdPages = std::unordered_map<uint64_t, std::bitset<kIdsPerPage>>;
 
@@ -61,7 +67,7 @@ class Arrows {
     bool arrives;
   };
 
-  // The latest time at which a track had a launch or a flow, and those that it had then.
+  // A track's launches and flow ends at its latest timestamp. They are kept apart because span_ended() may drop them.
   struct Moment {
     int64_t ns = -1;
     std::vector<uint64_t> launches;
@@ -82,7 +88,7 @@ class Arrows {
 
   std::vector<Moment> moments_;                                 // By track index.
   std::vector<IdPages> launched_;                               // By track index.
-  std::unordered_map<uint32_t, std::set<uint32_t>> launchers_;  // Tracks by thread id, which lanes share.
+  std::unordered_map<uint32_t, std::set<uint32_t>> launchers_;  // By thread id, its tracks: one for each lane.
   Interner flow_names_;
   std::vector<FlowEnd> held_;
   File spill_;

@@ -1,5 +1,5 @@
-// The names and ids under which viewers show processes and tracks, and what a file says about its own completeness.
-// Use each object from one thread.
+// Shared by the timeline formats: the names and ids under which viewers show processes and tracks, and the counts that
+// tell whether an export is complete.
 #pragma once
 
 #include <string>
@@ -15,13 +15,15 @@ namespace opscope::exporters {
 using trace::kLossCategory;
 using trace::kLossName;
 
-// As in "rank 3: python on node7". The host is named only where it tells processes apart.
+// Returns a label such as "rank 3: python on node7". The host is included for a rank, or if the processes ran on
+// different hosts.
 std::string process_label(const trace::Trace& trace, const trace::Process& process);
 
-// Viewers merge tracks that share an id, and a stream, a lane or a thread that reuses an id has none of its own.
+// Gives each track a unique thread id, because viewers merge tracks that share one. Streams, extra lanes and threads
+// that reuse an id get a spare id.
 class TrackLabels {
  public:
-  // Above every id that Linux gives, and those that stand in for pids.
+  // Above every id that Linux assigns, and above the spare pids that trace::Trace assigns.
   static constexpr uint32_t kFirstSpare = 1 << 24;
 
   struct Label {
@@ -38,7 +40,7 @@ class TrackLabels {
   std::unordered_set<uint32_t> taken_;
 };
 
-// "spans", "cut", "dropped", "complete" and, if there were any, "limit_hits", over all files.
+// Returns "spans", "cut", "dropped", "complete" and, if a limit was hit, "limit_hits", combined over all files.
 std::vector<trace::Argument> completeness_of(const std::vector<trace::FileInfo>& file_infos);
 
 }  // namespace opscope::exporters

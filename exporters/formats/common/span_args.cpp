@@ -73,7 +73,8 @@ const std::string& StackTexts::of(const trace::Frame& innermost) {
 void SpanArgs::add_known_at_begin(const trace::Track& track, const trace::Details& details, bool with_stream) {
   claimed_.clear();
   if (track.kind == trace::Track::Kind::kStream) {
-    // A file's own number for the stream stays, because tools tell -1 from its unsigned spelling.
+    // Keep the stream number as the input file spelt it, because other tools treat -1 and its unsigned form
+    // differently.
     const auto* given = find_argument<int64_t>(details.arguments, "stream");
     add_integer(claim("device"), track.device);
     const std::string_view key = claim("stream");
@@ -100,7 +101,7 @@ void SpanArgs::add_known_at_end(const trace::Span& span) {
   if (span.cut) add_flag("cut", true);
 }
 
-// A forward operator's number may not have been known at its begin.
+// A forward operator's sequence number may not be known at its begin, so the end event carries it too.
 void SpanArgs::add_to_end_event(const trace::Span& span) {
   const trace::Details& details = span.details;
   if (details.sequence_number && !details.backward) add_integer("Sequence number", *details.sequence_number);

@@ -1,4 +1,5 @@
-// A span's details as named arguments, under torch.profiler's keys where it has one. Use each object from one thread.
+// Turns a span's details (shapes, module, stack, collective and so on) into named arguments for the timeline formats.
+// The keys are those of torch.profiler, where it has an equivalent.
 #pragma once
 
 #include <span>
@@ -13,11 +14,12 @@
 
 namespace opscope::exporters {
 
-// As torch.profiler's "Input Dims" and "Input type": [[8,768],[]] and ["float","Scalar"].
+// These append JSON in the form of torch.profiler's "Input Dims" and "Input type", such as [[8,768],[]] and
+// ["float","Scalar"].
 void append_sizes_json(std::string& out, std::span<const trace::Value> values);
 void append_types_json(std::string& out, std::span<const trace::Value> values);
 
-// Null if there is none of that key and type.
+// Returns the argument's value, or null if the key is missing or its value has another type.
 template <typename Type>
 const Type* find_argument(std::span<const trace::Argument> arguments, std::string_view key) {
   for (const trace::Argument& argument : arguments) {
@@ -26,19 +28,20 @@ const Type* find_argument(std::span<const trace::Argument> arguments, std::strin
   return nullptr;
 }
 
-// As torch.profiler's "Call stack", innermost first: "model.py(12): forward;train.py(40): <module>;".
+// Formats and caches stacks in the form of torch.profiler's "Call stack", with the innermost frame first:
+// "model.py(12): forward;train.py(40): <module>;".
 class StackTexts {
  public:
-  // Lasts until the next call.
+  // The result is valid until the next call.
   const std::string& of(const trace::Frame& innermost);
-  // Frames last only as long as their process.
+  // Call this between processes: the cache is keyed by the addresses of frames, which are freed with their process.
   void next_process() { texts_.clear(); }
 
  private:
   std::unordered_map<const trace::Frame*, std::string> texts_;
 };
 
-// Decides which arguments a span has. A format says how each type of value is written.
+// Decides which arguments a span gets. Each format derives from it to define how each type of value is written.
 class SpanArgs {
  public:
   virtual ~SpanArgs() = default;
@@ -50,7 +53,7 @@ class SpanArgs {
   void next_process() { stacks_.next_process(); }
   void add_known_at_begin(const trace::Track& track, const trace::Details& details, bool with_stream = true);
   void add_known_at_end(const trace::Span& span);
-  // For a format that has written the span's begin already.
+  // Adds the arguments of an end event, for formats that write a span's begin and end separately.
   void add_to_end_event(const trace::Span& span);
   void add(const trace::Argument& argument);
 
@@ -68,10 +71,10 @@ class SpanArgs {
 
   StackTexts stacks_;
   std::string scratch_;
-  std::vector<std::string_view> claimed_;  // A free-form argument must not repeat one of these keys.
+  std::vector<std::string_view> claimed_;  // The keys already written, which Details::arguments must not repeat.
 };
 
-// The members of a JSON object.
+// Writes the arguments as the members of a JSON object.
 class JsonArgs : public SpanArgs {
  public:
   void clear() { object_.clear(); }

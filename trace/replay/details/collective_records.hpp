@@ -1,4 +1,4 @@
-// Reads the record of a collective. Any thread may call it.
+// Decodes the record that describes a collective (its name, group, ranks and size) into a span's details.
 #pragma once
 
 #include "recording/format/records.hpp"

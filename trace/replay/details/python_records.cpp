@@ -9,7 +9,7 @@ namespace {
 
 using recording::FrameEntry;
 
-// A hostile file could make each span's stack as long as the file.
+// Without these limits, a hostile file could make each span's stack as long as the file.
 constexpr uint32_t kMaxStackDepth = 1024;
 constexpr size_t kMaxFrameTextBytes = 1024;
 
@@ -46,7 +46,8 @@ std::string PythonRecords::frame_text(std::string_view text) {
 }
 
 const Frame* PythonRecords::read_stack(recording::NameId id) {
-  // Outwards to the first frame that is known or lost, and then back.
+  // Walk up the callers to the first frame that is cached or lost. Then build the new frames from the outermost
+  // inwards.
   std::vector<recording::NameId> unread;
   while (id != 0 && !frames_.contains(id) && names_.detail(id).size() >= sizeof(FrameEntry)) {
     unread.push_back(id);

@@ -1,4 +1,5 @@
-// Reads the records of modules, stacks and autograd, for one pass over a recording. Use it from one thread.
+// Decodes the records of modules, Python stacks and autograd nodes into a span's details. One object serves one pass
+// over a recording, and owns the frames that the details point to.
 #pragma once
 
 #include <unordered_map>
@@ -13,7 +14,7 @@ class PythonRecords {
  public:
   explicit PythonRecords(const RecordedNames& names) : names_(names) {}
 
-  // For kStack, kModule, kForward and kBackward. Each of the last two adds one flow.
+  // Reads a kStack, kModule, kForward or kBackward record. kForward and kBackward each add one flow to `context`.
   void read(const recording::Record& record, SpanContext& context);
   uint64_t cut_texts() const { return cut_texts_; }
   uint64_t cut_stacks() const { return cut_stacks_; }

@@ -70,7 +70,7 @@ Value next_tensor(NumberReader& in, ValueTag tag) {
   return value;
 }
 
-// As Python prints it. Empty if it is no scalar.
+// Returns the scalar as Python prints it, or an empty string if the tag is not that of a scalar.
 std::string next_scalar(NumberReader& in, ValueTag tag) {
   switch (tag) {
     case ValueTag::kInteger:
@@ -106,7 +106,7 @@ Value next_item(NumberReader& in, ValueTag tag) {
 
 constexpr std::string_view kLeftOutMark = "... and";
 
-// It stands for the values that did not fit the record.
+// Returns a placeholder for the `count` values that did not fit in the record.
 Value left_out(int64_t count) {
   Value value;
   value.sizes = {Value::kUnknownSize};
@@ -130,7 +130,7 @@ Value next_list(NumberReader& in, ValueTag list) {
   return value;
 }
 
-// Nothing if the record is damaged.
+// Returns an empty list if the record is damaged.
 std::vector<Value> read_values(NumberReader in) {
   std::vector<Value> values;
   while (in.left() > 0) {
@@ -164,7 +164,7 @@ const ShapeRecords::Known& ShapeRecords::values_in(std::string_view bytes) {
 void ShapeRecords::read(bool are_inputs, std::string_view bytes, SpanContext& context) {
   std::span<const Value>& shown = are_inputs ? context.details.inputs : context.details.outputs;
   SharedValues& kept = are_inputs ? context.inputs : context.outputs;
-  // A second record must not free what a sink has been shown.
+  // Ignore a second record for the same span: replacing the values would free memory that a sink may still point to.
   if ((kept && !kept->empty()) || bytes.size() > recording::kMaxRecordBytes) return;
   const Known& known = values_in(bytes);
   cut_records_ += known.is_cut ? 1 : 0;

@@ -1,4 +1,4 @@
-// Reads the records of the shapes and memory tracers. Use each object from one thread.
+// Decodes the records of the shapes tracer (an operator's inputs and outputs) and of the memory tracer (allocations).
 #pragma once
 
 #include <string>
@@ -9,12 +9,13 @@
 
 namespace opscope::trace {
 
-// A model repeats its calls, so spans share the values of like records, up to a budget.
+// A model repeats the same calls, so decoded values are cached by the record's bytes and shared between spans. The
+// cache is cleared when it exceeds a size limit.
 class ShapeRecords {
  public:
-  // The bytes of a kInputs or a kOutputs.
+  // Decodes the bytes of a kInputs or kOutputs record into `context`.
   void read(bool are_inputs, std::string_view bytes, SpanContext& context);
-  // How many of the records that were read had no room for all their values.
+  // Returns how many of the records read so far were truncated, because their values did not all fit.
   uint64_t cut_records() const { return cut_records_; }
 
  private:
@@ -27,11 +28,11 @@ class ShapeRecords {
 
   uint64_t cut_records_ = 0;
   std::unordered_map<std::string, Known> known_;
-  std::string key_;  // Kept for its room.
+  std::string key_;  // A member, so that lookups reuse its buffer.
   size_t known_bytes_ = 0;
 };
 
-// Sends it to the sink, unless the record is damaged.
+// Decodes an allocation record and sends it to the sink. A damaged record is ignored.
 void read_allocation(const recording::Record& record, const Track& track, int64_t ns, Sink& sink);
 
 }  // namespace opscope::trace

@@ -1,4 +1,4 @@
-// The details of one recorded span, while its records are read. Use it from one thread.
+// Holds the details of one recorded span while its records are decoded.
 #pragma once
 
 #include <memory>
@@ -10,15 +10,15 @@ namespace opscope::trace {
 
 using SharedValues = std::shared_ptr<const std::vector<Value>>;
 
-// A reader of records fills in what it knows. `details` points into the rest, so the object never moves.
+// Each record decoder fills in its own part. `details` points into the other members, so the object must not move.
 struct SpanContext {
   Details details;
   SharedValues inputs;
   SharedValues outputs;
   Collective collective;
-  std::vector<Flow> flows;  // They take the time of the span's begin.
+  std::vector<Flow> flows;  // Each flow gets the time of the span's begin.
 
-  Details for_children;  // What a span inside it starts with.
+  Details for_children;  // The details that nested spans inherit.
 };
 
 }  // namespace opscope::trace
