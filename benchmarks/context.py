@@ -13,9 +13,11 @@ from workloads import Work
 
 @dataclass(frozen=True)
 class Context:
+    """Options of opscope, the matching options of torch.profiler, and the target for the ratio of their costs."""
+
     ours: tuple[str, ...]
     theirs: tuple[str, ...]
-    most: float
+    max_ratio: float
 
     @property
     def name(self) -> str:
@@ -60,4 +62,9 @@ def measure(title: str, setups: Setups, work: Work, rounds: int, contexts: Seque
         row("  of which the drain thread", spread([result[ours][1] / operators for result in results]))
         row(theirs, spread(added[theirs]))
         ratio = median[ours] / median[theirs]
-        row("  opscope / torch.profiler", f"{ratio:.2f}", f"at most {context.most}", ratio <= context.most)
+        row(
+            "  opscope / torch.profiler",
+            f"{ratio:.2f}",
+            f"at max_ratio {context.max_ratio}",
+            ratio <= context.max_ratio,
+        )

@@ -15,7 +15,10 @@ Result = TypeVar("Result")
 
 
 class Child:
-    """Steps a generator in a forked child. All children have one memory layout, and start with no profiler loaded."""
+    """Runs a generator in a forked child, one step at a time.
+
+    Forking gives every child the same memory layout, and lets each one start with no profiler loaded.
+    """
 
     def __init__(self, steps: Iterator[Any]) -> None:
         sys.stdout.flush()
@@ -50,13 +53,13 @@ def in_child(function: Callable[..., Result], *arguments: object) -> Result:
 
 
 def spread(samples: Sequence[float], digits: int = 0) -> str:
-    """The median, and the quartiles."""
+    """Formats the samples as "median (lower quartile to upper quartile)"."""
     low, middle, high = statistics.quantiles(samples, n=4, method="inclusive")
     return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
 
 
 def memory_mib(field: str) -> float:
-    """A figure of this process from /proc, such as VmRSS or VmHWM."""
+    """Returns a field of /proc/self/status, such as VmRSS or VmHWM, in MiB."""
     with open("/proc/self/status") as status:
         return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
 

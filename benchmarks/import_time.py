@@ -1,4 +1,4 @@
-"""What an installed opscope adds to `import torch` when nobody asks for it."""
+"""What an installed opscope adds to the time of `import torch` when profiling is not switched on."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import sys
 
 from harness import heading, row, spread
 
-# The whole import varies by far more than 5 ms, so this times opscope's share: finding, loading and calling its entry.
+# The time of the whole import varies by far more than the 5 ms target. So this times only opscope's part: finding,
+# loading and calling its entry point.
 SCRIPT = """
 import time, torch
 from importlib.metadata import distribution

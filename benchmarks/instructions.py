@@ -26,9 +26,9 @@ MODES = {
 
 
 def count(folder: Path, build: Path, cases: list[str]) -> dict[str, float]:
-    """For each case of under_callgrind.c, the instructions of all threads per operator."""
+    """Runs the cases under callgrind, and returns each one's instructions per operator, summed over all threads."""
     library = Path(opscope.__file__).parent / "lib/libopscope.so"
-    # Valgrind slows the loop many times over, which would swell the share of a sampler that runs by the clock.
+    # The system sampler is switched off. It runs on a timer, so Valgrind's slowdown would inflate its share.
     words = [f"{index}.opscope {case} system=off" if "=" in case else case for index, case in enumerate(cases)]
     tool = ["valgrind", "-q", "--tool=callgrind", "--fair-sched=yes", "--dump-after=mark", "--callgrind-out-file=count"]
     program = [build / "bin/under_callgrind", build / "lib/libbench_native.so", library, OPERATORS, *words]
@@ -36,7 +36,8 @@ def count(folder: Path, build: Path, cases: list[str]) -> dict[str, float]:
     counts = {}
     for index, case in enumerate(cases):
         if case in MODES.values():
-            assert opscope.load(folder / f"{index}.opscope").info()["spans"] > OPERATORS * 9 // 8, case  # Warm-up too.
+            # The recording includes the warm-up.
+            assert opscope.load(folder / f"{index}.opscope").info()["spans"] > OPERATORS * 9 // 8, case
         lines = (folder / f"count.{2 * index + 2}").read_text(errors="replace").splitlines()
         counts[case] = next(int(line.split()[1]) for line in lines if line.startswith("summary:")) / OPERATORS
     return counts

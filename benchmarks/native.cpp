@@ -1,5 +1,5 @@
-// What the benchmarks need of LibTorch itself: callbacks that record nothing, and a loop with no Python in it.
-// Any thread may run the loop. Add and remove one callback at a time.
+// The benchmarks' C++ helpers: RecordFunction callbacks that record nothing, and a loop of operators with no Python in
+// it. Several threads may run the loop at once. Only one callback may be installed at a time.
 #include <ATen/ops/add.h>
 #include <ATen/ops/mul.h>
 #include <ATen/ops/neg.h>
@@ -32,20 +32,20 @@ at::RecordFunctionCallback make_callback() {
 #pragma GCC visibility push(default)
 extern "C" {
 
-// The floor for any operator profiler.
+// The lowest possible cost of a profiler that uses RecordFunction.
 void add_empty_callback() { handle = at::addGlobalCallback(make_callback<false>()); }
 
-// The floor for one that records shapes.
+// The lowest possible cost of such a profiler when it records shapes.
 void add_boxing_callback() {
   handle = at::addGlobalCallback(make_callback<false>().needsInputs(true).needsOutputs(true));
 }
 
-// The floor for one that keeps LibTorch from calling it for nested operators.
+// The lowest possible cost of such a profiler when it switches callbacks off for nested operators.
 void add_hiding_callback() { handle = at::addGlobalCallback(make_callback<true>()); }
 
 void remove_callback() { at::removeCallback(handle); }
 
-// They allocate nothing, so that the count of instructions does not depend on the state of the heap.
+// The operators allocate nothing, so that the instruction count does not depend on the state of the heap.
 void run_small_operators(int count) {
   const at::Tensor a = at::ones({16});
   const at::Tensor b = at::ones({16});

@@ -28,7 +28,7 @@ SAMPLER = "opscope-system"
 
 
 class Setups:
-    """Each method switches something on in a fresh child, and returns what switches it off."""
+    """The cases to measure. Each method runs in a fresh child, sets up its case, and returns a function to stop it."""
 
     def __init__(self, folder: Path, build: Path) -> None:
         self.output = folder / "overhead.opscope"
@@ -51,7 +51,7 @@ class Setups:
 
     def torch_profiler(self, **options: bool) -> Stop:
         torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], **options).start()
-        return lambda: None  # Its stop is measured on its own.
+        return lambda: None  # The cost of stopping it is measured separately.
 
     def opscope(self, **options: object) -> Stop:
         recording = opscope.start(self.output, **options)
@@ -76,23 +76,31 @@ class Setups:
 def own_threads_ns() -> dict[str, int]:
     """The CPU time of each thread that opscope has started."""
     names = {int(task.name): (task / "comm").read_text().strip() for task in Path("/proc/self/task").iterdir()}
-    # The expression is the kernel's number for a thread's clock.
+    # `~tid << 3 | 6` is Linux's clock id for the CPU time of a thread.
     return {name: time.clock_gettime_ns(~tid << 3 | 6) for tid, name in names.items() if name.startswith("opscope-")}
 
 
-def stir_heap(seed: int) -> list[bytes]:
-    """Where a tensor's memory falls moves the loop by tens of ns. Each child gets its own luck, so that is noise."""
+def randomize_heap(seed: int) -> list[bytes]:
+    """Fragments the heap at random. The caller must keep the result alive.
+
+    Where a tensor's memory happens to lie changes the loop's time by tens of ns. A different heap in each child turns
+    that from a bias into noise.
+    """
     sizes = random.Random(seed)
     return [bytes(sizes.randrange(16, 2000)) for _ in range(sizes.randrange(200, 2000))][::2]
 
 
 def slices(setup: Callable[[], Stop], work: Work, seed: int) -> Iterator[float]:
-    """Yields once warm, then the time of each slice, and last the CPU time that opscope's threads took per slice."""
+    """Runs one case, a slice of work at a time.
+
+    Yields 0 after the warm-up, then the time of each slice, and finally the CPU time per slice of opscope's own
+    threads. All times are in ns.
+    """
     gc.disable()
     stop = setup()
-    _held = stir_heap(seed)
+    _held = randomize_heap(seed)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # This thread only: every case gets the same core.
-    for _ in range(3):  # Pays for the pages that the fork left shared.
+    for _ in range(3):  # Warms up, and takes the copy-on-write faults that follow the fork.
         work()
     before, began, worked = own_threads_ns(), time.perf_counter_ns(), 0
     yield 0
@@ -102,7 +110,7 @@ def slices(setup: Callable[[], Stop], work: Work, seed: int) -> Iterator[float]:
         took = time.perf_counter_ns() - start
         worked += took
         yield cost or took
-    # The sampler runs by the clock, also through the other cases' turns. Only its share of this case's counts.
+    # The system sampler runs on a timer, also while other cases take their turns. Count only this case's share of it.
     share = worked / (time.perf_counter_ns() - began)
     others = [(ns - before[name]) * (share if name == SAMPLER else 1) for name, ns in own_threads_ns().items()]
     stop()
@@ -110,7 +118,7 @@ def slices(setup: Callable[[], Stop], work: Work, seed: int) -> Iterator[float]:
 
 
 def one_round(cases: dict[str, Callable[[], Stop]], work: Work, order: random.Random) -> dict[str, tuple[float, float]]:
-    """The cases take turns of a few milliseconds, so that all meet the same machine."""
+    """Runs the cases in turns of a few milliseconds, so that changes in the machine's speed affect them all alike."""
     children = {
         name: Child(slices(cases[name], work, order.getrandbits(32))) for name in order.sample(list(cases), len(cases))
     }
@@ -138,7 +146,7 @@ class Rounds(NamedTuple):
     results: list[dict[str, tuple[float, float]]]
     added: dict[str, list[float]]  # In ns per operator, for each round.
     median: dict[str, float]
-    noise: float  # The largest median that passes for nothing.
+    noise: float  # A median up to this size is within the noise.
 
     def beyond(self, name: str, floor: str) -> list[float]:
         return [a - b for a, b in zip(self.added[name], self.added[floor], strict=True)]

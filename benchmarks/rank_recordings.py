@@ -1,6 +1,6 @@
 """Makes the recordings of a large job from those of a small one, by rewriting their labels and clocks.
 
-It follows docs/format.md, and uses nothing of opscope's.
+It follows docs/format.md, and uses none of opscope's code.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ JOURNAL_BLOCK, CLOCK_ENTRY, METADATA_ENTRY = 1, 2, 3
 
 
 class Copy:
-    """A recording as another host would have made it: its clock is `skew_ns` ahead at the start, and gains `drift`."""
+    """Rewrites a recording as if from another host, whose clock starts `skew_ns` ahead and runs fast by `drift`."""
 
     def __init__(self, labels: Mapping[str, object], skew_ns: int = 0, drift: float = 0) -> None:
         self._labels = {key.encode(): str(value).encode() for key, value in labels.items()}

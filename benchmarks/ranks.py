@@ -20,7 +20,7 @@ from harness import heading, in_child, row
 from rank_recordings import generate
 
 OPEN_FILES = 256
-# A child's peak starts at its parent's size, so a small Python stands between us and the command.
+# A child's peak memory starts at its parent's size, so the command is started from a small Python process.
 TIMER = f"""
 import json, resource, subprocess, sys, time
 resource.setrlimit(resource.RLIMIT_NOFILE, ({OPEN_FILES}, {OPEN_FILES}))

@@ -20,14 +20,14 @@ PROGRAM = Path(opscope.__file__).parent / "bin" / "opscope"
 PID = 4242
 OPERATORS = ("linear", "conv2d", "layer_norm", "softmax", "matmul", "gelu", "add", "mul", "dropout", "embedding")
 OPERATORS_PER_STEP = 1000
-# Each peer times only its loading, without the start of Python or its imports.
+# The other tools are timed only while they load the file, without Python's start-up or their imports.
 JSON_LOAD = "import json, sys, time; t = time.perf_counter(); d = json.load(open(sys.argv[1]))"
 HTA_LOAD = (
     "import os, sys, time; from hta.trace_analysis import TraceAnalysis; t = time.perf_counter();"
     "d = TraceAnalysis(trace_dir=os.path.dirname(sys.argv[1]))"
 )
 PRINT_TIME = "; print(time.perf_counter() - t, flush=True); import os; os._exit(0)"
-# A child's peak starts at its parent's size, so a small Python stands between us and the command.
+# A child's peak memory starts at its parent's size, so the command is started from a small Python process.
 RUN_COMMAND = (
     "import resource, subprocess, sys, time; t = time.perf_counter();"
     "out = subprocess.check_output(sys.argv[1:], text=True);"
@@ -54,7 +54,10 @@ def arrow(phase: str, correlation: int, place: tuple[int, int], ns: int) -> str:
 
 
 def step_events(step: int, on_device: bool) -> Iterator[str]:
-    """As in torch.profiler's files, the operators of all steps come before the calls and kernels of any."""
+    """Yields one step's operators, or with `on_device` its runtime calls and kernels.
+
+    The two are separate because torch.profiler writes the operators of all steps before any runtime call or kernel.
+    """
     chance = random.Random(step)
     start_ns = 7_000_000_000_000_000 + step * OPERATORS_PER_STEP * 50_000
     if not on_device:
@@ -87,7 +90,7 @@ def step_events(step: int, on_device: bool) -> Iterator[str]:
 
 
 def write_trace(folder: Path, megabytes: float) -> tuple[Path, int]:
-    """Returns the file and the number of its spans."""
+    """Writes a Kineto trace of about this size. Returns its path and its number of spans."""
     step_bytes = sum(len(event) for on_device in (False, True) for event in step_events(100, on_device))
     steps = max(2, round(megabytes * 1e6 / step_bytes))
     folder.mkdir(parents=True, exist_ok=True)
@@ -103,10 +106,10 @@ def write_trace(folder: Path, megabytes: float) -> tuple[Path, int]:
 
 
 def summarise(path: Path, spans: int) -> tuple[float, float]:
-    """Returns the seconds and the peak bytes."""
+    """Runs `opscope summary`, and returns its time in seconds and its peak memory in bytes."""
     command = [sys.executable, "-c", RUN_COMMAND, str(PROGRAM), "summary", str(path), "--json"]
     seconds, peak_kib, result = subprocess.check_output(command, text=True).split(maxsplit=2)
-    # A kernel has no row of its own there: its time is its operator's.
+    # Kernels have no rows in the summary, so they are counted through the runtime calls that launched them.
     rows = json.loads(result)["rows"]
     kernels = sum(entry["count"] for entry in rows if entry["category"] == "cuda_runtime" and entry["device_ns"] > 0)
     assert sum(entry["count"] for entry in rows) + kernels == spans
@@ -119,7 +122,7 @@ def peer_seconds(python: str, script: str, path: Path) -> float:
 
 
 def measure(folder: Path, megabytes: float = 1000, rounds: int = 3, hta_python: str | None = None) -> None:
-    """The peers need about ten times the file's size in memory. Holistic Trace Analysis is run only once."""
+    """Runs the comparison. The other tools need about ten times the file's size in memory. HTA runs only once."""
     large, spans = write_trace(folder / "large", megabytes)
     small, small_spans = write_trace(folder / "small", megabytes / 10)
     ours, tenth, loads = [], [], []

@@ -23,14 +23,21 @@ FLIGHT = "opscope, flight mode"
 
 
 def keep_freed_memory() -> None:
-    """Page faults for fresh activations would double the noise. Without them a step is shorter, too."""
+    """Stops malloc from returning memory to the system.
+
+    Page faults for fresh activations would double the noise. Avoiding them also makes a step shorter.
+    """
     trim_threshold, mmap_threshold = -1, -3
     ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
     ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def share_of_own_threads(work: Work, seconds: float) -> float:
-    """In flight mode they run by the clock, and switches would disturb that. So this takes one long stretch."""
+    """Returns the share of one core that opscope's own threads use.
+
+    In flight mode those threads run on timers, which switching the profiler on and off would disturb. So they are
+    measured over one long stretch.
+    """
     opscope.enable()
     before, began = sum(own_threads_ns().values()), time.perf_counter_ns()
     while (took := time.perf_counter_ns() - began) < seconds * 1e9:
@@ -41,9 +48,11 @@ def share_of_own_threads(work: Work, seconds: float) -> float:
 def take_turns(
     setups: Setups, make_work: Callable[[], Work], threads: int, seconds: float
 ) -> tuple[dict[str, list[float]], int, float]:
-    """The time of each case in each turn, the operators in one, and the share of a core that opscope's threads took.
-    Processes differ by more than 1%, so all the cases run in this one. opscope is disabled for the others, which leaves
-    LibTorch no callback."""
+    """Times the cases in turns, all in this process, because separate processes differ by more than 1%.
+
+    Returns each case's time in each turn, the number of operators in a turn, and the share of a core that opscope's
+    threads used. During the other cases opscope is disabled, which removes its callback from LibTorch.
+    """
     keep_freed_memory()
     torch.set_num_threads(threads)
     work = make_work()
@@ -73,7 +82,7 @@ def take_turns(
 
 
 def median_and_interval(samples: list[float]) -> tuple[float, float, float]:
-    """The median, and the two samples that hold the true one between them 95 times in 100."""
+    """Returns the median and the two ends of its 95% confidence interval."""
     ordered = sorted(samples)
     reach = math.ceil(0.98 * math.sqrt(len(ordered)))
     middle = len(ordered) // 2
@@ -91,6 +100,6 @@ def measure(setups: Setups, seconds: float) -> None:
         for name in (NOISE, EMPTY, FLIGHT):
             slower = [100 * (a / b - 1) for a, b in zip(times[name], times[UNPROFILED], strict=True)]
             median, low, high = median_and_interval(slower)
-            target = "under 1%" if high < 1 or low >= 1 else "under 1%, which the interval cannot tell"
+            target = "under 1%" if high < 1 or low >= 1 else "under 1% (the interval is too wide to tell)"
             row(name, f"{median:.2f} ({low:.2f} to {high:.2f})", target, high < 1 if name == FLIGHT else None)
         row("  of which its own threads", f"{100 * busy:.2f}")

@@ -13,14 +13,14 @@ BATCH = 1_000_000
 
 
 def run(folder: Path, mode: str, operators: int) -> tuple[list[float], int, int]:
-    """Resident memory after each million operators, the spans dropped, and the spans unaccounted for."""
+    """Returns the added resident MiB after each million operators, the spans dropped, and the spans unaccounted for."""
     tensors = [torch.ones(1)] * 1000
     before = memory_mib("VmRSS")
     added = []
     with opscope.profile(folder / "soak.opscope", mode=mode) as profile:
         for _ in range(operators // BATCH):
             for _ in range(BATCH // 1000):
-                torch._foreach_zero_(tensors[1:])  # A thousand operators, at a pace that Python alone cannot set.
+                torch._foreach_zero_(tensors[1:])  # 1,000 operators, faster than a Python loop could call them.
                 opscope.step()
             added.append(memory_mib("VmRSS") - before)
     info = profile.info()

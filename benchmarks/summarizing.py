@@ -1,4 +1,4 @@
-"""How quickly a recording becomes a table, beside torch.profiler's, and how that grows with its length."""
+"""Time to summarise a recording, compared with torch.profiler's table, and how it grows with the recording's length."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ OPERATORS = 8000  # For each thread, in each turn.
 
 
 def on_threads(setups: Setups, count: int) -> Work:
-    """The loop is in C++, and runs without the GIL. Each thread has a core, and the work returns their CPU time."""
+    """Returns work that runs the C++ loop, without the GIL, on `count` pinned threads and returns their CPU time."""
     cores = sorted(os.sched_getaffinity(0))[:count]
 
     @functools.cache  # Threads do not outlive a fork, so each child starts its own.

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 import torch
 
-Work = Callable[[], int | None]  # It may return the nanoseconds that it cost, if those are not its wall time.
+# Work returns its own cost in ns, or None if its wall time is the cost.
+Work = Callable[[], int | None]
 
 
 def small_operators(count: int) -> Work:
