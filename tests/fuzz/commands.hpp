@@ -1,5 +1,5 @@
-// What the fuzz targets do with a file. Any exception but a Failure ends the process, which is how libFuzzer learns of
-// it.
+// The commands that the fuzz targets run on a file. Any exception other than a Failure ends the process, which
+// libFuzzer reports as a crash.
 #pragma once
 
 #include "analysis/summary/summary.hpp"

@@ -8,7 +8,8 @@
 #include "tests/fuzz/commands.hpp"
 #include "tests/support/folder.hpp"
 
-// zstd reserves a frame's whole window, of up to 2 GiB, and touches only what it fills. libFuzzer counts it all.
+// Inputs with a long zstd window are skipped. zstd reserves the whole window, of up to 2 GiB, but touches only the part
+// that it fills, while libFuzzer counts all of it against its memory limit.
 static bool has_long_zstd_window(const uint8_t* data, size_t size) {
   for (size_t at = 0; at < size; ++at) {
     ZSTD_frameHeader header{};

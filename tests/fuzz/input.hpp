@@ -1,8 +1,8 @@
-// The fuzzer's input, and the files that it stands for. Plain functions: any thread may call them.
+// Turns one fuzzer input into recordings and live files.
 //
-// Checksums and compression would turn away nearly every mutation of a real file. So an input is a list of parts,
-// which are wrapped in valid blocks here. Parts are divided by a separator and carry no length, so that inserting or
-// deleting bytes in one leaves the others as they were. What comes before the first separator is a file as it is.
+// Checksums and compression would reject nearly every mutation of a real file. So an input is a list of parts, and this
+// code wraps each part in a valid block. Parts are divided by a separator and have no length field, so inserting or
+// deleting bytes in one part leaves the others intact. The bytes before the first separator are used as a raw file.
 #pragma once
 
 #include <memory>
@@ -18,7 +18,7 @@ namespace opscope::fuzz {
 
 inline constexpr std::string_view kSeparator = "\xf7PT";
 
-// The byte after a separator.
+// The byte after a separator, which gives the part's kind. Each comment says what the part holds.
 enum class Part : uint8_t {
   kEntry,       // A kind byte and the body of a journal entry.
   kJournal,     // A journal block's payload.
@@ -34,7 +34,7 @@ enum class Part : uint8_t {
   kSideCut,     // Two bytes: how much the live file lacks at its end.
   kLocked,      // The writer is still running.
   kNextFile,    // Later parts go to a second recording. An odd byte gives it the id of the first.
-  kWindows,     // A Windows.
+  kWindows,     // A Windows struct: the time range and steps to read.
   kCount,
 };
 
@@ -143,7 +143,8 @@ class FilesBuilder {
   Files finish() const { return {recording_, has_side_ ? std::optional(side()) : std::nullopt, locked_}; }
 
  private:
-  // Enough to fill a thread's stack. More would only make honest work look like a hang.
+  // Enough full chunks to fill a thread's stack of open spans. More would make a correct but slow read look like a
+  // hang.
   static constexpr size_t kMaxFull = 6;
 
   static std::unique_ptr<recording::Chunk> make_chunk(std::string_view bytes, bool fill) {

@@ -18,7 +18,7 @@ namespace {
 
 using namespace recording;
 
-// A mutation of a long input rarely lands on a byte that matters.
+// Seeds are kept short, because a mutation of a long input rarely hits a byte that matters.
 constexpr size_t kMaxSeedWords = 48;
 
 void save(const std::string& path, std::string_view bytes) {
@@ -115,7 +115,7 @@ void write_seeds(const std::string& corpus, Mode mode, int operators) {
   save(stem + "-snapshot", parts_of(folder / "snapshot"));
   save(stem + "-stopped", parts_of(path));
   save(stem + "-two", parts_of(path) + make_part(Part::kNextFile) + parts_of(folder / "snapshot"));
-  // Whole chunks take many times longer to read than the parts that are cut from them.
+  // Only a small job is also saved raw, because whole chunks take many times longer to read than the shortened parts.
   if (static_cast<size_t>(operators) < kMaxSeedWords) save(stem + "-raw", read_small_file(path));
 }
 
@@ -127,7 +127,7 @@ int main(int argc, char** argv) try {
   if (argc != 2) throw opscope::BadUsage("name the folder for the seeds");
   std::filesystem::create_directories(argv[1]);
   for (const Mode mode : {Mode::kTrace, Mode::kFlight, Mode::kStats}) {
-    // The larger job spans chunks, and outgrows the buffer.
+    // The larger job fills several chunks, and overflows the buffer.
     for (const int operators : {2, 4000}) opscope::fuzz::write_seeds(argv[1], mode, operators);
   }
   return 0;

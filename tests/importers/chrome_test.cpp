@@ -10,7 +10,8 @@ namespace {
 using Sizes = std::vector<int64_t>;
 using Texts = std::multiset<std::string>;
 
-// The file is written out by hand, so each expected value can be read off it. Exports of it must say the same.
+// The input file is small and not generated, so each expected value can be read off it. Its exports must give the same
+// values.
 class Training : public testing::TestWithParam<std::string> {
  protected:
   static Imported read() {
@@ -59,7 +60,7 @@ TEST_P(Training, WorkIsTiedToItsLaunchByCorrelationThenByArrowThenByExternalId) 
   EXPECT_EQ(seen["gemm"].launched_by, "cudaLaunchKernel for 40500 ns");
   EXPECT_EQ(seen["Memset (Device)"].launched_by, "cuMemsetAsync for 1000 ns");
   EXPECT_EQ(seen["Stream Sync"].launched_by, "cudaStreamSynchronize for 0 ns");
-  // An arrow has only a time, and so starts at the inner of two spans that begin together.
+  // An arrow has only a timestamp, so when two spans begin together it attaches to the inner one.
   EXPECT_EQ(seen["Memcpy HtoD (Pinned -> Device)"].launched_by,
             GetParam() == "chrome" ? "aten::mm for 5000 ns" : "aten::linear for 5000 ns");
 }

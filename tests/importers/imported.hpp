@@ -1,4 +1,4 @@
-// All that a file sends to a sink, in a form that a test can look through.
+// Collects everything that reading a file sends to a sink, in a form that tests can search.
 #pragma once
 
 #include <fcntl.h>
@@ -55,7 +55,7 @@ class Imported : public trace::Consumer {
     return of_file(folder / "trace");
   }
 
-  // The first of that name.
+  // Returns the first span with this name.
   const ImportedSpan& operator[](const std::string& name) const {
     const auto found = std::find_if(spans.begin(), spans.end(), [&](const auto& span) { return span.name == name; });
     if (found == spans.end()) throw std::out_of_range("no span " + name);

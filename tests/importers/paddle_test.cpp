@@ -28,7 +28,7 @@ TEST(PaddleReading, HostRuntimeDeviceMemoryAndSupplementNodesAreRead) {
   EXPECT_EQ(seen.moments.at(0), "96 bytes at 4096 on cuda:1 in aten::mm: 512 of 2048");
 }
 
-// Messages by the field numbers of nodetree.proto.
+// Builds messages with the field numbers of nodetree.proto.
 struct Message {
   std::string bytes;
 

@@ -1,4 +1,4 @@
-"""Whatever in a folder looks like a trace is read, or named in a warning. Nothing else is."""
+"""Each file in a folder that looks like a trace is either read or named in a warning. Other files are ignored."""
 
 import bz2
 import ctypes
@@ -115,7 +115,7 @@ def test_a_trace_that_cannot_be_read_is_named_and_makes_the_result_incomplete(na
 def test_a_trace_that_may_not_be_opened_is_named():
     write("runs/other.json", TRACE)
     os.chmod("runs/other.json", 0)
-    # Root could read it all the same. This is PR_CAPBSET_DROP, for the two capabilities that allow that.
+    # Root ignores file permissions, so drop the two capabilities that let it do so (24 is PR_CAPBSET_DROP).
     done = cli("summary", "runs", preexec_fn=lambda: [ctypes.CDLL(None).prctl(24, cap, 0, 0, 0) for cap in (1, 2)])
     if done.stderr == "" and os.geteuid() == 0:
         pytest.skip("this root cannot give up its right to read every file")

@@ -1,4 +1,4 @@
-"""Other profilers' files, through the command: real ones, however they were saved, and hostile ones."""
+"""Reads other profilers' files with the command: real traces in every encoding and compression, and hostile files."""
 
 import codecs
 import gzip

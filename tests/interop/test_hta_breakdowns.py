@@ -1,4 +1,4 @@
-"""The figures that explain is held to are those of the real Holistic Trace Analysis."""
+"""Checks that the reference figures for `explain` are what the real Holistic Trace Analysis computes."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Holistic Trace Analysis on the kineto format."""
+"""Checks that Holistic Trace Analysis can load and analyse exports in the kineto format."""
 
 import json
 from pathlib import Path
@@ -68,7 +68,7 @@ def test_it_finds_the_operators_and_steps_of_a_recording():
 
 
 def test_it_takes_operators_timed_by_events_for_kernels():
-    """Each of two steps launches 30 us of work, with 10 us of a nested operator in it, 100 us after the last."""
+    """Two steps, 100 us apart, each launch 30 us of device work, which includes a nested operator of 10 us."""
     events = [{"ph": "C", "name": "step", "pid": 9, "ts": 100 * step, "args": {"number": step}} for step in range(3)]
     for step in range(2):
         host = {"pid": 9, "tid": 9, "ts": 100 * step + 10}

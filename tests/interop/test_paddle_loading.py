@@ -1,4 +1,4 @@
-"""Paddle's own loader on the paddle format."""
+"""Checks that Paddle's own loader reads exports in the paddle format."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Dumps that the real Paddle writes, against its own Chrome export of the same run."""
+"""Reads dumps that the real Paddle wrote, and compares them with Paddle's own Chrome export of the same run."""
 
 from support.commands import cli, info, run
 from support.foreign import FOREIGN, assert_agrees_with_paddle
@@ -18,7 +18,7 @@ def test_a_run_on_the_cpu_is_read_whole():
 
 
 def test_device_and_supplement_nodes_are_read_as_paddle_saves_them():
-    """Paddle traces no device here, so it is given a tree to load and save."""
+    """Paddle has no GPU to trace in this test, so it loads a dump that has device nodes and saves it again."""
     cli("export", FOREIGN / "training.json", "-o", "given.pb")
     evaluate("""
         import paddle.profiler

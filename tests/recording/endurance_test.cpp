@@ -15,7 +15,7 @@ class Endurance : public RecordingTest, public testing::WithParamInterface<recor
     start(settings);
   }
 
-  // As the live file shows it, which ends with the pool.
+  // Counts the free chunks by reading the chunk pool, which is at the end of the live file.
   size_t free_chunks() const {
     const File live_file(path_ + ".live", O_RDONLY);
     const uint64_t size = live_file.size();
@@ -41,7 +41,7 @@ class Endurance : public RecordingTest, public testing::WithParamInterface<recor
 TEST_P(Endurance, TenThousandShortLivedThreadsFitTheDefaultPool) {
   start_in_mode();
   for (int batch = 0; batch < 50; ++batch) {
-    // The drain gives each thread's chunk back, but nothing makes the system run it in time. A ring needs no drain.
+    // The drain frees each ended thread's chunk, but may be scheduled late, so wait for it. Flight mode needs no drain.
     ASSERT_TRUE(GetParam() == recording::Mode::kFlight || eventually([&] { return free_chunks() > 250; }));
     for (int thread = 0; thread < 200; ++thread) std::jthread([] { run_operators("add", 3); }).join();
   }

@@ -1,4 +1,4 @@
-// Files whose checksums are right, and whose contents no writer would produce.
+// Tests with files that have valid checksums, but contents that no writer would produce.
 #include <ctime>
 
 #include "analysis/summary/summary.hpp"

@@ -60,7 +60,7 @@ TEST_F(Recorder, TimesASpanAsTheSteadyClockDoes) {
   EXPECT_LE(span.end_ns - span.begin_ns, outside.count() + 5000);
 }
 
-// Marks pile up like this whenever the system or the disk holds the drain back.
+// Such a backlog builds up whenever the scheduler or a slow disk delays the drain.
 TEST_F(Recorder, GivesBackTheMemoryOfABacklog) {
   if (heap_in_use() == 0) GTEST_SKIP() << "a sanitizer has the heap";
   recording::RecorderSettings settings;
@@ -137,7 +137,7 @@ TEST_F(Recorder, CountsEverySpanThatAnEmptyPoolDrops) {
       release.wait();
     });
     holding.wait();
-    // A drain that gets the core at once each time can keep up for a while.
+    // If the drain is always scheduled at once, it can keep up for a while, so go on until spans are dropped.
     for (; rounds < 20 || (rounds < 2000 && recorder_->losses().pool_empty == 0); ++rounds) {
       const Operator outer("outer");
       run_operators("inner", 5000);
@@ -177,11 +177,11 @@ TEST_F(Recorder, CountsTheStepMarksThatDidNotFit) {
 }
 
 TEST_F(Recorder, GoesOnAfterWritesFailAndCountsWhatTheyLost) {
-  start(with_buffer(1 << 20));  // Few chunks can wait in it for the writes to work again.
+  start(with_buffer(1 << 20));  // A small buffer, so that few chunks can wait out the failing writes.
   rlimit unlimited{};
   getrlimit(RLIMIT_FSIZE, &unlimited);
   const rlimit tight{std::filesystem::file_size(path_), unlimited.rlim_max};
-  testing::internal::CaptureStderr();  // Or the warning would meet the same limit in a log file.
+  testing::internal::CaptureStderr();  // If stderr were a log file, the size limit would hit the warning too.
   {
     const Operator around("around");
     setrlimit(RLIMIT_FSIZE, &tight);

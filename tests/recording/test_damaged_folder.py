@@ -1,4 +1,4 @@
-"""Nothing that is done to the output folder may end the job, or pass for a whole recording."""
+"""Damage to the output folder must never end the job, and a damaged recording must never be reported as complete."""
 
 import faulthandler
 import mmap
@@ -32,7 +32,7 @@ def work(operators):
 
 
 def shell(command):
-    subprocess.run(command, shell=True, capture_output=True)  # It may find its file gone.
+    subprocess.run(command, shell=True, capture_output=True)  # The command may fail if its file is gone.
 
 
 def scribble(path, dice):
@@ -62,7 +62,7 @@ def test_a_job_outlives_whatever_is_done_to_its_folder(seed):
     mode = MODES[seed % 3]
     options = {"buffer": dice.choice([None, "256KiB"]), "stacks": mode != "stats" and dice.random() < 0.3}
     os.mkdir("out")
-    with opscope.profile("out/run.opscope"):  # Of another run, for the backup.
+    with opscope.profile("out/run.opscope"):  # A different run, to serve as the backup.
         work(5000)
         shutil.copytree("out", "backup")
     progress = memoryview(mmap.mmap(-1, 16)).cast("Q")
@@ -116,7 +116,7 @@ def test_what_a_damaged_live_file_held_is_counted_and_a_new_one_survives_a_kill(
         wait_for(lambda: os.fstat(before).st_nlink == 0 and os.path.exists(LIVE))
         wait_for(lambda: b"side_file_warning" in Path(LIVE).read_bytes())
         work(5000)
-        if mode != "flight":  # A ring's losses are counted at its stop.
+        if mode != "flight":  # Flight mode counts its losses only when it stops.
             wait_for(lambda: opscope.load("out/run.opscope").info()["dropped"] > 0)
         with opscope.scope("fatal"):
             os.kill(os.getpid(), signal.SIGKILL)
@@ -157,7 +157,7 @@ def test_a_restored_backup_is_left_as_it_was(mode, capfd):
         work(10)
     with opscope.profile("run.opscope", mode=mode):
         work(5000)
-        time.sleep(0.15)  # Past the drain's first turns, which come close together.
+        time.sleep(0.15)  # Wait out the drain's first passes, which come close together.
         shutil.copyfile("backup.opscope", "run.opscope")
         work(50_000)
         assert "aten::empty" in counts(opscope.snapshot("rescued.opscope"))
@@ -191,7 +191,7 @@ def test_the_jobs_own_bus_error_ends_it_as_without_opscope(fault, handler):
         opscope.start("run.opscope")
         if handler == "after the start":
             faulthandler.enable(log)
-            time.sleep(0.2)  # opscope's handler moves in front again.
+            time.sleep(0.2)  # Lets opscope put its handler in front of faulthandler's again.
         fault()
 
     assert status_of(fork(job)) == -signal.SIGBUS

@@ -135,7 +135,8 @@ def test_a_recording_without_its_live_file_says_that_its_end_is_missing():
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_recording_that_is_read_while_it_is_written_shows_no_loss(mode):
-    # The job is held to what its buffer can take, so that no loss is a true one, however slow the reader or the disk.
+    # The job may write only as much as its buffer holds, so nothing is really lost, however slow the reader or the disk
+    # is.
     finished, allowed = (memoryview(mmap.mmap(-1, 8)).cast("Q") for _ in range(2))
 
     def job():

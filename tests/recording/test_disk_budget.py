@@ -1,4 +1,4 @@
-"""The disk belongs to the job. What opscope takes of it is measured by the kernel."""
+"""opscope must leave disk space for the job. These tests take the space in use from the kernel's figures."""
 
 import multiprocessing
 import os
@@ -17,12 +17,13 @@ from support.jobs import fork, status_of, wait_for
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
 SIZE = 40 << 20
-ENOUGH = 1_500_000  # Operators that take more than a tenth of it.
+ENOUGH = 1_500_000  # This many operators take more than a tenth of SIZE.
 
 
 @pytest.fixture
 def size():
-    return SIZE + 25 * names_size()  # They are in the recording and in its live file, within a tenth.
+    # The names are stored in both the recording and its live file, and both copies must fit in a tenth of the disk.
+    return SIZE + 25 * names_size()
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def disk(size):
 
 
 def work(operators, disk=None):
-    """Returns the most that was in use of the disk."""
+    """Runs the operators, and returns the peak number of bytes in use on `disk`."""
     most = 0
     for _ in range(operators // 10_000):
         for _ in range(10_000):
@@ -43,7 +44,7 @@ def work(operators, disk=None):
 
 def test_by_default_a_tenth_is_taken_and_the_checkpoint_is_saved(disk, size, capfd):
     with opscope.profile(disk / "run.opscope"):
-        assert not (disk / "run.opscope.live").is_symlink()  # It would not outlive a container.
+        assert not (disk / "run.opscope.live").is_symlink()  # A link's target would be lost with a container.
         assert work(ENOUGH, disk) <= size / 10
         torch.save(torch.zeros(size * 88 // 100, dtype=torch.uint8), disk / "model.pt")
         os.remove(disk / "model.pt")
@@ -57,7 +58,8 @@ def test_by_default_a_tenth_is_taken_and_the_checkpoint_is_saved(disk, size, cap
 
 
 def test_max_size_replaces_the_default_cap(disk):
-    with opscope.profile(disk / "run.opscope", max_size="30MB", buffer="26MB"):  # However late the drain is.
+    # The buffer holds the whole run, so a late drain loses nothing.
+    with opscope.profile(disk / "run.opscope", max_size="30MB", buffer="26MB"):
         work(ENOUGH)
     assert used(disk) > SIZE / 10 and counts(disk / "run.opscope") == {"aten::empty": ENOUGH}
 
@@ -66,7 +68,7 @@ def test_nothing_is_written_under_min_free_and_writing_goes_on_when_there_is_roo
     path = disk / "run.opscope"
     with opscope.profile(path, min_free="10MB", max_size="30MB", buffer="8MB"):
         fill(disk, leaving=9_000_000)
-        time.sleep(0.1)  # For a write that had been admitted already.
+        time.sleep(0.1)  # Lets a write finish that had already passed the check.
         before = path.stat().st_size
         work(400_000)
         wait_for(lambda: b"min_free (" in (disk / "run.opscope.live").read_bytes())
@@ -87,7 +89,8 @@ def test_a_disk_that_is_under_min_free_at_the_start_gets_only_the_recordings_fra
         assert work(100_000, disk) <= before + 8192
     facts = info(disk / "run.opscope")
     assert used(disk) <= before + 8192 and facts["spans"] + facts["dropped"] == 100_000
-    with opscope.profile(disk / "run.opscope", mode="stats"):  # It removes a live file that had to stay.
+    # Starting again removes the live file that the last run had to leave.
+    with opscope.profile(disk / "run.opscope", mode="stats"):
         pass
     assert sorted(os.listdir(disk)) == ["filler", "run.opscope"]
 

@@ -27,9 +27,8 @@ def small_disk():
 
 
 def test_a_full_disk_gives_one_warning_and_an_exact_count(small_disk, capfd):
-    with opscope.profile(
-        small_disk / "run.opscope", buffer="3.5MB", max_size="8MB", min_free=0
-    ):  # However late the drain.
+    # The buffer is large enough that a late drain loses nothing.
+    with opscope.profile(small_disk / "run.opscope", buffer="3.5MB", max_size="8MB", min_free=0):
         with pytest.raises(OSError, match="No space"):
             (small_disk / "filler").write_bytes(bytes(8 << 20))
         work(200_000)
@@ -96,7 +95,7 @@ def test_a_disk_that_takes_no_write_at_all_does_not_hold_up_the_job(capfd):
     try:
         wait_for(Path("started").exists)
         (drain,) = wait_for(lambda: threads_named("opscope-drain", child))
-        wait_for(lambda: (drain / "stat").read_text().split()[2] == "S")  # So it holds no lock.
+        wait_for(lambda: (drain / "stat").read_text().split()[2] == "S")  # While asleep, the drain holds no lock.
         if libc.ptrace(seize, int(drain.name), 0, 0) != 0:
             pytest.skip("this sandbox does not allow ptrace")
         libc.ptrace(interrupt, int(drain.name), 0, 0)

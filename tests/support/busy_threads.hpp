@@ -1,4 +1,4 @@
-// Load for the tests of the switch.
+// Background load for the tests that switch the profiler on and off.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,4 @@
-"""A rank under torchrun: balanced steps, then steps with a slow layer on rank 2, and then a collective that 1 skips."""
+"""A job for torchrun: balanced steps, then steps with a slow layer on rank 2, then a collective that rank 1 skips."""
 
 import time
 
@@ -36,7 +36,8 @@ if __name__ == "__main__":
     for name in ("first", "middle", "last"):
         layers.add_module(name, Layer())
     model = torch.nn.parallel.DistributedDataParallel(layers)
-    # Turns at being late outweigh the scheduler's favours, which can make a true straggler among equal ranks.
+    # The ranks take turns at being late. Otherwise uneven scheduling could make one of the equal ranks a real
+    # straggler.
     for step in range(BALANCED_STEPS):
         layers.first.delay_s = TURN_S * ((step + rank) % 2)
         train(model, 1)

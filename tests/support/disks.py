@@ -1,4 +1,4 @@
-"""A small disk of the test's own."""
+"""Mounts a small private disk for a test."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ def mounted(size):
 
 
 def names_size():
-    """Each recording holds every name that its process has met, which earlier tests may have made many."""
+    """Returns the size of an empty recording, which holds every name that this process has seen in earlier tests."""
     with opscope.profile("names.opscope"):
         pass
     size = os.path.getsize("names.opscope")

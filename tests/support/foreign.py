@@ -1,4 +1,4 @@
-"""Other profilers' files, read with nothing of opscope's, to compare its reading with."""
+"""Reads other profilers' files without any opscope code, to give tests independent expected values."""
 
 from collections import Counter
 
@@ -11,7 +11,7 @@ FOREIGN = ROOT / "tests" / "data" / "foreign"
 
 
 def spans_in(path):
-    """Each X event as its name, its wall time and its duration in nanoseconds, but for the one over Kineto's run."""
+    """Returns the name, wall time and duration in ns of each X event, except Kineto's span around the whole profile."""
     document = load_json(path)
     base_ns = document.get("baseTimeNanoseconds", 0)
     return Counter(

@@ -7,7 +7,7 @@
 
 namespace opscope::tests {
 
-// 0 under a sanitizer, whose heap is not malloc's.
+// Returns 0 under a sanitizer, which replaces malloc's heap with its own.
 inline size_t heap_in_use() {
   const struct mallinfo2 heap = mallinfo2();
   return heap.uordblks + heap.hblkhd;

@@ -12,7 +12,7 @@ class Figures:
     by_type: dict
 
 
-# triton.json.gz is not here: its host operator has a "stream" argument, for which HTA takes it to be a kernel.
+# triton.json.gz is left out: one of its host operators has a "stream" argument, so HTA mistakes it for a kernel.
 FIGURES = {
     "alexnet": Figures(12929684, 10637, 55690, 55503, {"copies": 55511, "compute": 10637}),
     "event-sync": Figures(19132, 371, 3, 369, {"compute": 371, "copies": 3}),

@@ -14,7 +14,7 @@ needs_interop = pytest.mark.skipif(not PYTHON, reason="it needs large packages; 
 
 
 def evaluate(script, *arguments):
-    """Returns what the script leaves in `result`, by way of JSON. It finds the arguments in `sys.argv`."""
+    """Runs the script with the arguments in `sys.argv`, and returns its variable `result`, passed through JSON."""
     ending = "\nimport json, pathlib\npathlib.Path('result.txt').write_text(json.dumps(result))"
     run(PYTHON, "-c", textwrap.dedent(script) + ending, *arguments)
     return json.loads(Path("result.txt").read_text())

@@ -21,7 +21,7 @@ def wait_for(condition, seconds=60):
 
 
 def on_thread(work, *arguments):
-    """Runs `work` on a new thread, and returns its id once it has gone, which is later than join() returns."""
+    """Runs `work` on a new thread and returns its id. Waits until the thread has left /proc, which is after join()."""
     thread = threading.Thread(target=work, args=arguments)
     thread.start()
     thread.join()
@@ -30,16 +30,16 @@ def on_thread(work, *arguments):
 
 
 def threads_named(name, pid="self"):
-    """Their folders in /proc."""
+    """Returns the /proc folders of the threads with this name."""
     found = []
     for task in Path(f"/proc/{pid}/task").iterdir():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The thread has just ended.
             found += [task] * ((task / "comm").read_text() == name + "\n")
     return found
 
 
 def fork(job):
-    """Runs `job` in a child that has torch loaded already, which spares the seconds that importing it takes."""
+    """Runs `job` in a forked child, which saves the seconds that importing torch again would take."""
     child = os.fork()
     if child == 0:
         try:
@@ -58,7 +58,7 @@ def status_of(child):
 
 @contextlib.contextmanager
 def running(*command, env=None):
-    """Yields the process once it has printed a line, and kills all that it started at the end."""
+    """Yields the process once it has printed a line. On exit, kills it and every process that it started."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(command, env=environment(**env or {}), start_new_session=True, **pipes) as job:
         try:

@@ -1,4 +1,4 @@
-// Ranks of a job that never ran, whose true times are known.
+// Simulated ranks of a distributed job, whose true times are known to the test.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace opscope::tests {
 
-// In true time, from the start of the job.
+// Its times are true times, counted from the start of the job, and not those of the rank's clock.
 struct MadeUpSpan {
   std::string name;
   int64_t begin_ns;
@@ -21,7 +21,7 @@ struct MadeUpSpan {
   std::optional<std::pair<int64_t, int64_t>> kernel_ns{};
 };
 
-// Its collectives lie on a lane beside the main thread, and all other spans are operators on that.
+// A simulated rank. Its collectives lie on an extra lane, and all its other spans are operators on the main thread.
 struct MadeUpRank final : trace::Source {
   trace::Process self;
   int64_t from_ns = 0;
@@ -82,7 +82,8 @@ inline trace::Collective all_reduce_number(uint64_t sequence, uint32_t group_siz
 
 using MadeUpJob = std::vector<MadeUpRank>;
 
-// In each step a rank computes for work_ns(rank, step), and the all-reduce ends lag_ns(rank, step) after the last does.
+// In each step, a rank computes for work_ns(rank, step). Its all-reduce ends lag_ns(rank, step) after the last rank has
+// finished computing.
 template <typename Work, typename Lag>
 MadeUpJob make_up_job(uint32_t world_size, uint64_t steps, Work work_ns, Lag lag_ns) {
   MadeUpJob job;

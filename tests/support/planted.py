@@ -1,4 +1,4 @@
-"""Traces in torch.profiler's format whose every time is known, because a test plants it. Times are in microseconds."""
+"""Builds traces in torch.profiler's format, in which the test chooses every time. Times are in microseconds."""
 
 import contextlib
 import json
@@ -47,7 +47,7 @@ class Job:
                 yield number
 
     def launch(self, name, length, category="kernel", stream=7):
-        """Takes the host 10 us. The work begins when that is over, or when the stream is free."""
+        """The launch takes 10 us on the host. The work begins after that, as soon as the stream is free."""
         correlation = len(self.events) + 1
         with self.span("aten::mm", "cpu_op"):
             self.run("cudaLaunchKernel", 10, "cuda_runtime", correlation=correlation)

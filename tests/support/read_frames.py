@@ -18,7 +18,7 @@ check = interpreter.adopt_layout  # It raises unless the library reads the whole
 if sysconfig.get_config_var("Py_GIL_DISABLED"):
     sys.exit()
 
-# Any other version's layout is refused, or reads just the same. None may crash.
+# The layout of any other Python version must either be refused or give the same stack. None may crash.
 refused = 0
 for version in range(9, 16):
     try:
@@ -60,7 +60,7 @@ thread.start()
 thread.join()
 assert passed
 
-# What is set up for stacks, modules and collections leaves the interpreter working.
+# The hooks for stacks, modules and garbage collections must leave the interpreter working.
 native = interpreter.native()
 assert native.watch_stacks(None) == 0
 dead = weakref.ref(compile("1", "dead", "eval"))

@@ -1,4 +1,4 @@
-"""The test device of tests/test_device. A process can have one backend for life, so each test takes a child."""
+"""Drives the device in tests/test_device. A process can register only one backend, so each test runs in a child."""
 
 import contextlib
 import ctypes
@@ -18,7 +18,7 @@ from support.jobs import fork, status_of
 
 
 def library_path():
-    """Beside the library in a build folder, or in the folder that `make` builds the wheel in."""
+    """Finds the test device's library, beside opscope's own or in the folder where `make` builds the wheel."""
     for folder in (Path(opscope.__file__).with_name("lib"), Path(sys.prefix).parent / "wheel/lib"):
         if (folder / "libtest_device.so").exists():
             return folder / "libtest_device.so"
@@ -27,7 +27,7 @@ def library_path():
 
 @dataclass
 class Happening:
-    """A kernel, or without a name an event, at its true time on the wall clock."""
+    """A kernel, or an event if `kernel` is empty, with its true times on the wall clock."""
 
     device: int
     stream: int
@@ -52,10 +52,10 @@ class Toy:
         torch.utils.rename_privateuse1_backend(name)
         torch._register_device_module(name, types.ModuleType(name))
         self.name = name
-        self.spin = torch.ops.toy.spin  # Of a tensor and microseconds.
+        self.spin = torch.ops.toy.spin  # Takes a tensor and a time in microseconds.
 
     def tensor(self, device=0):
-        """Made with no device work."""
+        """Returns a tensor on the device, without causing any device work."""
         return torch.empty(4, 4, device=f"{self.name}:{device}")
 
     def truth(self):
@@ -80,7 +80,7 @@ class Toy:
 
     @contextlib.contextmanager
     def held(self, stream=0, device=0):
-        """The stream makes no progress."""
+        """Stalls the stream for the duration of the `with` block."""
         self.driver.toy_hold(device, stream, 1)
         yield
         self.driver.toy_hold(device, stream, 0)
@@ -96,7 +96,7 @@ def in_child(test):
 
 @contextlib.contextmanager
 def toy_device(name="toy"):
-    """Fails if the driver was misused meanwhile."""
+    """Yields the test device, and fails afterwards if its driver was misused."""
     toy = Toy(name)
     yield toy
     assert toy.truth()["fault"] == ""
@@ -104,6 +104,6 @@ def toy_device(name="toy"):
 
 @pytest.fixture(scope="session")
 def events_part(tmp_path_factory):
-    """Builds it before any test looks at stderr, and leaves this process without it."""
+    """Builds the events tracer before any test checks stderr. A child does it, so this process does not load it."""
     path = tmp_path_factory.mktemp("events") / "build.opscope"
     assert status_of(fork(lambda: (opscope.start(path, device="events"), opscope.stop()))) == 0

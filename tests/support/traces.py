@@ -1,4 +1,4 @@
-"""Chrome traces as lists of spans, read with nothing of opscope's."""
+"""Reads Chrome traces into lists of spans, without any opscope code."""
 
 import gzip
 import json
@@ -31,7 +31,7 @@ class Span:
     cut: bool = False
     path: tuple = ()
     children_ns: int = 0
-    args: dict = field(default_factory=dict)  # Of both its B and its E.
+    args: dict = field(default_factory=dict)  # The arguments of its B and E events together.
 
     @property
     def duration_ns(self):
@@ -53,7 +53,7 @@ def begun(event):
 
 
 class Chrome:
-    """A B/E trace. Reading it checks that it pairs, and runs the outside checker if that is there."""
+    """A trace of B and E events. Loading checks that they pair up, and runs the external checker if it is installed."""
 
     def __init__(self, path):
         if CHECKER.exists():
@@ -90,7 +90,7 @@ class Chrome:
         return span
 
     def longest_pause_ns(self):
-        """A loaded machine can hold a job up for any time, and a hang that is reported then is a true one."""
+        """Returns the longest gap between spans. A busy machine can stall a job, and a hang reported then is real."""
         return max(later.begin_ns - span.end_ns for span, later in pairwise(self.spans))
 
     def arrows(self, name="ac2g"):

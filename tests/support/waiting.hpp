@@ -1,4 +1,4 @@
-// Waiting for what another thread does in its own time.
+// Waits for a condition that another thread will make true.
 #pragma once
 
 #include <chrono>

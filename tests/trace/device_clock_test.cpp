@@ -18,7 +18,7 @@ using trace::DeviceClock;
 
 constexpr int64_t kSecond = 1'000'000'000;
 
-// It runs 200 ppm fast, and as the machine warms and cools every ten minutes, up to 5 ppm more or less.
+// A device clock that runs 200 ppm fast. Its rate also swings by 5 ppm every ten minutes, as if with the temperature.
 double device_ns_at(double host_ns) {
   constexpr double kRadiansPerNs = 2 * std::numbers::pi / 600e9;
   return host_ns * (1 + 200e-6) + 5e-6 / kRadiansPerNs * std::sin(host_ns * kRadiansPerNs);
@@ -69,7 +69,7 @@ struct Simulation {
   }
 
   std::vector<ClockBracket> brackets;
-  std::vector<std::pair<int64_t, int64_t>> events;  // As read, and the truth.
+  std::vector<std::pair<int64_t, int64_t>> events;  // Each event's measured time and true time.
 };
 
 TEST(DeviceClock, StaysWithinFiveMicrosecondsForADay) {

@@ -77,7 +77,7 @@ TEST_F(Pairing, ADetachedSpanIsCutAtTheDisableThatInterruptsIt) {
   EXPECT_LE(seen.only("abandoned").end_ns, seen.only("after").begin_ns);
 }
 
-// Each name says when its span began, and the list says when each ended, so the true order is known.
+// Each span's name is its position in the order of begins, and `end_order` lists the ends, so the true order is known.
 TEST_F(Pairing, ScopesEndedInAnyOrderOnAnyThreadKeepTheirOwnEnds) {
   std::mt19937 random(7);
   start();

@@ -14,7 +14,7 @@ class PythonRecordsTest : public RecordingTest {
     return hooks::tracks::intern(std::string(bytes_of(entry)) + "forward");
   }
 
-  // The lines of an operator that has this record, from the innermost frame out, and its module.
+  // Reads an operator that has this record. Returns its stack's line numbers, innermost first, and its module.
   std::pair<std::vector<uint32_t>, std::string> read(recording::RecordKind kind, recording::NameId id) {
     struct Context : trace::Consumer {
       void end(const trace::Track& /*track*/, const trace::Span& span) override {
