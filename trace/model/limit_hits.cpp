@@ -32,8 +32,7 @@ constexpr auto kLimitWords = std::to_array<LimitWords>({
      "returned a generator or a coroutine, whose operators are charged to the code that resumes it"},
     {"greenlet_switches", "operator", "operators",
      "ran while another greenlet was suspended inside an operator, and got the suspended operator's module and stack; "
-     "the suspended "
-     "operator's time includes the wait"},
+     "that operator's time includes the wait"},
     {"backward_origins", "backward node", "backward nodes",
      "got no module or forward stack, because only the latest 250,000 nodes are remembered"},
     {limit::kLongText, "name or text", "names or texts",
