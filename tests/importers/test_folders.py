@@ -93,7 +93,7 @@ def _one_good_trace(_own_folder):
         ("other.json", lambda path: os.symlink("/nowhere/a.json", path), "link to /nowhere/a.json"),
         ("other.json", os.mkfifo, "not a regular file"),
         ("other.opscope.live", lambda path: os.symlink("/nowhere/a", path), "live file of other.opscope"),
-        ("node1", lambda path: write(f"{path}/a/rank1.json", TRACE), "name runs/node1/a too"),
+        ("node1", lambda path: write(f"{path}/a/rank1.json", TRACE), "add runs/node1/a to the inputs"),
         ("node1", lambda path: write(f"{path}/a.opscope", RECORDING), "subfolders are not read"),
         *[
             (name, lambda path: pack(path, {"a" * 120 + "/rank1.json": TRACE}), f"is a {kind} archive; unpack it")
@@ -164,7 +164,7 @@ def test_a_subfolder_that_is_named_too_is_read():
 
 
 def test_a_folder_with_nothing_readable_is_an_error_that_says_what_it_holds():
-    assert "name ./runs too" in cli("summary", ".", status=1).stderr
+    assert "add ./runs to the inputs" in cli("summary", ".", status=1).stderr
     os.mkdir("packed")
     pack("packed/all.tar.gz", {"a.opscope": RECORDING})
     for named in ("packed", "packed/all.tar.gz"):
