@@ -206,7 +206,8 @@ def test_real_recordings_with_skewed_clocks_merge_within_the_reported_error_and_
     for rank, (skew_ns, drift) in enumerate([(0, 0), (3 * 10**9, 1e-4), (-7 * 10**9, -1e-4)]):
         copy = Copy({}, skew_ns, drift).of(Path(f"true/{rank}.opscope").read_bytes(), rank + 1)
         Path(f"skewed/{rank}.opscope").write_bytes(copy)
-    reported_us = int(cli("export", "skewed", "-o", "all.pftrace").stderr.split("at most ")[1].split()[0])
+    number, unit = cli("export", "skewed", "-o", "all.pftrace").stderr.split("differ by up to ")[1].split()[:2]
+    reported_us = int(number) * {"us": 1, "ms": 1000}[unit]
     truth, merged = starts_ns("true"), starts_ns("skewed")
     assert max(abs(merged[name] - truth[name]) for name in truth) <= 1000 * reported_us < 10**9
 
