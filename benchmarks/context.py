@@ -59,7 +59,7 @@ def measure(title: str, setups: Setups, work: Work, rounds: int, contexts: Seque
     for context in contexts:
         ours, theirs = f"opscope, {context.name}", f"torch.profiler, {context.name}"
         row(ours, spread(added[ours]))
-        row("  of which the drain thread", spread([result[ours][1] / operators for result in results]))
+        row("  of which opscope's own threads", spread([result[ours][1] / operators for result in results]))
         row(theirs, spread(added[theirs]))
         ratio = median[ours] / median[theirs]
         row(

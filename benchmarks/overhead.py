@@ -191,7 +191,7 @@ def measure(title: str, setups: Setups, work: Work, rounds: int) -> None:
         else:
             row(name, spread(added[name]))
         if name == "opscope":
-            row("  of which the drain thread", spread([result[name][1] / operators for result in results]))
+            row("  of which opscope's own threads", spread([result[name][1] / operators for result in results]))
     beyond = figures.beyond("opscope", EMPTY)
     row("opscope, beyond an empty callback", spread(beyond), "at most 60", statistics.median(beyond) <= 60)
     ratio = median["opscope"] / median["torch.profiler"]

@@ -28,7 +28,8 @@ std::string_view clip_and_count(std::string_view text, size_t size) noexcept {
 }
 
 void add_lasting(std::string_view entry) {
-  // A recording's number, and the bytes that it has used. It only rations, so relaxed order is enough.
+  // A recording's number, and the bytes that it has used. The value publishes no other data, so relaxed order is
+  // enough.
   static std::atomic<uint64_t> used{0};
   const uint64_t start = uint64_t{NameTable::recording_number()} << 32;
   uint64_t before = used.load(std::memory_order_relaxed);
@@ -90,14 +91,14 @@ ClockId own_clock(std::string_view name) {
       return static_cast<ClockId>(recording::kFirstOwnClock + slot);
     }
   }
-  return recording::kFirstOwnClock - 1;  // It is never tied, so a reader counts its spans as lost.
+  return recording::kFirstOwnClock - 1;  // tie_clock() ignores this id, so a reader counts its spans as lost.
 }
 
 void tie_clock(ClockId clock, int64_t ns, recording::Ticks earliest, recording::Ticks latest) noexcept try {
   if (clock < recording::kFirstOwnClock || latest - earliest > std::numeric_limits<uint32_t>::max()) return;
   const recording::ClockPair pair{ns, earliest, static_cast<uint32_t>(latest - earliest), clock};
   Channel::instance().post(recording::make_entry(EntryKind::kClockPair, bytes_of(pair)));
-} catch (const std::bad_alloc&) {  // The next one serves.
+} catch (const std::bad_alloc&) {  // A later pair makes up for this one.
 }
 
 void write(const Span& span) noexcept {
@@ -106,7 +107,7 @@ void write(const Span& span) noexcept {
   const NameId name = intern(span.name);
   const NameId common = span.common_arguments.empty() ? 0 : intern(span.common_arguments);
 
-  // What could not be interned goes with the span.
+  // A name or arguments that did not fit the name table are stored in the span's own record.
   std::array<char, recording::kMaxRecordBytes - sizeof(recording::TrackSpan)> tail;
   size_t size = name == 0 ? clip_text(span.name, kMaxNameSize - 64).copy(tail.data(), tail.size()) : 0;
   const recording::TrackSpan record{

@@ -1,4 +1,4 @@
-// Sends a table's allocations and counters to a sink. Call it from the thread that replays.
+// Sends a table's allocations and counters to a sink.
 #pragma once
 
 #include "importers/table/event_table.hpp"
@@ -7,7 +7,7 @@ namespace opscope::importers {
 
 void send_allocation(const EventTable& table, const Event& event, int64_t ns, const trace::Track& track,
                      trace::Sink& sink);
-// Each argument of a counter is a series.
+// Each argument of a counter event is the value of a separate counter.
 void send_counter_values(const EventTable& table, const Event& event, int64_t ns, trace::Sink& sink);
 
 }  // namespace opscope::importers

@@ -73,8 +73,8 @@ void find_time_range(EventTable& table) {
   table.file_info.duration_ns = table.last_ns - first_ns.value_or(0);
 }
 
-// In a file that is not in order of time, the order of events at one moment means nothing, but an end's name may tell
-// its begin. That is among the last few that are open, or is yet to come at this same moment.
+// In a file that is not sorted by time, events with equal times are in no useful order, so an end is matched by its
+// name. Its begin is one of the last few open spans, or comes later with this same time.
 Event* begin_named_by(const EventTable& table, const EndEvent& end, const std::vector<Event*>& open,
                       std::span<Event> later) {
   constexpr size_t kMaxTied = 64;
@@ -91,7 +91,7 @@ Event* begin_named_by(const EventTable& table, const EndEvent& end, const std::v
   return nullptr;
 }
 
-// An end without a name closes the latest begin that is open. Returns the number of ends that found none.
+// An end without a name closes the latest begin that is open. Returns the number of ends that had no begin.
 uint64_t pair_ends(EventTable& table, Row& row) {
   if (row.ends.empty()) return 0;
   const auto place = [](const Event& event) { return std::pair(event.begin_ns, event.order); };
@@ -120,8 +120,8 @@ uint64_t pair_ends(EventTable& table, Row& row) {
   return strays;
 }
 
-// Parents first. A coarse clock gives a parent and its child the same times, and then the order in which the
-// operators were numbered tells them apart, whatever the order of the file. A step's span is outermost.
+// Sorts parents before their children. A coarse clock can give both the same times. Then the operators' ids decide,
+// whatever the order in the file. A step's span is always outermost.
 void sort_events(const EventTable& table, Row& row) {
   const auto tie_break = [&](const Event& event) {
     const bool is_inner = trace::is_device_call(event.category) || trace::is_device_work(event.category);
@@ -138,8 +138,8 @@ void sort_events(const EventTable& table, Row& row) {
   });
 }
 
-// A scope begins inside one Python call and ends inside another, and a device's scope may cross a kernel. Such calls
-// and device scopes only describe the work, so it is they that must give way.
+// A scope can begin inside one Python call and end inside another, and a device scope can overlap part of a kernel.
+// Python calls and device scopes only describe the work, so they are the ones that move to an extra lane.
 void set_aside_crossing_spans(Row& row) {
   const Category giving_way = row.is_stream() ? Category::kDeviceScope : Category::kPython;
   if (!row.has(giving_way)) return;

@@ -1,5 +1,5 @@
-// Another profiler's file as a source. It holds no file open, and of many files only some stay in memory: the others
-// are read again when their turn comes. Use each source from one thread; different ones share nothing unguarded.
+// The Source for another profiler's file. It keeps no file open. If there are many files, only some stay in memory, and
+// the others are parsed again when they are read.
 #pragma once
 
 #include "importers/files/input.hpp"
@@ -8,7 +8,7 @@
 
 namespace opscope::importers {
 
-// Adds a file's events to the table, and describes the file in the table's report.
+// Adds a file's events to the table, and describes the file in the table's FileInfo.
 using FillTable = void (*)(Input& input, EventTable& table);
 
 std::unique_ptr<trace::Source> open_table(const std::string& path, FillTable fill);

@@ -1,5 +1,4 @@
 // The layouts of a recording and its live file. docs/format.md specifies them; change the two together.
-// Plain data: any thread may use it.
 #pragma once
 
 #include <array>
@@ -36,7 +35,7 @@ inline constexpr uint32_t kMaxPayloadSize = 16U << 20;
 
 enum class BlockKind : uint16_t { kJournal = 1, kChunk = 2, kStats = 3 };
 
-// Followed by a plain summary, which is all that an index needs, and then by the payload.
+// Followed by an uncompressed summary, which is enough to index the file, and then by the payload.
 struct BlockHeader {
   uint32_t magic;
   uint32_t header_crc;  // Of the fields below and the summary.
@@ -91,7 +90,7 @@ struct Losses {
   uint64_t write_failed;
   uint64_t max_size;
   uint64_t too_deep;
-  uint64_t overwritten;  // By the ring of flight mode, as asked. It is no part of the total.
+  uint64_t overwritten;  // By flight mode's ring. That is intended, so total() leaves it out.
   Ticks overwritten_until;
 
   uint64_t total() const { return pool_empty + write_failed + max_size + too_deep; }
@@ -99,8 +98,8 @@ struct Losses {
 };
 
 enum StopFlag : uint64_t {
-  kAtExit = 1,  // The process ended, and did not ask to stop.
-  kFailed = 2,  // Of an uncaught exception.
+  kAtExit = 1,  // The recording stopped because the process was exiting.
+  kFailed = 2,  // The process ended with an uncaught exception.
 };
 
 struct StopEntry {
@@ -117,13 +116,13 @@ enum class EndingKind : uint32_t {
   kStopped = 3,  // The recording was stopped, and its live file had to stay.
 };
 
-// How the process ended, as it said itself just before, or as its parent saw.
+// How the process ended. The process records this just before it ends, or its parent does afterwards.
 struct Ending {
   EndingKind kind;
   uint32_t number;  // The exit status, or the signal.
 
   bool is_known() const { return kind != EndingKind::kUnknown; }
-  // Whether somebody asked for it, as opposed to a crash.
+  // Whether the process succeeded or was asked to stop, as opposed to crashing.
   bool is_orderly() const {
     if (kind == EndingKind::kSignal) return number == SIGTERM || number == SIGINT || number == SIGHUP;
     return is_known() && number == 0;
@@ -135,7 +134,8 @@ struct StepEntry {
   uint64_t number;  // Of the step that starts.
 };
 
-// A clock's readings are ticks, monotonic nanoseconds, or for any other, nanoseconds that clock pairs tie to ticks.
+// Clock 0 counts ticks, and clock 1 monotonic nanoseconds. A tracer's own clock counts nanoseconds from any origin, and
+// ClockPairs relate it to ticks.
 using ClockId = uint16_t;
 inline constexpr ClockId kTicksClock = 0;
 inline constexpr ClockId kMonotonicClock = 1;
@@ -163,7 +163,7 @@ enum class RecordKind : uint8_t {
   kDetach = 0x43,       // Argument: position. Payload: key. The span leaves the stack and stays open.
   kEndDetached = 0x44,  // Payload: key. May be on any thread.
   kNameText = 0xc1,     // Payload: a category byte and the text.
-  kOpenSpans = 0xc2,    // Payload: an OpenSpan for each of the outermost spans that were open already.
+  kOpenSpans = 0xc2,    // Payload: an OpenSpan for each span that is open at the chunk's start, outermost first.
 
   // These describe the innermost open span. Outputs and kForward come just before its end, the rest after its begin.
   kStack = 0x04,
@@ -202,7 +202,7 @@ constexpr size_t payload_words_of(Word record) {
   return size_class == 3 ? words_for(argument_of(record)) : size_class;
 }
 
-// Tells one open span from the others. An odd key is unique in the recording, and its span may end anywhere.
+// Identifies an open span. An odd key is unique in the recording, and its span may end anywhere.
 // An even key is an address that means nothing to a reader, and its span ends on the thread that began it.
 using Key = uint64_t;
 constexpr bool is_keyed(Key key) { return (key & 1) != 0; }
@@ -229,7 +229,7 @@ enum ChunkFlag : uint32_t {
   kHasDetached = 8,  // It holds a kDetach or a kEndDetached.
 };
 
-// The writer number of the channel: the chunks of all that lies on no thread's stack.
+// The writer number of the channel, whose chunks hold the records that belong to no thread's stack.
 inline constexpr uint32_t kChannelWriter = 0xffffffff;
 
 struct ChunkHeader {
@@ -239,7 +239,7 @@ struct ChunkHeader {
   Ticks first;
   Ticks last;
   uint64_t spans_before;    // Begun on this thread before the chunk, stored or not.
-  uint64_t dropped_before;  // Those of them that found the pool empty.
+  uint64_t dropped_before;  // How many of those were dropped because the pool was empty.
   uint32_t spans;
   uint32_t depth;  // Spans open when the chunk starts.
   uint32_t flags;
@@ -270,11 +270,11 @@ struct Mark {
 inline constexpr size_t kClockMarks = 512;
 inline constexpr size_t kMarks = 16384;
 
-// What a process tells the children that follow it.
+// The state that a process publishes for its children, which switch on and off with it.
 enum StateFlag : uint64_t {
   kSwitchedOff = 1,
   kOutsideSteps = 2,
-  kBusy = 4,  // It watches for hangs, and has lately run operators.
+  kBusy = 4,  // The process watches for hangs, and has run operators recently.
 };
 
 // Followed, at kLiveHeaderSize, by names and other lasting entries, then by the marks, and then by the chunks.

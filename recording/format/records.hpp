@@ -1,4 +1,4 @@
-// Walks the records of a chunk. Plain functions: any thread may call them.
+// Walks the records of a chunk.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ struct Record {
   Ticks ticks;
   std::span<const Word> payload;
 
-  // For the kinds whose argument is a size.
+  // The payload as bytes. Use it only for the kinds whose argument is a size.
   std::string_view bytes() const { return {reinterpret_cast<const char*>(payload.data()), argument}; }
 };
 
@@ -26,7 +26,7 @@ struct RecordCursor {
   explicit RecordCursor(const Chunk& chunk)
       : at(chunk.records.data()), end(at + chunk.header.words), ticks(chunk.header.first) {}
 
-  // Returns false unless a whole record follows, of known kind or not.
+  // Reads the next record, even if its kind is unknown. Returns false if no whole record is left.
   bool next(Record& record) {
     if (at == end || payload_words_of(*at) >= static_cast<size_t>(end - at)) return false;
     const Word word = *at++;

@@ -12,8 +12,8 @@ namespace {
 
 constexpr uint64_t kMaxClosingBlockBytes = 1024;
 
-// Locks on the open file, not the process: a reader can test for one without taking it, and closing another
-// descriptor does not drop it.
+// These locks belong to the open file, not to the process. So a reader can test for one without taking it, and closing
+// another descriptor of the same file does not drop it.
 struct flock whole_file(short type) {
   struct flock lock {};
   lock.l_type = type;

@@ -18,7 +18,7 @@ class Drain {
   Drain& operator=(const Drain&) = delete;
   ~Drain() { finish({}, {}); }
 
-  // Marks the entries in the live file at once, and hands them to the store at the drain's next turn.
+  // Writes the journal entries to the live file at once, and passes them to the store at the drain's next turn.
   void post(std::string_view entries);
   // Returns when every sealed chunk is stored and the recording is closed.
   void finish(const StopEntry& stop, Ending ending) noexcept;

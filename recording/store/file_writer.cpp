@@ -14,7 +14,7 @@
 namespace opscope::recording {
 namespace {
 
-// Why records are lost, beside the errnos.
+// Reasons for losing records that have no errno.
 constexpr int kOverCap = -1;
 constexpr int kOverAllowance = -2;
 constexpr int kUnderMinFree = -3;
@@ -93,7 +93,7 @@ void FileWriter::keep_latest_entries(size_t limit) noexcept {
   count_lost_steps(steps);
 }
 
-// As hooks/limit_hits.hpp stores its counts: each time that it doubles, and exactly at the stop.
+// Like the counts of hooks/limit_hits.hpp, this one is stored each time that it doubles, and exactly at the stop.
 void FileWriter::count_lost_steps(uint64_t steps) noexcept {
   const uint64_t before = std::exchange(steps_lost_, steps_lost_ + steps);
   if (std::bit_width(steps_lost_) > std::bit_width(before)) store_lost_steps();
@@ -110,7 +110,7 @@ bool FileWriter::holds_what_was_written() const {
   return file_.size() >= written && id_of(file_) == read_struct<FileHeader>(opening_).id;
 }
 
-// What lies there now may be a backup that somebody has restored, so it is never written to again.
+// An overwritten file may now be a backup that somebody restored, so it is never written to again.
 int FileWriter::check_file() {
   if (!file_.is_still_ours()) return EBADF;
   if (file_lost_ == 0 && !holds_what_was_written()) warn_of_loss(file_lost_ = kOverwritten);
@@ -236,7 +236,8 @@ int FileWriter::replace_stats(std::string_view table) noexcept try {
   append_block(blocks_, BlockKind::kStats, bytes_of(++stats_serial_), table);
   const std::lock_guard lock(rewrite_mutex_);
   if (const int error = check_file(); error != 0) return error;
-  // The table before stays whole until this one is: it goes in front of that one if it fits, else behind.
+  // The previous table must stay intact until the new one is whole. So the new one goes before it if it fits there, and
+  // otherwise after it.
   const bool fits_in_front = opening_.size() + blocks_.size() <= stats_offset_;
   const uint64_t size = size_.load(std::memory_order_relaxed);
   const uint64_t offset = fits_in_front ? opening_.size() : size;
@@ -268,7 +269,7 @@ void FileWriter::check_health() noexcept {
   if (file_lost_ == 0 && file_.is_still_ours() && file_.is_deleted()) warn_of_loss(file_lost_ = kDeleted);
   check_file();
   if (live_.losses().pool_empty != 0) warn_of_loss(kPoolWasEmpty);
-  // The recording's own cap is for good. Anything else may pass.
+  // Reaching the recording's own max_size is final. After any other failure, writes are tried again.
   if (failure_ != kOverCap) failure_ = 0;
 }
 
@@ -286,14 +287,15 @@ void FileWriter::warn_of_loss(int error) noexcept try {
   const bool is_total = error == kDeleted || error == kOverwritten;
   if (is_total && on_lost_) on_lost_(path_);
   if (causes_told_.size() > 1 && !is_total) return;
-  // The workers of every epoch would each say it again. Readers do warn.
+  // Otherwise each epoch's DataLoader workers would repeat the warning. Reading the file still gives it.
   if (live_.is_childs() && (is_size_limit(error) || error == kUnderMinFree)) return;
   warn(fmt::format("{}: {}; the job goes on{}", path_, cause,
                    is_total ? "" : ", and `opscope info` counts the dropped spans"));
 } catch (const std::exception&) {  // There was no memory for the warning.
 }
 
-// Names that found no room have no records to name, but the metadata among them says what became of the run.
+// Names that could not be written are not needed, because their records were dropped too. But the metadata entries
+// among them say what happened to the run, so those are written if they fit.
 void FileWriter::write_unwritten_metadata() {
   std::string metadata;
   for_each_entry(live_.name_entries().substr(names_written_), [&](EntryKind kind, std::string_view body) {

@@ -21,27 +21,27 @@ namespace opscope::recording {
 
 class FileWriter {
  public:
-  // Unless it is empty, it hears that the recording at this path was deleted or overwritten.
+  // Called when the recording at this path turns out to have been deleted or overwritten. It may be empty.
   using OnLost = std::function<void(const std::string& path)>;
 
-  // The file holds its `opening` already. With `keeps_end`, some of the budget is set aside for write_last().
+  // `opening` is what the file already holds. With `keeps_end`, some of the budget is set aside for write_last().
   FileWriter(const File& file, std::string path, std::string opening, DiskBudget& budget, LiveFile& live,
              ChunkPool& pool, bool keeps_end, OnLost on_lost);
 
   // Queues journal entries. They go out with the next write that succeeds.
   void add_entries(std::string_view entries);
   void write_journal() noexcept;
-  // For step marks that never reached the queue.
+  // Counts step marks that never reached the queue.
   void count_lost_steps(uint64_t steps) noexcept;
-  // Returns how many of the chunks, from the first on, it has dealt with. After a failure it takes none until the
-  // next check_health().
+  // Writes the chunks in order, and returns how many it wrote. After a failure it writes none until the next
+  // check_health().
   size_t write_chunks(std::span<Chunk* const> chunks) noexcept;
   // How many chunks that could not be written are worth keeping for write_last().
   size_t chunks_to_keep() const;
   // Counts a chunk that could not be written as lost.
   void drop(const Chunk* chunk) noexcept;
-  // Copies a sealed chunk out of the live file, until the next call. If it was damaged there, it is counted as lost,
-  // and this gives null.
+  // Returns a copy of a sealed chunk of the live file, which is valid until the next call. If the chunk is damaged,
+  // this counts it as lost and returns null.
   const Chunk* read_chunk(const Chunk* chunk) noexcept;
   // From now on, writes may use what was set aside, and the space that the live file is about to give back.
   void start_closing() { is_closing_ = true; }
@@ -56,7 +56,7 @@ class FileWriter {
   void mend_live_file() noexcept;
   // Warns, once per recording, if spans were dropped or the file was deleted or overwritten.
   void check_health() noexcept;
-  // Frees what the buffers grew by for a backlog, which may have been megabytes.
+  // Shrinks the buffers, which a backlog can grow to megabytes.
   void trim_buffers();
   // Writes the closing entries and removes the live file.
   void finish(StopEntry stop, Ending ending) noexcept;
@@ -107,8 +107,8 @@ class FileWriter {
   uint64_t steps_lost_ = 0;
   uint64_t stats_serial_ = 0;
   uint64_t stats_offset_ = 0;
-  int failure_ = 0;    // Why the latest write failed, while no other is to be tried.
-  int file_lost_ = 0;  // Why the file is no longer ours to write.
+  int failure_ = 0;    // Why the latest write failed. No write is tried while this is set.
+  int file_lost_ = 0;  // Set once the file was deleted or overwritten.
   bool is_closing_ = false;
   bool live_file_kept_ = false;
   std::vector<int> causes_told_;

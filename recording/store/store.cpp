@@ -9,14 +9,14 @@
 namespace opscope::recording {
 namespace {
 
-// While the file takes no more, the latest chunks wait in the live file, so that the end of the run is never lost.
+// While the file cannot be written, the latest chunks wait in the live file, so that the end of the run is never lost.
 class TraceStore : public Store {
  public:
   TraceStore(ChunkPool& pool, FileWriter& writer) : pool_(pool), writer_(writer) { waiting_.reserve(pool.size()); }
 
   void update(std::string_view entries, bool /*periodic*/) override {
     writer_.add_entries(entries);
-    // A bounded turn, so that clock snapshots are taken even if the job outruns the disk.
+    // Each turn handles a limited number of chunks, so that clock snapshots are taken even if the job outruns the disk.
     write_chunks(pool_.size() / 8 + 1);
     writer_.write_journal();
   }
@@ -79,7 +79,8 @@ class FlightStore : public Store {
   FileWriter& writer_;
 };
 
-// A folded chunk is kept until a table that includes it is stored, so that a crash loses nothing.
+// After a chunk is added to the table, it is kept until a table that includes it is stored, so that a crash loses
+// nothing.
 class StatsStore : public Store {
  public:
   StatsStore(const LiveFile& live, ChunkPool& pool, FileWriter& writer)
@@ -121,7 +122,7 @@ class StatsStore : public Store {
     folded_.clear();
   }
 
-  // How many chunks to fold between stores. A large table is worth storing less often.
+  // How many chunks to add before storing the table again. A large table is stored less often.
   size_t batch_for(size_t stored_bytes) const {
     return std::min(3 * ChunkPool::kMaxBatchSize + stored_bytes / 2048, pool_.size() / 4 + 1);
   }

@@ -18,9 +18,9 @@ constexpr std::string_view name_of(Mode mode) {
 class Store {
  public:
   virtual ~Store() = default;
-  // Called when chunks are waiting, and with `periodic`, about once a second. `entries` are the marks since last time.
+  // Called when chunks are waiting, and about once a second with `periodic` set. `entries` are the new journal entries.
   virtual void update(std::string_view entries, bool periodic) = 0;
-  // Called once, when every chunk is sealed. `crashed` says that the end of the run is evidence.
+  // Called once, when every chunk is sealed. With `crashed`, the last chunks are kept even if the disk is full.
   virtual void finish(bool crashed) = 0;
 };
 

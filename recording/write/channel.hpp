@@ -1,7 +1,8 @@
-// The way into the live recording for all that lies on no thread's stack. Any thread may call it, at any time.
+// Writes the records that belong to no thread's stack, such as kernels and counter values. Any thread may call it, at
+// any time.
 //
-// Unlike the gate it takes a lock, and stays open while the profiler is disabled, because a device's results come late.
-// Without a recording, or in stats mode, it takes nothing.
+// Unlike the gate, the channel takes a lock. It stays open while the profiler is disabled, because a device's results
+// arrive late. It ignores records while there is no recording, and in stats mode.
 #pragma once
 
 #include <functional>
@@ -21,14 +22,14 @@ class Channel {
   // The payload has at most kMaxRecordBytes. A span that finds the pool empty is counted as dropped.
   void put(RecordKind kind, std::string_view head, std::string_view tail = {}) noexcept;
   void count_lost_spans(uint64_t spans) noexcept;
-  // For a journal entry that fits a mark.
+  // Adds a journal entry, which must be small enough for a Mark.
   void post(std::string_view entry) noexcept;
 
   void attach(Destination& destination, Post post);
   void detach() noexcept;
 
   std::mutex& mutex_for_fork() { return mutex_; }
-  // The writer points into the parent's live file, and is left as it is.
+  // Call it after a fork. It drops the writer without touching the parent's live file, which the writer points into.
   void forget_in_child() noexcept;
 
  private:

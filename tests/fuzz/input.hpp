@@ -27,11 +27,11 @@ enum class Part : uint8_t {
   kStats,       // A serial byte and a table.
   kBlock,       // A kind byte, the summary's size in a byte, the summary and the payload.
   kBytes,       // Appended as they are.
-  kSideName,    // The body of a name entry.
-  kSideMark,    // A kind byte and the body of a mark.
-  kSideChunk,   // As kChunk.
-  kSideHeader,  // Replaces the live file's header from `names_size` on.
-  kSideCut,     // Two bytes: how much the live file lacks at its end.
+  kLiveName,    // The body of a name entry.
+  kLiveMark,    // A kind byte and the body of a mark.
+  kLiveChunk,   // As kChunk.
+  kLiveHeader,  // Replaces the live file's header from `names_size` on.
+  kLiveCut,     // Two bytes: how much the live file lacks at its end.
   kLocked,      // The writer is still running.
   kNextFile,    // Later parts go to a second recording. An odd byte gives it the id of the first.
   kWindows,     // A Windows struct: the time range and steps to read.
@@ -47,7 +47,7 @@ struct Windows {
 
 struct Files {
   std::string recording;
-  std::optional<std::string> side;
+  std::optional<std::string> live;
   bool locked = false;
 };
 
@@ -83,7 +83,7 @@ class FilesBuilder {
 
   void add(Part part, std::string_view body) {
     using recording::BlockKind;
-    has_side_ = has_side_ || (part >= Part::kSideName && part <= Part::kSideCut);
+    has_live_ = has_live_ || (part >= Part::kLiveName && part <= Part::kLiveCut);
     switch (part) {
       case Part::kEntry: {
         const recording::EntryKind kind{take_byte(body)};
@@ -113,24 +113,24 @@ class FilesBuilder {
       case Part::kBytes:
         recording_ += body;
         break;
-      case Part::kSideName:
+      case Part::kLiveName:
         names_ += make_entry(recording::EntryKind::kName, body);
         break;
-      case Part::kSideMark: {
+      case Part::kLiveMark: {
         recording::Mark mark{recording::EntryKind{take_byte(body)}, 0, {}};
         overwrite(mark.body, 0, body);
         mark.crc = recording::crc_of(bytes_of(mark.body), static_cast<uint32_t>(mark.kind));
         marks_ += bytes_of(mark);
         break;
       }
-      case Part::kSideChunk:
+      case Part::kLiveChunk:
         chunks_ += bytes_of(*make_chunk(body, false));
         break;
-      case Part::kSideHeader:
-        side_header_ = body;
+      case Part::kLiveHeader:
+        live_header_ = body;
         break;
-      case Part::kSideCut:
-        side_cut_ = recording::read_struct<uint16_t>(body);
+      case Part::kLiveCut:
+        live_cut_ = recording::read_struct<uint16_t>(body);
         break;
       case Part::kLocked:
         locked_ = true;
@@ -140,7 +140,7 @@ class FilesBuilder {
     }
   }
 
-  Files finish() const { return {recording_, has_side_ ? std::optional(side()) : std::nullopt, locked_}; }
+  Files finish() const { return {recording_, has_live_ ? std::optional(live()) : std::nullopt, locked_}; }
 
  private:
   // Enough full chunks to fill a thread's stack of open spans. More would make a correct but slow read look like a
@@ -159,18 +159,18 @@ class FilesBuilder {
     return chunk;
   }
 
-  std::string side() const {
+  std::string live() const {
     recording::LiveHeader header{};
     header.file = header_;
     header.file.magic = recording::kLiveMagic;
     header.names_size = header.names_used = names_.size();
     header.mark_count = marks_.size() / sizeof(recording::Mark);
     header.chunk_count = chunks_.size() / recording::kChunkSize;
-    overwrite(header, offsetof(recording::LiveHeader, names_size), side_header_);
+    overwrite(header, offsetof(recording::LiveHeader, names_size), live_header_);
     std::string bytes(bytes_of(header));
     bytes.resize(recording::kLiveHeaderSize);
     bytes.append(names_).append(marks_).append(chunks_);
-    bytes.resize(bytes.size() - std::min(bytes.size(), side_cut_));
+    bytes.resize(bytes.size() - std::min(bytes.size(), live_cut_));
     return bytes;
   }
 
@@ -179,12 +179,12 @@ class FilesBuilder {
   size_t full_chunks_ = 0;
   bool locked_ = false;
 
-  bool has_side_ = false;
-  std::string side_header_;
+  bool has_live_ = false;
+  std::string live_header_;
   std::string names_;
   std::string marks_;
   std::string chunks_;
-  size_t side_cut_ = 0;
+  size_t live_cut_ = 0;
 };
 
 inline Input unpack(std::string_view bytes) {

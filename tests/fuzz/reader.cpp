@@ -31,7 +31,7 @@ void run(const Input& input) {
     const std::string& path = paths.emplace_back(folder / std::to_string(paths.size()));
     writers.push_back(create(path, files.recording));
     if (files.locked) recording::lock_for_writing(writers.back());
-    if (files.side) create(recording::live_path_of(path), *files.side);
+    if (files.live) create(recording::live_path_of(path), *files.live);
   }
 
   const Windows& windows = input.windows;

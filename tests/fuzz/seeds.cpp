@@ -39,11 +39,11 @@ std::string entry_part(Part part, EntryKind kind, std::string_view body) {
 std::string parts_of(const std::string& path) {
   const Reader reader(path);
   std::string parts;
-  if (const auto side = read_live_file(path, reader.contents().header.id)) {
-    for_each_entry(side->journal, [&](EntryKind kind, std::string_view body) {
-      parts += kind == EntryKind::kName ? make_part(Part::kSideName, body) : entry_part(Part::kSideMark, kind, body);
+  if (const auto live = read_live_file(path, reader.contents().header.id)) {
+    for_each_entry(live->journal, [&](EntryKind kind, std::string_view body) {
+      parts += kind == EntryKind::kName ? make_part(Part::kLiveName, body) : entry_part(Part::kLiveMark, kind, body);
     });
-    for (const auto& chunk : side->chunks) parts += chunk_part(Part::kSideChunk, *chunk);
+    for (const auto& chunk : live->chunks) parts += chunk_part(Part::kLiveChunk, *chunk);
   }
   const File file(path, O_RDONLY);
   const auto chunk = std::make_unique<Chunk>();
