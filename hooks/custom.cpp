@@ -17,7 +17,8 @@ static_assert(OPSCOPE_HOST_CLOCK == tracks::kMonotonicClock);
 
 std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
 
-// No exception may cross into the library. Only a lack of memory throws here.
+// Returns call(), or a zero value if memory runs out, because no exception may reach the tracer's C code. Nothing else
+// throws here.
 template <typename Call>
 auto or_nothing(Call call) noexcept -> decltype(call()) {
   try {
@@ -79,7 +80,7 @@ constexpr opscope_tracer_host kCustomHost{
 class CustomTracer : public Tracer {
  public:
   explicit CustomTracer(const opscope_tracer& functions) : functions_(functions) {}
-  // A start can fail after this was prepared.
+  // The recording can fail to start after this tracer was prepared, and the tracer must still be finished then.
   ~CustomTracer() override { finish(false); }
 
   void start() noexcept override {
@@ -108,7 +109,7 @@ class CustomTracer : public Tracer {
 }  // namespace
 
 std::unique_ptr<Tracer> load_custom_tracer(const std::string& path) {
-  // A bare name would be looked for everywhere but in the working folder.
+  // dlopen() would search for a bare file name everywhere except in the working folder.
   void* library = dlopen((access(path.c_str(), F_OK) == 0 && path[0] != '/' ? "./" + path : path).c_str(),
                          RTLD_NOW | RTLD_NODELETE);
   if (library == nullptr) throw Failure("cannot load the tracer {}; check the `tracers` option", text_of(dlerror()));

@@ -1,4 +1,4 @@
-// Tracers from shared libraries, through <opscope/tracer.h>. See tracer.hpp for the threading.
+// Loads custom tracers: shared libraries that implement <opscope/tracer.h>.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace opscope::hooks {
 
-// Loads and prepares it. Throws if either fails.
+// Loads the library and calls its prepare(). Throws if either step fails.
 std::unique_ptr<Tracer> load_custom_tracer(const std::string& path);
 
 }  // namespace opscope::hooks

@@ -19,10 +19,12 @@ constexpr std::array kLimitKeys{"frames",           "stack_depth",       "module
                                 "allocations"};
 static_assert(kLimitKeys.size() == static_cast<size_t>(Limit::kAllocations) + 1);
 
-// They only count, so relaxed order is enough.
+// These publish nothing, so relaxed order is enough.
 struct Hits {
   std::atomic<uint64_t> counted{0};
-  std::atomic<uint64_t> stored{0};  // Only at a snapshot or the stop, which put right any entries that raced.
+  // The count at the latest snapshot or stop. Storing it again then corrects any entries that threads wrote out of
+  // order.
+  std::atomic<uint64_t> stored{0};
 };
 constinit std::array<Hits, kLimitKeys.size()> limit_hits{};
 

@@ -1,8 +1,9 @@
-// Counts what a fixed limit cut or left out while recording, other than whole spans, so that readers can say so. Any
-// thread may call these.
+// Counts how often a fixed limit made a tracer cut or leave out something, so that readers can warn of it. Lost spans
+// are counted separately. Any thread may call these.
 //
-// A count is stored as metadata, which outlasts a kill and a ring: at each power of two, and exactly at a snapshot and
-// at the stop. trace/model/limit_hits.cpp has the words for each.
+// Each count is stored as metadata, which survives a kill and flight mode's ring. It is stored whenever it reaches a
+// power of two, and its exact value is stored at each snapshot and at the stop. trace/model/limit_hits.cpp has the
+// message for each limit.
 #pragma once
 
 #include <cstddef>
@@ -26,11 +27,11 @@ enum class Limit : uint8_t {
   kAllocations,
 };
 
-// What the counts can take of a recording's room for metadata.
+// The most that the counts can take of a recording's room for metadata.
 inline constexpr size_t kRoomForLimitHits = 32 << 10;
 
 [[gnu::cold, gnu::noinline]] void count_hit(Limit limit) noexcept;
-// For a new recording.
+// Sets the counts to zero, for a new recording.
 void reset_limit_hits() noexcept;
 void store_limit_hits() noexcept;
 

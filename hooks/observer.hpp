@@ -1,8 +1,8 @@
-// How a tracer sees each operator and scope that LibTorch reports and the filter lets pass.
+// The interface through which a tracer sees each operator and scope that LibTorch reports and the filter accepts.
 //
-// An observer is called on the operator's thread, outside gate::with_writer(), so it may wait without holding up a
-// stop. That also means that a call can come after its tracer is gone, so an observer and all that it uses must last as
-// long as the process. A span that a switch cuts gets no end.
+// An observer is called on the operator's thread, outside gate::with_writer(), so it may block without delaying a stop.
+// For the same reason a call can arrive after the tracer is destroyed, so an observer and everything that it uses must
+// last as long as the process. A span that is cut by a disable gets no call of `end`.
 #pragma once
 
 #include <span>
@@ -13,25 +13,25 @@ namespace opscope::hooks {
 
 struct Sighting {
   const Call& call;
-  bool dispatched;  // If not, it is a scope, an autograd node or the like, and may end on another thread.
-  bool outermost;   // No dispatched operator that is being recorded lies around it.
+  bool dispatched;  // If false, it is a scope, an autograd node or the like, and may end on another thread.
+  bool outermost;   // It is not inside any dispatched operator that is being recorded.
 };
 
 struct Observer {
-  // After the begin record, so that SpanWriter::describe() adds to this span. Either may be null.
+  // Called after the begin record, so SpanWriter::describe() adds to this span. Any of the three functions may be null.
   void (*begin)(const Sighting& sighting) noexcept = nullptr;
-  // Before the end record. The span is innermost on this thread, if it was dispatched.
+  // Called before the end record. The span of a dispatched operator is then the innermost on this thread.
   void (*end)(const Sighting& sighting) noexcept = nullptr;
-  // At the begin of a dispatched operator that the filter leaves out.
+  // Called at the begin of a dispatched operator that the filter leaves out.
   void (*hidden)(const Sighting& sighting) noexcept = nullptr;
-  bool sees_dispatched = true;  // If not, it costs the dispatcher's operators nothing.
+  bool sees_dispatched = true;  // If false, the observer adds no cost to dispatched operators.
   bool needs_inputs = false;
   bool needs_outputs = false;
 };
 
 inline constexpr size_t kMaxObservers = 7;
 
-// Only while the gate is closed. Begins are seen in this order, and ends in the reverse.
+// Call this only while the gate is closed. The observers see begins in this order, and ends in the reverse order.
 void set_observers(std::span<const Observer* const> observers);
 
 }  // namespace opscope::hooks

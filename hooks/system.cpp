@@ -49,7 +49,8 @@ SystemUse read_system_use() {
   return use;
 }
 
-// The switch only sets a flag, so that it stays quick. Even the first sample is taken by the thread.
+// start() and stop() only set a flag, so that enabling and disabling stay quick. The thread takes even the first
+// sample.
 class SystemTracer : public Tracer {
  public:
   ~SystemTracer() override { finish(false); }
@@ -88,8 +89,9 @@ class SystemTracer : public Tracer {
     return started_ && !finished_;
   }
 
-  // A period goes on through switches, so that many of them cannot raise the rate.
-  // A counter holds its value until the next, so a period's use is written at its start.
+  // Waits for one period, and writes its samples. An enable or disable does not end the period, so frequent ones cannot
+  // raise the sampling rate. A counter holds its value until its next sample, so the samples get the time of the
+  // period's start.
   SystemUse sample_period(const SystemUse& before) {
     const auto write = [&](tracks::NameId counter, double value) {
       tracks::write_counter(counter, tracks::kMonotonicClock, before.monotonic_ns, value);

@@ -1,4 +1,5 @@
-// CPU use and resident memory, sampled by a thread of its own. See tracer.hpp for the threading.
+// The system tracer, which samples CPU use and resident memory on a thread of its own. hooks/tracer.hpp gives a
+// tracer's life cycle.
 #pragma once
 
 #include "hooks/tracer.hpp"

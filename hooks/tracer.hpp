@@ -1,8 +1,11 @@
-// A source of records beside the operators themselves: a device, the allocator, the interpreter, the system.
+// The interface of a tracer: a source of records other than the operators themselves, such as a device, the allocator,
+// the Python interpreter or the system.
 //
-// Its factory prepares it: that may take long, may throw to fail the start, and must write nothing, since there is no
-// recording yet. The calls below then come from any thread, one at a time but for flush(). tracks.hpp and observer.hpp
-// are its ways to write. To add one, write its factory and list that in tracers.cpp.
+// A tracer's factory prepares it. The factory may take long, and may throw to make the start fail. It must write no
+// records, because there is no recording yet. The calls below then come from any thread, and only flush() may overlap
+// another call.
+//
+// A tracer writes through tracks.hpp or observer.hpp. To add a tracer, write its factory and list that in tracers.cpp.
 #pragma once
 
 #include <map>
@@ -28,9 +31,10 @@ struct TracerSettings {
   bool modules = false;
   bool memory = false;
   bool system = true;
-  std::vector<std::string> libraries;  // Of custom tracers.
+  std::vector<std::string> libraries;  // The paths of custom tracers.
 
-  // This process is a fork of one that was recording. Its start may come inside an operator, so it must be quick.
+  // This process is a fork of one that was recording. Its recording may start inside an operator, so the start must be
+  // quick.
   bool forked = false;
 };
 
@@ -43,22 +47,24 @@ class Tracer {
   Tracer& operator=(const Tracer&) = delete;
   virtual ~Tracer() = default;
 
-  // Null if it has none. Asked once, before the first start.
+  // Returns the tracer's observer, or null if it has none. Called once, before the first start().
   virtual const Observer* observer() const { return nullptr; }
-  // At each enable, before any operator is recorded, and at each disable, after the last. The job's thread waits
-  // for these, perhaps with the GIL, so any wait needs a time limit.
+  // start() is called at each enable, before any operator is recorded, and stop() at each disable, after the last one.
+  // The job's thread waits for these, perhaps holding the GIL, so any wait needs a time limit.
   virtual void start() noexcept {}
   virtual void stop() noexcept {}
-  // Before a snapshot, from any thread: writes what is ready, without waiting for a device.
+  // Called before a snapshot, from any thread. It should write the results that are ready, without waiting for a
+  // device.
   virtual void flush() noexcept {}
-  // Once: its last chance to write. It follows stop(), unless the process is `exiting`: other libraries may then be
-  // gone already, so it is left to the tracer how much of a stop is safe.
+  // Called once, as the tracer's last chance to write. It follows stop(), unless the process is `exiting`. Other
+  // libraries may then have shut down already, so the tracer must decide how much of stop() is still safe.
   virtual void finish(bool /*exiting*/) noexcept {}
-  // In the child of a fork, where its threads are gone and their locks may be held. It is then leaked.
+  // Called in a forked child, where the tracer's threads do not exist and their locks may be held. The tracer is then
+  // leaked.
   virtual void abandon_in_child() noexcept {}
 };
 
-// Returns null if the settings do not ask for it. `metadata` goes into the recording.
+// Returns null if the settings do not ask for this tracer. Entries that it adds to `metadata` go into the recording.
 using TracerFactory = std::unique_ptr<Tracer>(const TracerSettings& settings, Metadata& metadata);
 
 }  // namespace opscope::hooks

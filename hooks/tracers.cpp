@@ -17,7 +17,7 @@
 namespace opscope::hooks {
 namespace {
 
-// The device comes last, so that its events lie closest around the operator.
+// The device tracer comes last, so that its events are recorded closest to the operator.
 constexpr std::array kFactories{make_system_tracer, make_collectives_tracer, make_python_context_tracer,
                                 make_shapes_tracer, make_memory_tracer,      make_device_tracer};
 
@@ -33,7 +33,7 @@ Callback plain_callback(const TracerSettings& settings) {
 
 Callback callback_before_start(const TracerSettings& settings) {
   Callback callback = plain_callback(settings);
-  callback.scopes_only = false;  // The filter then leaves the operator out.
+  callback.scopes_only = false;  // Any operator must be able to start the recording. The filter then drops it.
   callback.observed = callback.inputs = callback.outputs = true;
   return callback;
 }

@@ -1,4 +1,5 @@
-// The tracers of one run, switched as one. The calls come one at a time, but for flush().
+// Creates the tracers of one recording, and starts and stops them together. Any thread may call a Tracers, but only
+// flush() may overlap another call.
 #pragma once
 
 #include <memory>
@@ -8,19 +9,21 @@
 
 namespace opscope::hooks {
 
-// For a run that its first operator will start. That one is filtered and sampled like the rest, and as the tracers are
-// not made yet, it brings all that any of them could need.
+// Returns the callback settings for a recording that its first operator will start, as in a forked child. That operator
+// is filtered and sampled like any other. The tracers do not exist yet, so the callback asks for everything that any of
+// them could need.
 Callback callback_before_start(const TracerSettings& settings);
 
 class Tracers {
  public:
-  // Prepares those that the settings ask for. Without a timeline there are none, and only the filter applies.
+  // Prepares the tracers that the settings ask for. Without a timeline (stats mode), there are no built-in tracers, and
+  // only the filter applies.
   Tracers(const TracerSettings& settings, bool has_timeline, Metadata& metadata);
 
   bool empty() const { return tracers_.empty(); }
   const Callback& callback() const { return callback_; }
 
-  // Each does nothing if it was the latest to be called.
+  // start() does nothing if the tracers are already started, and stop() does nothing if they are stopped.
   void start() noexcept;
   void stop() noexcept;
   void flush() const noexcept;

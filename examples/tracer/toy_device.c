@@ -13,7 +13,7 @@ static opscope_id queue, backlog, device_clock;
 static int tracing;
 static int64_t busy_until_ns, tied_ns;
 
-/* It has been up for a day longer than the host. */
+/* The toy device's clock is one day ahead of the host's. */
 static int64_t read_device_clock(void* unused) {
   (void)unused;
   struct timespec now;

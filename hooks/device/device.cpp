@@ -16,7 +16,8 @@ namespace {
 
 bool has_backend(Backend backend) { return load_hook().hook.has_backend(backend); }
 
-// By the drivers' files, since asking a backend for its devices initialises it, and a later fork could not use it.
+// Looks for the drivers' files. Asking a backend for its devices would initialise it, and a child that is forked later
+// could then not use it.
 bool has_accelerator() {
   const auto exists = [](const char* path) { return access(path, F_OK) == 0; };
   return has_backend(Backend::kPrivateUse) || has_backend(Backend::kMtia) ||
@@ -25,7 +26,8 @@ bool has_accelerator() {
          (has_backend(Backend::kXpu) && std::ranges::any_of(std::array{"/dev/dri", "/dev/dxg"}, exists));
 }
 
-// It costs operators nothing, and only owns up at the end to a backend that came after the choice.
+// A tracer that records nothing and costs operators nothing. At the end, it warns if the job registered a backend after
+// the tracer was chosen.
 class LateBackendCheck final : public Tracer {
  public:
   void finish(bool /*exiting*/) noexcept override try {

@@ -1,4 +1,5 @@
-// Chooses the tracer of device work. See tracer.hpp for the threading.
+// Chooses the tracer for device work (CUPTI, events or none) from the `device` option and from what the machine has.
+// hooks/tracer.hpp gives a tracer's life cycle.
 #pragma once
 
 #include "hooks/tracer.hpp"

@@ -26,7 +26,7 @@ std::vector<Command> compilers() {
   return {{"c++"}, {"g++"}, {"clang++"}};
 }
 
-// What the job preloads is meant for the job.
+// Libraries that are preloaded into the job must not be loaded into the compiler.
 std::vector<char*> environment_without_preload() {
   std::vector<char*> variables;
   for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {

@@ -47,7 +47,8 @@ std::string hook_name(const LibTorch& torch, std::string_view part) {
   return fmt::format("{}-{:016x}.so", part, std::hash<std::string>{}(identity));
 }
 
-// Loading a library that is cut short raises SIGBUS. The section table comes last, so it tells.
+// Loading a truncated library raises SIGBUS. The section table comes last in the file, so the file is complete if the
+// table is.
 bool is_whole_library(const fs::path& path) {
   const File file(path, O_RDONLY);
   ElfW(Ehdr) header{};
@@ -55,7 +56,7 @@ bool is_whole_library(const fs::path& path) {
          header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize <= file.size();
 }
 
-// Code is loaded from this folder, so under a shared /tmp it must be ours alone.
+// Code is loaded from this folder, so in a shared /tmp no other user may have access to it.
 fs::path private_temporary_folder() {
   fs::path folder = temporary_folder() / fmt::format("opscope-{}", geteuid());
   mkdir(folder.c_str(), 0700);
@@ -67,7 +68,7 @@ fs::path private_temporary_folder() {
   return folder;
 }
 
-// A read-only cache serves if it holds the hook, as in an image that was prepared with `opscope doctor`.
+// A read-only cache is accepted if it already holds the hook, as in an image that was prepared with `opscope doctor`.
 fs::path cache_folder(const std::string& name) {
   fs::path folder = environment_variable("OPSCOPE_CACHE");
   const bool asked = !folder.empty();
@@ -85,7 +86,8 @@ fs::path cache_folder(const std::string& name) {
                 error ? error.message() : describe_errno(errno));
 }
 
-// It only saves work. Without it each process builds in its own folder, and the last rename wins.
+// Keeps several processes from building the same hook at once. The lock only saves work: without it, each process
+// builds in its own folder, and the last rename wins.
 class BuildLock {
  public:
   explicit BuildLock(const fs::path& hook) : file_(hook.string() + ".lock", O_RDWR | O_CREAT) {
@@ -94,7 +96,7 @@ class BuildLock {
   }
   BuildLock(const BuildLock&) = delete;
   BuildLock& operator=(const BuildLock&) = delete;
-  ~BuildLock() { flock(file_.descriptor(), LOCK_UN); }  // Closing would not do: a forked child shares the lock.
+  ~BuildLock() { flock(file_.descriptor(), LOCK_UN); }  // Closing is not enough: a forked child shares the lock.
 
  private:
   File file_;

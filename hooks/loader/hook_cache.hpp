@@ -1,4 +1,6 @@
-// Builds the hook for a LibTorch once, and keeps it. Any number of threads and processes may call it at once.
+// Compiles the sources in hooks/torch/ for the job's LibTorch, and caches the libraries on disk. Each source is a
+// *part*, and becomes one library, whose name has a hash of the source and of LibTorch's build id. Any number of
+// threads and processes may call these at once.
 #pragma once
 
 #include <filesystem>
@@ -9,13 +11,14 @@
 
 namespace opscope::hooks {
 
-// For messages, as in "operator hook" and "shapes hook".
+// Returns a part's name for messages, such as "operator hook" or "shapes hook".
 std::string title_of_part(std::string_view part);
 
-// The path of a part of the hook for this LibTorch, which is built first if it is missing or `rebuild` is set.
+// Returns the path of the part's library for this LibTorch. Builds the library first if it is missing or `rebuild` is
+// set.
 std::filesystem::path cached_hook(const LibTorch& torch, std::string_view part, bool rebuild);
 
-// The same for every part but the operator hook.
+// Calls cached_hook() for every part except the operator hook.
 std::vector<std::filesystem::path> cache_other_parts(const LibTorch& torch);
 
 }  // namespace opscope::hooks

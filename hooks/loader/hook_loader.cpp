@@ -36,7 +36,8 @@ LoadedPart find_part(std::string_view part, PartEntry* linked, const void* host)
         "LibTorch is not loaded in this process; import torch or load libtorch_cpu.so first, or for a static "
         "LibTorch, link with find_package(opscope)");
   }
-  // A cache that is shared between machines can hold a hook that needs a newer C++ library than this one.
+  // The second try rebuilds the hook. A cache that is shared between machines can hold a hook that needs a newer C++
+  // library than this machine has.
   std::filesystem::path path;
   for (const bool rebuild : {false, true}) {
     path = cached_hook(*torch, part, rebuild);
@@ -56,7 +57,8 @@ const void* load_part(std::string_view part, PartEntry* linked, const void* host
 }
 
 const LoadedHook& load_hook() {
-  // No lock, because a fork during a build would leave it held in the child. The release publishes the LoadedHook.
+  // There is no lock, because a fork during a build would leave it held in the child. The release store publishes the
+  // LoadedHook.
   static std::atomic<const LoadedHook*> loaded{nullptr};
   const LoadedHook* known = loaded.load(std::memory_order_acquire);
   if (known != nullptr) return *known;

@@ -1,4 +1,4 @@
-// Connects the core to the hook for this process's LibTorch. Any thread may call it.
+// Loads the hooks for this process's LibTorch, and connects them to the core. Any thread may call these.
 #pragma once
 
 #include <string>
@@ -12,11 +12,13 @@ struct LoadedHook {
   std::string origin;
 };
 
-// Takes the hook that the program was linked with, else the cached one, else builds one. The result lasts.
+// Returns the operator hook: the one that the program was linked with, or else the cached one, or else a newly built
+// one. The result is valid until the process ends.
 const LoadedHook& load_hook();
 
-// The same for another source of hooks/torch/. Throws if it cannot. `linked` is its entry, which the caller declares
-// with `#pragma weak`: that is null unless the program links the part, and it makes the linker export it.
+// Loads another part (a source of hooks/torch/) in the same way, and returns its table of functions. Throws on failure.
+// `linked` is the part's entry point, which the caller declares with `#pragma weak`. It is null unless the program
+// links the part, and the weak reference makes the linker export it.
 const void* load_part(std::string_view part, PartEntry* linked, const void* host);
 
 }  // namespace opscope::hooks

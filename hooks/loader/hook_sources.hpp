@@ -1,5 +1,5 @@
-// The files of hooks/torch/, carried inside the library so that a copy of it is all that a machine needs.
-// Any thread may read them.
+// The text of the files in hooks/torch/. It is embedded in the library, so that a machine needs no other file of
+// opscope's to build the hooks.
 #pragma once
 
 #include <span>

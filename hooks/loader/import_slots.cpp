@@ -50,7 +50,7 @@ class LoadedObject {
     }
   }
 
-  // `tag` is DT_SONAME or DT_NEEDED.
+  // Whether an entry with this tag, DT_SONAME or DT_NEEDED, starts with `library`.
   bool names(int64_t tag, std::string_view library) const {
     const char* texts = table<char>(DT_STRTAB);
     return std::any_of(entries_.begin(), entries_.end(), [&](const Elf64_Dyn& entry) {
@@ -62,7 +62,7 @@ class LoadedObject {
     const auto* symbols = table<Elf64_Sym>(DT_SYMTAB);
     const char* texts = table<char>(DT_STRTAB);
     std::vector<ImportSlots::Slot> slots;
-    // The first DT_RELACOUNT, which are most, name no symbol.
+    // Skip the first DT_RELACOUNT relocations. They are the majority, and name no symbol.
     for (const auto part :
          {relocations(DT_JMPREL, DT_PLTRELSZ, 0), relocations(DT_RELA, DT_RELASZ, value(DT_RELACOUNT))}) {
       for (const Elf64_Rela& relocation : part) {
@@ -112,7 +112,7 @@ struct Search {
   bool out_of_memory = false;
 };
 
-// The loader holds a lock meanwhile, so nothing may be thrown.
+// The callback for dl_iterate_phdr(). The loader holds a lock during the call, so nothing may be thrown.
 int visit_object(dl_phdr_info* info, size_t /*size*/, void* data) noexcept {
   Search& search = *static_cast<Search*>(data);
   try {
@@ -126,7 +126,8 @@ int visit_object(dl_phdr_info* info, size_t /*size*/, void* data) noexcept {
   return 0;
 }
 
-// This also waits for a library that another thread is still loading, whose slots are not ours to touch yet.
+// Takes a reference to the library, so that it is never unloaded. dlopen() also waits if another thread is still
+// loading the library, during which its slots must not be changed.
 void* keep_loaded(const Caller& caller) {
   void* handle = dlopen(caller.path.empty() ? nullptr : caller.path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   link_map* map = nullptr;
@@ -145,7 +146,8 @@ ImportSlots::ImportSlots(std::string_view library, const char* symbol, Callers c
   for (const import_slots::Caller& caller : search.callers) {
     void* handle = import_slots::keep_loaded(caller);
     if (handle == nullptr) continue;
-    // Not from the slot: until the first call, that leads to the loader, which would write over a replacement.
+    // The address is not read from the slot. With lazy binding, a slot points to the loader until the first call, and
+    // calling the loader would overwrite our replacement.
     if (function_ == nullptr) function_ = dlsym(handle, symbol);
     if (function_ != nullptr) slots_.insert(slots_.end(), caller.slots.begin(), caller.slots.end());
   }
@@ -159,7 +161,7 @@ bool ImportSlots::redirect(void* replacement) const noexcept {
       all = false;
       continue;
     }
-    // The release publishes what the replacement needs, as far as a plain load by the caller allows.
+    // The release store publishes the state that the replacement needs, as far as the caller's plain load allows.
     std::atomic_ref(*slot.address).store(replacement, std::memory_order_release);
     if (slot.read_only) mprotect(page, 1, PROT_READ);
   }

@@ -1,5 +1,7 @@
-// The slots through which loaded libraries call a function, which the dynamic loader fills. Storing another address in
-// one redirects that library's calls, on every thread, and changes no code. Use each object from one thread at a time.
+// Intercepts the calls that loaded libraries make to one function.
+//
+// A library calls an imported function through a slot in its global offset table (GOT), which the dynamic loader fills.
+// Storing another address in that slot redirects the library's calls on every thread, without patching any code.
 #pragma once
 
 #include <string_view>
@@ -12,13 +14,15 @@ class ImportSlots {
   enum class Callers { kItsOwnLibrary, kOtherLibraries };
 
   ImportSlots() = default;
-  // Finds them for `symbol`, which a library whose name starts with `library` defines. Those that have one stay loaded.
+  // Finds the slots for `symbol`, which is defined by a library whose name starts with `library`. Every library that
+  // has such a slot is kept loaded from then on.
   ImportSlots(std::string_view library, const char* symbol, Callers callers);
 
   bool empty() const { return slots_.empty(); }
   void* function() const { return function_; }
 
-  // Other threads may be calling through the slots, so `replacement` must last. False if some slot is not writable.
+  // Points every slot at `replacement`, which must stay valid for good, because other threads may be calling through
+  // the slots. Returns false if some slot is not writable.
   bool redirect(void* replacement) const noexcept;
   void restore() const noexcept { redirect(function_); }
 

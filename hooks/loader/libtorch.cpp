@@ -54,7 +54,7 @@ std::string supported_version_in(const fs::path& folder) {
                              read_small_file(folder / "torch/headeronly/version.h");
   const auto major = number_defined_as(header, "TORCH_VERSION_MAJOR");
   const auto minor = number_defined_as(header, "TORCH_VERSION_MINOR");
-  if (!major || !minor) return "unknown";  // The hook's own check has the last word.
+  if (!major || !minor) return "unknown";  // The hook checks the version again when it is compiled.
   std::string version =
       fmt::format("{}.{}.{}", *major, *minor, number_defined_as(header, "TORCH_VERSION_PATCH").value_or(0));
   if (std::pair(*major, *minor) < kOldestTorch) {
@@ -85,7 +85,7 @@ TorchHeaders find_headers(const LibTorch& torch) {
   if (const std::string asked = environment_variable("OPSCOPE_TORCH_INCLUDE"); !asked.empty()) {
     folders = {asked};
   } else {
-    // Beside lib/ for pip, conda and the LibTorch archive; one level further up for Debian.
+    // The headers are beside lib/ for pip, conda and the LibTorch archive, and one level further up for Debian.
     for (const fs::path& library : {fs::absolute(torch.library, ignored), fs::canonical(torch.library, ignored)}) {
       folders.push_back((library.parent_path() / "../include").lexically_normal());
       folders.push_back((library.parent_path() / "../../include").lexically_normal());

@@ -19,10 +19,10 @@ struct TorchHeaders {
   std::string version;
 };
 
-// Throws if there are none, or if their version is not supported.
+// Throws if the headers are missing, or if their version is not supported.
 TorchHeaders find_headers(const LibTorch& torch);
 
-// Whether it was built with _GLIBCXX_USE_CXX11_ABI=0.
+// Whether this LibTorch was built with _GLIBCXX_USE_CXX11_ABI=0.
 bool uses_old_string_abi(const LibTorch& torch);
 
 }  // namespace opscope::hooks

@@ -1,6 +1,7 @@
-// The sizes of live blocks of memory by address, and their sum. Use it from one thread at a time, but for may_hold().
+// A map from the address of each live block of memory to its size, and the sum of those sizes.
 //
-// It is a flat table, since it sits beside every allocation and must not double their number.
+// It is a flat hash table with linear probing, because it is updated at every allocation, and a table of nodes would
+// double the number of allocations. A counting filter beside it lets may_hold() run without a lock.
 #pragma once
 
 #include <array>
@@ -18,12 +19,14 @@ class BlockSizes {
  public:
   int64_t total_bytes() const { return total_bytes_; }
 
-  // Any thread may ask at any time. It is true for a block whose add() happened before, and false for most others.
+  // Returns true for a block whose add() happened before this call, and false for most other addresses. Any thread may
+  // call it at any time.
   bool may_hold(uintptr_t address) const noexcept {
     return tallies_[tally_of(address)].load(std::memory_order_relaxed) != 0;
   }
 
-  // It replaces a block at that address, which must not be 0. False if there is no memory for a larger table.
+  // Adds a block, replacing any block at the same address, which must not be 0. Returns false if there is no memory to
+  // grow the table.
   bool add(uintptr_t address, int64_t bytes) noexcept {
     if (2 * count_ >= blocks_.size() && !grow()) return false;
     Block& block = blocks_[place_of(address)];
@@ -33,13 +36,13 @@ class BlockSizes {
     return true;
   }
 
-  // Returns its size, or 0 if it is unknown.
+  // Removes a block and returns its size, or 0 if the address is unknown.
   int64_t remove(uintptr_t address) noexcept {
     if (count_ == 0) return 0;
     size_t hole = place_of(address);
     if (blocks_[hole].address == 0) return 0;
     const int64_t bytes = blocks_[hole].bytes;
-    // Blocks that had to pass this place move back, so that no search stops short of them.
+    // Move back the blocks that probed past the hole, so that no later search stops before it reaches them.
     for (size_t at = wrap(hole + 1); blocks_[at].address != 0; at = wrap(at + 1)) {
       if (wrap(at - home_of(blocks_[at].address)) >= wrap(at - hole)) blocks_[std::exchange(hole, at)] = blocks_[at];
     }
@@ -69,7 +72,7 @@ class BlockSizes {
 
   static size_t tally_of(uintptr_t address) { return (address * kGoldenRatio) >> (64 - kTallyBits); }
 
-  // A tally that has reached its limit has lost count, and so stays there.
+  // A tally that reaches its maximum is no longer exact, so it stays at the maximum.
   void count(uintptr_t address, int change) noexcept {
     count_ += static_cast<size_t>(change);
     auto& tally = tallies_[tally_of(address)];
@@ -97,7 +100,8 @@ class BlockSizes {
   std::vector<Block> blocks_;
   size_t count_ = 0;
   int64_t total_bytes_ = 0;
-  // How many blocks have each short hash. Whatever hands a block to another thread orders these too.
+  // How many blocks have each short hash. Relaxed order is enough: the synchronisation that passes a block to another
+  // thread also orders these.
   std::array<std::atomic<uint8_t>, size_t{1} << kTallyBits> tallies_{};
 };
 

@@ -1,6 +1,7 @@
-// LibTorch tells of memory only to a profiler that is installed on the allocating thread, and there can be only one. So
-// this redirects three calls instead: the two with which the host's allocators get and return memory, and the one with
-// which every other allocator reports. No allocator or deleter changes, and each call goes on to its own function.
+// LibTorch reports memory only to a profiler that is installed on the allocating thread, and only one profiler can be.
+// So this tracer intercepts three functions instead (see ImportSlots): c10::alloc_cpu and c10::free_cpu, which the
+// host's allocators use, and c10::reportMemoryUsageToProfiler, which every other allocator calls. No allocator or
+// deleter is replaced, and each call is passed on to the original function.
 #include "hooks/memory/memory.hpp"
 
 #include <array>
@@ -29,15 +30,15 @@ constexpr const char* kReportSymbol = "_ZN3c1027reportMemoryUsageToProfilerEPvlm
 
 using Allocate = void*(size_t bytes);
 using Free = void(void* address);
-// The last is a c10::Device, which travels in one register: a byte for its type, and then one for its index.
+// The last parameter is a c10::Device, which is passed in one register: a byte for its type, then a byte for its index.
 using Report = void(void* address, int64_t bytes, size_t live_bytes, size_t reserved_bytes, uint64_t device);
 
-// LibTorch's own. Each is set long before a slot is redirected, and never changes, so relaxed order is enough.
+// The original functions. Each is set long before a slot is redirected, and never changes, so relaxed order is enough.
 std::atomic<Allocate*> real_allocate{nullptr};
 std::atomic<Free*> real_free{nullptr};
 std::atomic<Report*> real_report{nullptr};
 
-// It is held for a few dozen instructions, and costs one atomic exchange where a mutex costs two.
+// This lock is held for only a few dozen instructions, and costs one atomic exchange where a mutex costs two.
 class BriefLock {
  public:
   void lock() noexcept {
@@ -47,7 +48,7 @@ class BriefLock {
 
  private:
   [[gnu::noinline]] void wait() const noexcept {
-    constexpr int kSpins = 2000;  // Past that, the holder has lost its core, and may need this one.
+    constexpr int kSpins = 2000;  // After this many, the holder is probably descheduled, and may need this core.
     for (int spins = 0; held_.load(std::memory_order_relaxed); spins = std::min(spins + 1, kSpins)) {
       if (spins == kSpins) std::this_thread::sleep_for(std::chrono::microseconds(1));
     }
@@ -56,7 +57,8 @@ class BriefLock {
   std::atomic<bool> held_{false};  // Its release store publishes what the holder changed.
 };
 
-// The host's blocks that were allocated while recording. The host's allocators keep no count.
+// The host's blocks that were allocated while recording. They are tracked here because the host's allocators keep no
+// total, and a free does not give the block's size.
 struct HostBlocks {
   BriefLock mutex;
   BlockSizes sizes;
@@ -64,7 +66,7 @@ struct HostBlocks {
 
 // Never freed, since a thread may be inside a redirected call at any time. The release store publishes it.
 std::atomic<HostBlocks*> host_blocks{nullptr};
-// Whether anything was freed unrecorded since the latest record. It publishes nothing, so relaxed order is enough.
+// Whether a free has gone unrecorded since the latest record. It publishes nothing, so relaxed order is enough.
 std::atomic<bool> missed_frees{false};
 
 struct Event {
@@ -94,12 +96,14 @@ void write(const Event& event) noexcept {
   if (!written) missed_frees.store(true, std::memory_order_relaxed);
 }
 
-// With no bytes it is a free. The time is taken under the lock, so that the threads' times agree with their totals.
+// Records an allocation on the host, or a free if `bytes` is 0. The time is read under the lock, so that the order of
+// the threads' times matches the order of their totals.
 [[gnu::noinline]] void note_on_host(void* block, int64_t bytes) noexcept {
   if (block == nullptr || (bytes > 0 && !recording::gate::is_open())) return;
   const auto address = reinterpret_cast<uintptr_t>(block);
   HostBlocks& blocks = *host_blocks.load(std::memory_order_acquire);
-  if (bytes == 0 && !blocks.sizes.may_hold(address)) return;  // So the threads of a disabled job share no lock.
+  // So that threads rarely take the lock while recording is disabled.
+  if (bytes == 0 && !blocks.sizes.may_hold(address)) return;
   std::unique_lock lock(blocks.mutex);
   if (bytes > 0 && !blocks.sizes.add(address, bytes)) [[unlikely]] {
     lock.unlock();
@@ -112,7 +116,7 @@ void write(const Event& event) noexcept {
   write(event);
 }
 
-// An exception from LibTorch passes through these three, so they hold nothing that would need cleaning up.
+// An exception from LibTorch can pass through these three replacements, so they hold nothing that needs cleaning up.
 void* on_allocate(size_t bytes) {
   void* block = real_allocate.load(std::memory_order_relaxed)(bytes);
   if (bytes > 0) note_on_host(block, static_cast<int64_t>(bytes));
@@ -120,11 +124,11 @@ void* on_allocate(size_t bytes) {
 }
 
 void on_free(void* block) {
-  note_on_host(block, 0);  // First, while no other thread can be given the address.
+  note_on_host(block, 0);  // Before the real free, after which another thread could be given the address.
   real_free.load(std::memory_order_relaxed)(block);
 }
 
-// A caching allocator calls it under its device's lock. On the host, shared and mapped memory comes this way.
+// A caching allocator calls this under its device's lock. On the host, shared and mapped memory is reported this way.
 void on_report(void* block, int64_t bytes, size_t live_bytes, size_t reserved_bytes, uint64_t device) {
   const auto type = static_cast<uint8_t>(device);
   if (bytes != 0 && type == 0) {
@@ -139,7 +143,7 @@ void on_report(void* block, int64_t bytes, size_t live_bytes, size_t reserved_by
 struct Slots {
   ImportSlots allocate{kLibrary, kAllocateSymbol, ImportSlots::Callers::kItsOwnLibrary};
   ImportSlots free{kLibrary, kFreeSymbol, ImportSlots::Callers::kItsOwnLibrary};
-  // libc10 reports only what the two above have seen.
+  // libc10's own reports are left out, because they repeat what the two functions above have seen.
   ImportSlots report{kLibrary, kReportSymbol, ImportSlots::Callers::kOtherLibraries};
 
   void restore() const noexcept {
@@ -147,7 +151,8 @@ struct Slots {
   }
 };
 
-// A forked child keeps its parent's: a search takes the loader's locks, which a thread that is gone may hold.
+// A forked child reuses its parent's slots. A new search would take the loader's locks, which another thread may have
+// held at the fork.
 const Slots& find_slots(bool forked) {
   static Slots* latest = nullptr;  // Tracers are made one at a time.
   if (latest == nullptr || !forked) delete std::exchange(latest, new Slots);
@@ -173,7 +178,8 @@ class MemoryTracer final : public Tracer {
 
   bool sees_host() const { return !slots_.allocate.empty() && !slots_.free.empty(); }
 
-  // They stay redirected while the recording is disabled, so that the host's total follows what is freed meanwhile.
+  // The slots stay redirected while recording is disabled, so that the host's total accounts for the frees in that
+  // time.
   void start() noexcept override {
     if (std::exchange(redirected_, true)) return;
     bool done = slots_.report.redirect(reinterpret_cast<void*>(on_report));
@@ -191,7 +197,7 @@ class MemoryTracer final : public Tracer {
 
   void abandon_in_child() noexcept override {
     if (std::exchange(redirected_, false)) slots_.restore();
-    new (host_blocks.load(std::memory_order_relaxed)) HostBlocks;  // The parent's may be locked and half changed.
+    new (host_blocks.load(std::memory_order_relaxed)) HostBlocks;  // The parent's may be locked and half updated.
   }
 
  private:

@@ -1,4 +1,4 @@
-// Allocations and frees. See tracer.hpp for the threading.
+// The memory tracer, which records LibTorch's allocations and frees. hooks/tracer.hpp gives a tracer's life cycle.
 #pragma once
 
 #include "hooks/tracer.hpp"

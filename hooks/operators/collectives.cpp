@@ -19,12 +19,12 @@ namespace collectives {
 namespace {
 
 struct Operation {
-  std::string_view start;    // Of its operators' names.
-  std::string_view name;     // As torch.profiler's "Collective name".
-  std::string_view spelled;  // As in torch.distributed.
+  std::string_view start;    // The prefix of its operators' names.
+  std::string_view name;     // As in torch.profiler's "Collective name".
+  std::string_view spelled;  // As spelled in torch.distributed.
 };
 
-// The first that fits decides.
+// The first matching prefix wins.
 constexpr std::array<Operation, 6> kOperations{{{"allreduce", "allreduce", "all_reduce"},
                                                 {"allgather", "allgather", "all_gather"},
                                                 {"reduce_scatter", "reduce_scatter", "reduce_scatter"},
@@ -40,16 +40,17 @@ Operation operation_of(std::string_view name) {
   return found != kOperations.end() ? *found : Operation{name, name, name};
 }
 
-// What is known of one backend of one group. Its collectives come one at a time, and a slot is only claimed and
-// compared, so relaxed order is enough.
+// The state for numbering the collectives of one backend of one process group. Those collectives come one at a time,
+// and `owner` is only claimed and compared, so relaxed order is enough.
 struct History {
   std::atomic<uint64_t> owner;
-  std::atomic<int64_t> last_call;  // The backend's count at the latest call.
+  std::atomic<int64_t> last_call;  // The backend's count of calls, as of the latest call.
   std::atomic<bool> was_message;
   std::atomic<bool> was_collective;
-  // Some backends count sends and receives with the collectives, and ranks differ in those, so they are taken off.
+  // The number of sends and receives so far. Some backends count them together with the collectives, but ranks make
+  // different numbers of them, so they are subtracted.
   std::atomic<int64_t> messages;
-  std::atomic<uint32_t> namesakes;  // Earlier groups of this name, as after destroy_process_group().
+  std::atomic<uint32_t> namesakes;  // Earlier groups with this name, as after destroy_process_group().
 };
 std::array<History, 4096> histories{};
 
@@ -68,6 +69,7 @@ struct Numbering {
   bool lacks_room = false;
 };
 
+// Gives a collective the sequence number that it has on every rank of its group.
 Numbering number(const CollectiveCall& call, std::string_view name) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   const std::string_view backend = call.backend;
@@ -82,7 +84,8 @@ Numbering number(const CollectiveCall& call, std::string_view name) {
   if (own->was_message.exchange(is_message, kRelaxed) && backend != "nccl") {
     own->messages.fetch_add(call.earlier_calls - last_call, kRelaxed);
   }
-  // A count that only falls is no new group: threads that send and receive can overtake each other.
+  // A count that restarts at 0 means a new group with the same name. A count that merely falls does not, because
+  // threads that send and receive can overtake each other.
   if (call.earlier_calls == 0 && (last_call > 0 || was_collective)) {
     own->messages.store(0, kRelaxed);
     own->namesakes.fetch_add(1, kRelaxed);
@@ -98,7 +101,7 @@ recording::NameId intern_ranks(const CollectiveCall& call) {
   return tracks::intern(bytes);
 }
 
-// The part is told of ends only while a tracer is there, and without them a span would end late.
+// Whether the tracer is started. Only then does the hook hear of completions, without which a span would end late.
 std::atomic<bool> traced{false};                    // Publishes nothing, so relaxed order is enough.
 std::atomic<const CollectivesPart*> part{nullptr};  // Its release store publishes the loaded part.
 
@@ -115,7 +118,7 @@ uint64_t begin(const CollectiveCall& call) noexcept try {
   const std::string description = std::string(bytes_of(record)).append(operation.name);
   const char* backend = std::string_view(call.backend) == "nccl2" ? "nccl" : call.backend;
   const std::string title = fmt::format("{} ({})", operation.spelled, backend);
-  // The end of the backend's own span tells of the completion, so that must be recorded too.
+  // The backend's own span must pass the filter too, because its end is what signals the completion.
   const std::string backends_title = fmt::format("{}:{}", backend, operation.spelled);
   recording::Key key = 0;
   recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t epoch) {
@@ -151,7 +154,7 @@ class CollectivesTracer final : public Tracer {
 }  // namespace
 }  // namespace collectives
 
-// A job may form its process group at any time, so the tracer is always there.
+// This tracer is always created, because a job may form its process group at any time.
 std::unique_ptr<Tracer> make_collectives_tracer(const TracerSettings& /*settings*/, Metadata& /*metadata*/) {
   return std::make_unique<collectives::CollectivesTracer>();
 }

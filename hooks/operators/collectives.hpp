@@ -1,4 +1,5 @@
-// Collectives of torch.distributed, each as a span from its call to its completion. See tracer.hpp for the threading.
+// The collectives tracer, which records each collective of torch.distributed as a span from its call to its completion.
+// hooks/tracer.hpp gives a tracer's life cycle.
 #pragma once
 
 #include "hooks/tracer.hpp"
@@ -7,7 +8,8 @@ namespace opscope::hooks {
 
 TracerFactory make_collectives_tracer;
 
-// Until this is called, no collective is seen and nothing is compiled. Any thread may call it. A failure is a warning.
+// Loads the collectives hook, and compiles it first if needed. No collective is recorded before this call. A failure
+// only prints a warning. Any thread may call it.
 void watch_collectives() noexcept;
 
 }  // namespace opscope::hooks

@@ -13,14 +13,15 @@ namespace {
 using recording::read_counter;
 using recording::SpanWriter;
 
-// Set once, before LibTorch gets the callbacks that use them. Its lock on the callbacks publishes them.
+// Set once, before LibTorch gets the callbacks that read these members. LibTorch's lock on its callbacks publishes
+// them.
 template <bool kTopOnly>
 struct Fixed {
   static inline Callbacks general{};
   static inline size_t schema_offset = 0;
 };
 
-// For a call that has no schema, the word there points to its name, and is not found.
+// For a call that has no schema, the word at schema_offset points to the call's name instead, and the look-up fails.
 template <bool kTopOnly>
 [[gnu::flatten]] Context begin(const void* function) {
   const void* schema = nullptr;

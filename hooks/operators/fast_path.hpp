@@ -1,12 +1,13 @@
-// The hot path: callbacks that LibTorch calls directly, on any thread, when no pattern or observer is in use. They
-// record a known operator into a chunk that has room, and leave every other case to the hook's general callbacks.
+// The hot path: RecordFunction callbacks that LibTorch calls directly, on any thread, when no name pattern or observer
+// is in use. They handle the usual case, a known operator and a chunk that has room, and pass every other call to the
+// hook's general callbacks.
 #pragma once
 
 #include "hooks/torch/abi.hpp"
 
 namespace opscope::hooks {
 
-// As Host::fast_path.
+// Implements Host::fast_path; see hooks/torch/abi.hpp.
 Callbacks make_fast_path(Callbacks general, size_t schema_offset, bool top_only) noexcept;
 
 }  // namespace opscope::hooks

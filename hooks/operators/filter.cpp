@@ -13,7 +13,7 @@ namespace opscope::hooks {
 namespace {
 
 enum Verdict : uint8_t { kUnknown, kPasses, kFails };
-// By name. Any thread would store the same, so relaxed order is enough.
+// The patterns' result for each name id. Every thread would store the same value, so relaxed order is enough.
 std::array<std::atomic<uint8_t>, recording::kMaxNames + 1> verdicts{};
 
 bool matches_patterns(std::string_view name) noexcept {

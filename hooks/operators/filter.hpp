@@ -1,4 +1,5 @@
-// Which spans are recorded. Change it only while the gate is closed, and ask it only inside gate::with_writer().
+// The filter that decides which spans are recorded, from the `level`, `include` and `exclude` options. Set it only
+// while the gate is closed, and query it only inside gate::with_writer().
 #pragma once
 
 #include <string>
@@ -23,11 +24,11 @@ struct Filter {
 
 void set_filter(const Filter& filter);
 
-// Null lets everything pass. The gate publishes it.
+// Null if everything passes. Opening the gate publishes it.
 inline const Filter* live_filter = nullptr;
 inline bool has_filter() noexcept { return live_filter != nullptr; }
 
-// `id` may be kInlineName, which costs a match each time.
+// Whether to record this span. The patterns' result is cached by `id`; with kInlineName they are matched on every call.
 bool passes_filter(const recording::SpanWriter& writer, recording::Category category, recording::NameId id,
                    std::string_view name) noexcept;
 

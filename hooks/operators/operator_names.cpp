@@ -9,17 +9,17 @@
 namespace opscope::hooks::operator_names {
 namespace {
 
-// A search goes on past a slot that holds the address of this, and the slot can be taken again.
+// A tombstone: a slot that holds this variable's address can be reused, and a search continues past it.
 constexpr char kForgotten = 0;
 
-// What a slot holds while it is filled for this address. Nothing in the process lies there.
+// The value that a slot holds while it is being filled for `address`. It is not a valid address in this process.
 const void* being_filled(const void* address) { return std::bit_cast<const void*>(~std::bit_cast<uintptr_t>(address)); }
 
 std::array<Run, 2> runs_for(const void* address) {
   return {run_for<kSmallBits>(address), run_for<kLargeBits>(address)};
 }
 
-// Threads that learn one address at once share its slot. Each stores the same values, so none waits for another.
+// Threads that add the same address at once share one slot. They all store the same values, so none has to wait.
 bool claim(Slot& slot, const void* address) {
   const void* held = slot.address.load(std::memory_order_relaxed);
   if ((held == nullptr || held == &kForgotten) &&
@@ -48,7 +48,8 @@ bool learn(const void* address, const char* name) noexcept {
   return false;
 }
 
-// An address has two slots if an earlier one came free while threads were learning it.
+// Checks every slot, because an address can have two: an earlier slot may have become free while several threads were
+// adding the address.
 void forget(const void* address) noexcept {
   for (const Run run : runs_for(address)) {
     for (Slot& slot : run) {

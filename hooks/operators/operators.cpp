@@ -29,18 +29,18 @@ void end_operator(const void* call) noexcept {
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) { writer.end(call); });
 }
 
-// The observers' functions for one event, in order, and then null.
+// The observers' functions for one kind of event, in calling order. A null ends the list.
 using Listeners = std::array<decltype(Observer::begin), kMaxObservers + 1>;
 
 struct Audience {
-  Listeners begin, hidden, end;  // Of dispatched operators.
+  Listeners begin, hidden, end;  // For dispatched operators.
   Listeners keyed_begin, keyed_end;
 
   bool operator==(const Audience&) const = default;
 };
 
 constexpr Audience kNobody{};
-const Audience* audience = &kNobody;  // The gate publishes it.
+const Audience* audience = &kNobody;  // Opening the gate publishes it.
 
 void tell(const Listeners& listeners, const Sighting& sighting) noexcept {
   for (const auto* listener = listeners.data(); *listener != nullptr; ++listener) (*listener)(sighting);
@@ -124,7 +124,8 @@ void set_observers(std::span<const Observer* const> observers) {
     if (first.sees_dispatched) add_listener(wanted.begin, first.begin), add_listener(wanted.hidden, first.hidden);
     if (last.sees_dispatched) add_listener(wanted.end, last.end);
   }
-  // Listeners are called outside the gate, so no audience is ever freed. There is one for each mix of options.
+  // Listeners are called outside the gate, so a table is never freed. There is at most one for each combination of
+  // options.
   static auto* const known = new std::list<Audience>;
   const auto found = std::find(known->begin(), known->end(), wanted);
   audience = found != known->end() ? &*found : &known->emplace_back(wanted);

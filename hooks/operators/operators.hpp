@@ -1,4 +1,5 @@
-// The core's half of the operator tracer: the hot path that the LibTorch hook calls, on any thread.
+// The core's half of the operator tracer: the functions that hooks/torch/hook.cpp calls, on any thread, at the begin
+// and end of each operator. They apply the filter, write the records and call the observers.
 #pragma once
 
 #include "hooks/torch/abi.hpp"

@@ -1,4 +1,5 @@
-// Spans that are named by their caller, and may end on any thread, in any order. Any thread may call these.
+// Begins and ends keyed spans: spans that their caller names, and that may end on any thread, in any order. Any thread
+// may call these.
 #pragma once
 
 #include <string_view>
@@ -10,7 +11,7 @@
 
 namespace opscope::hooks {
 
-// Returns 0 if the filter leaves it out.
+// Returns the span's key, or 0 if the filter leaves the span out.
 inline recording::Key begin_keyed(recording::SpanWriter& writer, uint32_t epoch, recording::Category category,
                                   std::string_view name, uint32_t task) noexcept {
   if (!passes_filter(writer, category, recording::kInlineName, name)) return 0;
@@ -20,7 +21,7 @@ inline recording::Key begin_keyed(recording::SpanWriter& writer, uint32_t epoch,
   return writer.begin_keyed(category, name, task, epoch);
 }
 
-// Returns 0 while disabled, too.
+// The same, for a caller that has no writer. Also returns 0 while recording is disabled.
 inline recording::Key begin_keyed(recording::Category category, std::string_view name, uint32_t task = 0) noexcept {
   recording::Key key = 0;
   recording::gate::with_writer(
@@ -28,7 +29,7 @@ inline recording::Key begin_keyed(recording::Category category, std::string_view
   return key;
 }
 
-// One call that a thread has put off until a scope of its own ends.
+// A call that this thread has postponed until the scope with this key ends.
 struct Deferred {
   recording::Key key;
   void (*call)() noexcept;
@@ -43,7 +44,8 @@ inline void end_keyed(recording::Key key) noexcept {
   }
 }
 
-// Makes the call when this thread's innermost span ends, if that is a scope which is being recorded, or else now.
+// Runs `call` when this thread's innermost span ends, if that span is a scope that is being recorded. Otherwise runs it
+// at once.
 inline void after_innermost_scope(void (*call)() noexcept) noexcept {
   recording::Key key = 0;
   recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t /*epoch*/) { key = writer.innermost(); });

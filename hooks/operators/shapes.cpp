@@ -28,7 +28,7 @@ using Kind = ValueView::Kind;
 // It points to constants, and is set before the gate opens, so relaxed order is enough.
 std::atomic<const ShapesPart*> loaded_part{nullptr};
 
-// Every value but a tensor fits in this, and so does a tensor without its dimensions.
+// The most bytes that any value takes, not counting a tensor's sizes and strides.
 constexpr ptrdiff_t kSmallValue = 1 + 3 * kMaxNumberSize;
 
 char* put_tag(char* out, ValueTag tag) { return put_number(out, static_cast<int64_t>(tag)); }
@@ -80,7 +80,7 @@ char* put_scalar(char* out, const ValueView& view) {
   }
 }
 
-// Writes the values that fit before `limit`, and always leaves room there to say how many did not.
+// Writes the values that fit before `limit`. It always leaves room for a kEnd that counts the values that did not fit.
 template <bool kInList>
 char* put_values(char* out, const char* limit, const ShapesPart& part, BoxedValues values, bool with_strides) {
   size_t index = 0;
@@ -91,7 +91,7 @@ char* put_values(char* out, const char* limit, const ShapesPart& part, BoxedValu
       out = put_tensor(out, view, with_strides);
     } else if (!kInList && (view.kind == Kind::kTensorList || view.kind == Kind::kScalarList)) {
       out = put_tag(out, view.kind == Kind::kTensorList ? ValueTag::kTensorList : ValueTag::kScalarList);
-      // Half of the room is kept for the values after it.
+      // A list may use half of the room. The other half is kept for the values after it.
       out = put_values<true>(out, out + (limit - out) / 2, part, view.items, with_strides);
     } else {
       out = put_scalar(out, view);
@@ -101,19 +101,20 @@ char* put_values(char* out, const char* limit, const ShapesPart& part, BoxedValu
   return put_number(put_tag(out, ValueTag::kEnd), static_cast<int64_t>(values.count - index));
 }
 
-// A model repeats few shapes, so each is stored once, and later only its id. What does not fit is stored each time.
+// A model repeats a few shapes many times, so a list of values is stored once as a detail, and records then give only
+// its id. A list that is longer than this, or that finds no room, is stored in full each time.
 constexpr size_t kMaxSharedBytes = 256;
-// From a hash to a recording's number and an id in it. Most of a lookup's time goes into finding the page, so the
-// latest are also kept in a table of four pages.
+// Caches from the hash of a list to a recording's number and the detail's id in that recording. Most of a look-up's
+// time is spent on finding the memory page, so the latest entries are also kept in a small table of four pages.
 constinit WordCache<1 << 9> latest_shapes;
 constinit WordCache<1 << 14> known_shapes;
 
-// A switch may have cut the span since it began.
+// A disable may have cut the span since it began.
 bool is_open(const recording::SpanWriter& writer, const Sighting& sighting) {
   return !sighting.dispatched || writer.innermost() == reinterpret_cast<recording::Key>(sighting.call.function);
 }
 
-// Returns false unless the entry is of this recording.
+// Writes a record that refers to a cached detail. Returns false if there is no entry, or it is from another recording.
 bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optional<uint64_t> entry) {
   if (!entry || *entry >> 32 != NameTable::recording_number()) return false;
   writer.describe(are_inputs ? RecordKind::kKnownInputs : RecordKind::kKnownOutputs, static_cast<uint32_t>(*entry));
@@ -145,7 +146,7 @@ void describe(const Sighting& sighting, bool are_inputs, const HashedValues& has
   });
 }
 
-// A reader takes outputs only from a span that had inputs, so an operator gets that record even if it is empty.
+// A reader accepts outputs only for a span that has an inputs record, so an operator gets one even if it has no inputs.
 [[gnu::flatten]] void on_begin(const Sighting& sighting) noexcept {
   const HashedValues inputs = loaded_part.load(std::memory_order_relaxed)->inputs(sighting.call.function);
   if (sighting.dispatched || inputs.values.count > 0) describe(sighting, true, inputs);

@@ -1,4 +1,5 @@
-// The inputs and outputs of each operator. See tracer.hpp for the threading.
+// The shapes tracer, which records the inputs and outputs of each operator. hooks/tracer.hpp gives a tracer's life
+// cycle.
 #pragma once
 
 #include "hooks/tracer.hpp"

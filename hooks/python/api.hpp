@@ -1,8 +1,9 @@
-// The functions of the Python that is in this process, found at run time, so that one build serves every version and
-// needs no headers. All but those marked otherwise are in the stable ABI, and need the GIL.
+// The parts of CPython's C API that opscope uses. They are looked up at run time in the process's own Python, so one
+// build works with every version and needs no Python headers. Unless marked otherwise, each function is in the stable
+// ABI and needs the GIL.
 //
-// Python ends a daemon thread by unwinding its stack. So a function that may run Python code is not noexcept, and
-// holds nothing with a destructor meanwhile.
+// Python ends a daemon thread by unwinding its stack. So a function of ours that may run Python code must not be
+// noexcept, and must hold no object with a destructor while that code runs.
 #pragma once
 
 #include <sys/types.h>
@@ -54,9 +55,9 @@ struct Api {
   void (*PyFunction_SetVectorcall)(Object, void*);  // Null before 3.12.
 };
 
-// Null if the process holds no Python that has them. Any thread may call it.
+// Returns null if the process has no Python, or its Python lacks one of these functions. Any thread may call it.
 const Api* find_api() noexcept;
-// For code that Python has called.
+// For code that Python has called, where the API is sure to exist.
 inline const Api& api() noexcept { return *find_api(); }
 
 inline uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
@@ -78,7 +79,8 @@ inline const char* class_name_of(Object object) {
   return field_at<const char*>(address_of(type_of(object)) + kTypeName);
 }
 
-// Makes a function whose `bound` is this object, and takes over the reference to it. Null in gives null out.
+// Returns a Python function that calls `method` with `bound` as its first parameter. Steals the reference to `bound`.
+// Returns null if `bound` is null.
 Object bind(const Method& method, Object bound);
 
 }  // namespace opscope::hooks::python

@@ -17,11 +17,11 @@ namespace {
 std::atomic<const AutogradPart*> autograd{nullptr};  // Its release store publishes the loaded part.
 constinit WordCache<1 << 17> origins;
 
-// A gradient is stored in its leaf right after the last node that adds to it, and nearly always that node's module
-// owns the leaf.
+// The origin of the last numbered node that this thread ran. AccumulateGrad has no number and uses this origin: it runs
+// right after the last node that adds to the gradient, and nearly always that node's module owns the leaf.
 constinit thread_local Origin latest_origin{};
 
-// A thread's nodes lie side by side, so that they stay in the processor's cache and never push out their neighbours.
+// A thread's consecutive nodes get consecutive slots, so they stay in the processor's cache and never evict each other.
 uint64_t place_of(uint64_t node_id) { return node_id + mix_word(0, node_id >> recording::kNodeNumberBits); }
 
 }  // namespace

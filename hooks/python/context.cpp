@@ -25,12 +25,14 @@ struct alignas(4) Wanted {
   bool only_top;
   bool padding;
 };
-// Set while the gate is closed, which publishes it. A late call from the run before may see either.
+// Set while the gate is closed; opening the gate publishes it. A late call from the previous recording may see the old
+// value or the new one.
 constinit std::atomic<Wanted> context_wanted{};
 
-// Of this thread's latest outermost operator. The nodes that are made inside it come from there too.
+// The origin of this thread's latest outermost operator. Autograd nodes that are created inside that operator share it.
 constinit thread_local Origin outermost_origin{};
-// Until a scope or the like has had a module, no span can hand one down, and so there is no need to deny it.
+// A span without a module record inherits the module of the scope around it. Until some scope (or other keyed span) on
+// this thread has had a module, there is nothing to inherit, so records that say "no module" can be left out.
 constinit thread_local bool may_inherit_module = false;
 
 void describe_origin(SpanWriter& writer, const Backward& backward, Wanted wanted, bool dispatched) {
@@ -55,16 +57,17 @@ uint64_t first_node_of(const Call& call) {
   return recording::node_id(call.thread, static_cast<uint64_t>(call.sequence_number));
 }
 
-// With greenlets: the operator or autograd.Function that all the thread's others now lie in, and the frame that called
-// it.
+// Used only with greenlets: the outermost operator or autograd.Function that is open on this thread, and the Python
+// frame that called it.
 struct OuterCall {
   const void* function;
   uintptr_t frame;
-  uint32_t epoch;  // A switch of the profiler cuts it without an end.
+  uint32_t epoch;  // A disable cuts the call without an end, so it is valid only in this epoch.
 };
 constinit thread_local OuterCall outer_call{};
 
-// Spans nest by thread, so those of other greenlets seem to lie inside an operator that waits for them.
+// Counts the operators that run while another greenlet is suspended inside an operator. Spans nest by thread, so these
+// wrongly appear to be inside the suspended operator.
 [[gnu::noinline]] void watch_for_switches(const Sighting& sighting) noexcept {
   if (!sighting.dispatched && (sighting.call.is_scope || !is_numbered_forward(sighting.call))) return;
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t epoch) {
@@ -81,16 +84,16 @@ constinit thread_local OuterCall outer_call{};
     watch_for_switches(sighting);
   }
   if (sighting.dispatched && !sighting.outermost) return;
-  // Frames are read inside the gate, so that the stop at exit waits for it before Python frees them.
+  // Frames are read inside the gate, so the stop at exit waits for the read to finish before Python frees the frames.
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
     const Call& call = sighting.call;
     const Wanted wanted = context_wanted.load(std::memory_order_relaxed);
     const Backward backward = running_backward();
     if (sighting.outermost) describe_origin(writer, backward, wanted, sighting.dispatched);
     if (sighting.dispatched) return;
-    // A custom autograd.Function always makes one node, which has the number that its call carries.
+    // A custom autograd.Function always creates one node, whose number is the call's sequence number.
     if (is_numbered_forward(call)) set_origin(first_node_of(call), outermost_origin);
-    // At the top level, the engine's span around the node is all that is left of it.
+    // With level=top, the node's own span is filtered out, and only the engine's span around it is recorded.
     if (backward.id != 0 && (call.is_backward_function || (wanted.only_top && !call.is_scope))) {
       writer.describe(RecordKind::kBackward, 0, {backward.id, 0});
       if (backward.origin.module == 0 && backward.origin.stack == 0 && is_forgotten(backward.id)) {
@@ -105,8 +108,9 @@ void write_forward(uint64_t node_id) {
       [&](SpanWriter& writer, uint32_t /*epoch*/) { writer.describe(RecordKind::kForward, 0, {node_id}); });
 }
 
-// Operators that make no node carry the next node's number all the same, and so do those around the one that makes it.
-// The maker is the first to end after the number was taken.
+// Finds the autograd nodes that an operator created. Its sequence number alone does not tell: an operator that creates
+// no node still carries the next node's number, and so do the operators around the one that creates it. The creator is
+// the first operator to end after the number was used.
 void end_in_context(const Sighting& sighting) noexcept {
   const Call& call = sighting.call;
   if (has_greenlets() && call.function == outer_call.function) outer_call = {};

@@ -1,5 +1,5 @@
-// Gives each outermost operator the module and the Python stack that it comes from, and joins backward operators to
-// their forward ones. See tracer.hpp for the threading.
+// The Python context tracer. It records the module and the Python stack of each outermost operator, and links backward
+// operators to their forward ones. hooks/tracer.hpp gives a tracer's life cycle.
 #pragma once
 
 #include "hooks/tracer.hpp"

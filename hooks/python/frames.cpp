@@ -18,7 +18,7 @@ namespace {
 
 constexpr uintptr_t kNone = Layout::kNone;
 
-// Of 64-bit builds with a GIL. A later version is tried with the last, which 3.15 shares.
+// For 64-bit builds with a GIL. A later version is tried with the last layout, which is also that of 3.15.
 constexpr std::array<Layout, 5> kLayouts{{
     {10, {24, kNone}, {24, 32, 96, kNone, 352}, {104, 112, 120, 40, kNone, kNone}, {48, 72}},
     {11, {56, 8}, {48, 32, 56, 69, 72}, {112, 120, 136, 72, 184, 168}, {48, 72}},
@@ -27,7 +27,7 @@ constexpr std::array<Layout, 5> kLayouts{{
     {14, {72, kNone}, {8, 0, 56, 74, 80}, {112, 120, 136, 68, 208, 192}, {40, 56}},
 }};
 
-constexpr uintptr_t kObjectSize = 16;  // Of bytes and text alike.
+constexpr uintptr_t kObjectSize = 16;  // The offset of the length, in both bytes and str.
 constexpr uintptr_t kBytesData = 32;
 constexpr uintptr_t kTextState = 32;
 constexpr uintptr_t kCellContent = 16;
@@ -86,7 +86,7 @@ std::string FrameReader::read_text(uintptr_t text) const {
 }
 
 uintptr_t FrameReader::innermost() const {
-  // The end of the interpreter frees the frames of the threads that are still running.
+  // When the interpreter is finalised, it frees the frames of the threads that are still running.
   const uintptr_t thread = api().Py_IsInitialized() != 0 ? address_of(api().PyGILState_GetThisThreadState()) : 0;
   const uintptr_t found = thread != 0 ? read<uintptr_t>(thread + layout_.thread.frame) : 0;
   return found != 0 && layout_.thread.within != kNone ? read<uintptr_t>(found + layout_.thread.within) : found;

@@ -1,5 +1,7 @@
-// Reads the calling thread's own Python frames, with or without the GIL. They cannot change while the thread is here,
-// and they keep their code objects alive, whose names and line tables never change.
+// Reads the calling thread's own Python frames straight from CPython's structures, with or without the GIL.
+//
+// This is safe because the frames cannot change while their thread is running our code. They also keep their code
+// objects alive, and a code object's names and line table never change.
 #pragma once
 
 #include <string>
@@ -10,7 +12,7 @@
 
 namespace opscope::hooks::python {
 
-// Where one version of CPython keeps things, in bytes.
+// The byte offsets of the fields that opscope reads, in one version of CPython.
 struct Layout {
   static constexpr uintptr_t kNone = ~uintptr_t{0};
   static constexpr uintptr_t kTagBits = 3;  // From 3.14, a frame's references carry flags.
@@ -18,7 +20,7 @@ struct Layout {
   int minor_version;
   struct {
     uintptr_t frame;
-    uintptr_t within;  // In 3.11 and 3.12, `frame` leads to a structure that holds the frame here.
+    uintptr_t within;  // In 3.11 and 3.12, `frame` points to a structure that holds the frame at this offset.
   } thread;
   struct {
     uintptr_t caller, code, position, owner, locals;
@@ -32,7 +34,7 @@ struct Layout {
 
   uintptr_t code_of(uintptr_t at) const { return field_at<uintptr_t>(at + frame.code) & ~kTagBits; }
   uintptr_t caller_of(uintptr_t at) const { return field_at<uintptr_t>(at + frame.caller); }
-  // Differs between any two instructions of live code objects.
+  // Returns a number that identifies the frame's current instruction among all live code objects.
   uint64_t position_of(uintptr_t at) const {
     if (minor_version > 10) return field_at<uintptr_t>(at + frame.position);
     return code_of(at) + (uint64_t{field_at<uint32_t>(at + frame.position)} << 40);
@@ -47,13 +49,13 @@ struct SourceLine {
 
 class FrameReader {
  public:
-  // With a pipe, it reads through that, and so throws at a bad address.
+  // With a `pipe`, memory is read by copying it through the pipe, so a bad address throws instead of crashing.
   explicit FrameReader(const Layout& layout, const int* pipe = nullptr) : layout_(layout), pipe_(pipe) {}
 
-  // 0 if the thread runs no Python.
+  // Returns the innermost frame, or 0 if the thread is running no Python code.
   uintptr_t innermost() const;
   uintptr_t caller_of(uintptr_t frame) const { return read<uintptr_t>(frame + layout_.frame.caller); }
-  // False for the frames that the interpreter keeps to itself, as tracebacks do.
+  // False for the interpreter's internal frames, which tracebacks hide too.
   bool is_visible(uintptr_t frame) const;
   SourceLine line_of(uintptr_t frame) const;
   // The frame's function must have a named parameter.
@@ -78,10 +80,11 @@ class FrameReader {
   const int* pipe_;
 };
 
-// Tries this version's layout on the caller, and throws unless it reads what Python says is there: a line
-// "file:line:function" for each frame from the innermost out, and then the class of the innermost's first argument.
+// Tests this version's layout on the calling thread, and uses it from then on. Throws if the frames do not read as
+// `expected`, which Python itself has produced: a line "file:line:function" for each frame from the innermost outwards,
+// and then the class of the innermost frame's first argument.
 void adopt_layout(int minor_version, std::string_view expected);
-// Null until one is adopted.
+// Returns null until adopt_layout() has succeeded.
 const Layout* layout() noexcept;
 
 }  // namespace opscope::hooks::python

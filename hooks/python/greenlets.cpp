@@ -10,13 +10,14 @@ namespace {
 
 struct OpenCall {
   ModuleCall call;
-  uintptr_t code;  // Of the function that was called, if no frame called it.
+  uintptr_t code;  // The code of the called function, if there is no calling frame. Otherwise 0.
 };
 
-// By the calling frame. A greenlet that was started on a module has none, and then the key is the module. Any number
-// of those can be open, and are alike.
+// The key is the calling frame. A greenlet that was started directly on a module has no calling frame, and then the key
+// is the module. Any number of such calls can be open, and they are interchangeable.
 using OpenCalls = std::unordered_multimap<uintptr_t, OpenCall>;
-// Null while there are none. A thread_local with a destructor could be gone before the thread's last operator.
+// Null while no call is open. It is a pointer because a thread_local object could be destroyed before the thread's last
+// operator.
 constinit thread_local OpenCalls* open_calls = nullptr;
 
 const ModuleCall* call_with(uintptr_t key, uintptr_t code) {
@@ -59,7 +60,7 @@ const ModuleCall* innermost_call() noexcept try {
     if (reader.is_visible(frame)) outermost = frame;
   }
   if (outermost == 0) return nullptr;
-  // A frame of other code may have no argument there, so the word is only compared.
+  // The frame may be of a function that has no argument, so this word is only compared, and never dereferenced.
   const uintptr_t first_argument = field_at<uintptr_t>(outermost + layout()->frame.locals) & ~Layout::kTagBits;
   return call_with(first_argument, layout()->code_of(outermost));
 } catch (const std::exception&) {

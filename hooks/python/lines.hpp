@@ -1,5 +1,5 @@
-// Finds the line of an instruction in a code object's co_linetable, or 0 if it has none. Python's own function for this
-// needs the GIL, since it also reads what a debugger changes. Any thread may call these.
+// Decodes a code object's co_linetable to find the source line of an instruction. The result is 0 if the instruction
+// has no line. Python's own function for this needs the GIL, because it also reads state that a debugger changes.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace opscope::hooks::python {
 
-// Python 3.10: pairs of a size in bytes and a change of line.
+// Python 3.10: the table is a list of pairs, each a size in bytes of code and a change of line.
 inline uint32_t find_in_line_table(std::string_view table, uint32_t line, int64_t instruction) {
   constexpr int8_t kNoLine = -128;
   if (instruction < 0) return line;
@@ -21,7 +21,7 @@ inline uint32_t find_in_line_table(std::string_view table, uint32_t line, int64_
   return 0;
 }
 
-// Six bits a byte, the lowest first, and the sign in the lowest bit of all.
+// Reads a signed varint: six bits per byte, the lowest first, with the sign in bit 0 of the value.
 inline uint32_t read_line_change(std::string_view bytes) {
   uint32_t value = 0;
   for (size_t at = 0; at < bytes.size() && 6 * at < 32; ++at) {
@@ -31,8 +31,8 @@ inline uint32_t read_line_change(std::string_view bytes) {
   return (value & 1) != 0 ? -(value >> 1) : value >> 1;
 }
 
-// From 3.11: only an entry's first byte has its top bit set. That byte gives its form, and how many instructions it
-// covers.
+// Python 3.11 and later: only the first byte of an entry has its top bit set. That byte gives the entry's form, and how
+// many instructions the entry covers.
 inline uint32_t find_in_location_table(std::string_view table, uint32_t line, int64_t instruction) {
   constexpr uint32_t kSameLine = 10;  // The next two forms move on by one line and by two.
   constexpr uint32_t kFirstLongForm = 13;

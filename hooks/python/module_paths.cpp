@@ -12,14 +12,16 @@
 namespace opscope::hooks::python {
 namespace {
 
-// Modules that share children can have more paths than there is memory.
+// Limits on the walk over a model. If modules share children, the number of paths can grow exponentially.
 constexpr size_t kMaxPaths = 1 << 20;
 constexpr size_t kMaxNesting = 256;
 
-// A weak reference's callback may already be due when its owner goes.
+// The callback of a weak reference finds the ModulePaths here, because the callback may already be pending when that
+// object is destroyed.
 ModulePaths* live_paths = nullptr;
 
-// An allocation may start a collection, which runs any code.
+// Turns Python's garbage collector off for a scope. Any allocation may start a collection, which can run arbitrary
+// code.
 class NoCollection {
  public:
   NoCollection() = default;
@@ -73,7 +75,8 @@ bool ModulePaths::is_module(Object object) const {
   return object != nullptr && api().PyType_IsSubtype(type_of(object), module_class_) != 0;
 }
 
-// A scripted module's children are in no dictionary, and Python does not call them.
+// Calls visit(name, child) for each child. A scripted module's children are skipped: they are in no dictionary, and
+// Python does not call them.
 template <typename Visit>
 void ModulePaths::for_each_child(Object module, Visit visit) const {
   Object attributes = made_or_throw(api().PyObject_GenericGetDict(module, nullptr));
@@ -110,7 +113,9 @@ bool ModulePaths::holds(Object owner, Object module) const {
   return owner != module && seen.contains(module);
 }
 
-// A model is often entered by a method other than __call__, such as generate() or training_step().
+// Returns the outermost calling module that contains `module`, or null. If the caller is not a known module, this looks
+// at `self` in each Python frame, because a model is often entered by a method other than __call__, such as generate()
+// or training_step().
 Object ModulePaths::find_owner(Object module, const Caller& caller) const {
   std::vector<Object> candidates;
   if (entries_.contains(caller.module)) {
@@ -167,7 +172,8 @@ void ModulePaths::retire(Model& model) {
   for (const std::string& first : model.firsts) firsts_in_use_.erase(first);
 }
 
-// A model that turns out to be a part of this one is taken over. What another model holds keeps its name there.
+// Lists the paths of `module` and its descendants. A known model that turns out to be inside this one is merged into
+// it. A module that belongs to another model keeps its name in that model.
 void ModulePaths::collect(Object module, const std::string& prefix, std::vector<Object>& ancestors, Found& found) {
   if (found.size() >= kMaxPaths || ancestors.size() >= kMaxNesting) return count_hit(Limit::kModuleDepth);
   if (std::find(ancestors.begin(), ancestors.end(), module) != ancestors.end()) return;
@@ -188,7 +194,7 @@ void ModulePaths::name_model(Object root) {
   std::vector<Object> ancestors;
   collect(root, "", ancestors, found);
 
-  // Paths start with the root's label only where they would otherwise be taken for those of another live model.
+  // Paths start with the root's label only if they could otherwise be confused with the paths of another live model.
   const auto model = std::make_shared<Model>(Model{root, class_name_of(root), {}});
   const auto is_in_use = [&](const std::string& first) { return firsts_in_use_.contains(first); };
   for_each_child(root, [&](const char* name, Object /*child*/) { model->firsts.emplace_back(name); });
@@ -220,7 +226,7 @@ void ModulePaths::learn(Object module, const Caller& caller) {
     name_model(known != nullptr ? known->model->root : owner);
   }
   if (find_named(inner) == nullptr) {
-    // As a loss that forward() makes on the spot is, or a slice of a Sequential.
+    // A helper is, for example, a loss module that forward() creates on the spot, or a slice of a Sequential.
     bool is_helper = caller.name != 0;
     for_each_child(inner, [&](const char* /*name*/, Object child) { is_helper &= find_named(child) != nullptr; });
     if (is_helper) {
@@ -235,7 +241,8 @@ void ModulePaths::learn(Object module, const Caller& caller) {
   }
 }
 
-// Of a shared module's paths, the one that has most in common with its caller's, and then the shallowest.
+// Chooses among a shared module's paths: the one that has the most in common with the caller's path, and among those
+// the shallowest.
 ModulePaths::Place& ModulePaths::place_nearest(Entry& entry, recording::NameId caller) {
   if (entry.places.size() == 1) return entry.places.front();
   const std::string& from = prefixes_[caller];

@@ -1,5 +1,9 @@
-// Names modules by their paths in named_modules(), when they are first called. It keeps none alive, and forgets each at
-// its death. Every call needs the GIL. None runs Python code, so none can lose the GIL midway.
+// Names each nn.Module by its path in named_modules(), such as "layers.0.attention".
+//
+// When an unknown module is first called, this finds the model that contains it, and names all of that model's modules.
+// It holds only weak references, and forgets a module when the module is freed.
+//
+// Every call needs the GIL. No call runs Python code, so the GIL cannot be lost in the middle of one.
 #pragma once
 
 #include <array>
@@ -22,32 +26,33 @@ struct Caller {
 
 class ModulePaths {
  public:
-  // There is one at a time. `on_naming`, unless null, hears of each module that gets a path.
+  // Only one ModulePaths may exist at a time. `on_naming`, unless it is null, is called for each module that gets a
+  // path.
   ModulePaths(Object module_class, void (*on_naming)(Object module));
   ModulePaths(const ModulePaths&) = delete;
   ModulePaths& operator=(const ModulePaths&) = delete;
   ~ModulePaths();
 
-  // What the operators inside this call of `module` are charged to.
+  // Returns the module and the name that the operators inside this call of `module` are charged to.
   Caller enter(Object module, const Caller& caller);
 
  private:
-  // A module that has no parent, and all below it.
+  // A module that has no parent, and all its descendants.
   struct Model {
     Object root;
-    std::string label;                // What the root itself is called.
-    std::vector<std::string> firsts;  // The first parts of its paths, which no other model may use.
+    std::string label;                // The name of the root itself.
+    std::vector<std::string> firsts;  // The first components of its paths, which no other model may use.
     bool is_current = true;
   };
 
   struct Place {
-    std::string prefix;  // How the paths of its children start.
+    std::string prefix;  // The prefix of its children's paths.
     recording::NameId name = 0;
   };
 
   struct Entry {
     Object weak_reference = nullptr;
-    std::shared_ptr<Model> model{};  // Null for a helper that counts as a part of whatever calls it.
+    std::shared_ptr<Model> model{};  // Null for a helper module, which counts as a part of its caller.
     std::vector<Place> places{};     // A shared module has several.
     std::string type{};
   };
@@ -75,7 +80,8 @@ class ModulePaths {
   Object module_class_;
   void (*on_naming_)(Object module);
   Object on_death_;
-  std::array<Caller, 1024> recent_{};  // Of modules with one path, so that most calls touch one line of memory.
+  // A cache for modules that have one path, so that most calls touch only one cache line.
+  std::array<Caller, 1024> recent_{};
   std::unordered_map<Object, Entry> entries_;
   std::unordered_map<Object, Object> modules_by_reference_;
   std::set<std::string> firsts_in_use_;

@@ -15,7 +15,7 @@ namespace {
 using recording::NameId;
 using Vectorcall = Object (*)(Object function, const Object* arguments, size_t count_and_flag, Object keywords);
 
-// With greenlets, it holds only a call that began before they were imported.
+// This thread's innermost module call. With greenlets, it holds only a call that began before greenlet was imported.
 constinit thread_local ModuleCall module_call{};
 
 // The GIL guards these.
@@ -29,7 +29,8 @@ Caller caller_in(const Backward& backward) {
   return call->node == backward.node ? call->caller : Caller{nullptr, backward.origin.module};
 }
 
-// A thread that has no writer may instead be in a child, whose first operator will start its run.
+// A closed gate is not enough to tell: a thread without a writer may be in a forked child, whose first operator will
+// start its recording.
 bool is_disabled() { return !recording::gate::is_open() && recording::gate::is_registered(); }
 
 [[gnu::noinline]] ModuleCall enter_module(Object module) noexcept {
@@ -57,7 +58,8 @@ Object run_inside(const ModuleCall& call, Object function, Object module, Run ru
   return result;
 }
 
-// A forward that yields, or is async, has run none of its code when its call returns.
+// Whether `result` is a generator or a coroutine. A forward() that yields, or is async, has run none of its code when
+// its call returns.
 bool is_deferred(Object result) {
   const Api& python = api();
   Object type = type_of(result);
@@ -87,8 +89,8 @@ void replace_vectorcall(Object function, Vectorcall from, Vectorcall to) {
   }
 }
 
-// Python 3.11 alone ignores the pointer in a call such as `super().__call__(x)`, so there a class's own __call__ is
-// followed too. It stays so, since the class may be gone by the stop.
+// Python 3.11, and no other version, ignores the vectorcall pointer in a call such as `super().__call__(x)`. So in 3.11
+// a class's own __call__ is intercepted too. That is never undone, because the class may be freed before the stop.
 void watch_own_call(Object module) {
   Object call = api().PyObject_GetAttrString(type_of(module), "__call__");
   if (call == nullptr) return api().PyErr_Clear();

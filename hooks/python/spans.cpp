@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kMinPauseNs = 1'000'000;
 
-// 0 if it began while disabled. Python runs one collection at a time.
+// When the current collection began, or 0 if recording was disabled then. Python runs one collection at a time.
 int64_t collection_begin_ns = 0;
 
 std::string_view text_of(Object text) noexcept {
@@ -56,7 +56,7 @@ Object on_collection(Object /*bound*/, Object arguments, Object /*keywords*/) {
 Object call_as_operator(Object bound, Object arguments, Object keywords) {
   const std::string_view name = text_of(api().PyTuple_GetItem(bound, 0));
   const recording::Key key = begin_keyed(recording::Category::kOperator, name);
-  // Made and destroyed by hand, since Python may unwind this frame.
+  // Constructed and destroyed by hand, because Python may unwind this frame (see api.hpp).
   alignas(KernelEvents) std::array<std::byte, sizeof(KernelEvents)> room;
   auto* events = name.starts_with("cpp_") ? nullptr : new (room.data()) KernelEvents(name, key != 0);
   Object result = api().PyObject_Call(api().PyTuple_GetItem(bound, 1), arguments, keywords);

@@ -1,14 +1,17 @@
-// Python callables, written in C, that put spans on record. Each result is a new reference, or null with Python's error
-// set. They need the GIL, and serve any CPython. Being no Python code, they are nothing that torch.compile could trace.
+// Python callables, implemented in C, that record spans. They contain no Python code, so torch.compile has nothing to
+// trace.
+//
+// Each function here returns a new reference, or null with Python's error set. They need the GIL, and work with any
+// CPython.
 #pragma once
 
 #include "hooks/python/api.hpp"
 
 namespace opscope::hooks::python {
 
-// For gc.callbacks. It records the longer pauses.
+// Returns a function for gc.callbacks, which records the garbage collections that take 1 ms or more.
 Object make_collection_callback();
-// Calls `function` inside the span of an operator. `name` is a str.
+// Returns a wrapper that calls `function` inside an operator's span. `name` is a str.
 Object make_operator(Object name, Object function);
 
 }  // namespace opscope::hooks::python

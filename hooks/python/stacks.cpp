@@ -18,7 +18,7 @@ namespace {
 using recording::NameId;
 
 constexpr size_t kMaxFrames = 256;
-// Of the room for details, which kernels, modules and tracks need too.
+// Frames may take this much of the room for details, which kernels, modules and tracks need too.
 constexpr size_t kRoomForFrames = 1280 << 10;
 constexpr size_t kDetailOverhead = 16;
 
@@ -26,11 +26,13 @@ constexpr size_t kDetailOverhead = 16;
 std::atomic<const Layout*> stack_layout{nullptr};
 std::atomic<uintptr_t> engine_code{0};  // Only compared, so relaxed order is enough.
 
-// By the hash of a whole stack, which every operator looks up, and by that of one frame and its caller's id.
+// Caches of ids. The first is keyed by the hash of a whole stack, and every operator looks it up. The second is keyed
+// by the hash of one frame and its caller's id.
 constinit WordCache<1 << 12> known_stacks;
 constinit WordCache<1 << 15> known_frames;
 
-// A stack's id, and above that the limits that it hit, so that each later operator there is counted too.
+// A stack's id in the low 32 bits, and above them the limit that the stack hit, so that every later operator with this
+// stack is counted too.
 using KnownStack = uint64_t;
 constexpr KnownStack kLacksRoom = uint64_t{1} << 32;
 constexpr KnownStack kTooDeep = uint64_t{1} << 33;
@@ -41,9 +43,10 @@ struct HeldStack {
 };
 constinit thread_local HeldStack held_stack{};
 
-// Frames are known by the addresses of their instructions, which a new code object may take over from a dead one. So
-// the death of one that was seen starts a new generation, which is part of every key. The GIL orders these: the code
-// was marked before its frame returned, and the generation changes before its successor runs.
+// Frames are identified by the address of their instruction, but a new code object may reuse the addresses of a freed
+// one. So freeing a code object that was seen starts a new generation, which is part of every cache key. The GIL orders
+// these accesses: the code was marked before its frame returned, and the generation changes before any new code at that
+// address runs.
 std::array<std::atomic<bool>, 1 << 16> seen_code{};
 std::atomic<uint64_t> code_generation{1};
 void (*free_code)(Object) = nullptr;
@@ -51,7 +54,8 @@ void (*free_code)(Object) = nullptr;
 std::atomic<bool>& mark_of(uintptr_t code) { return seen_code[mix_word(0, code) % seen_code.size()]; }
 
 void forget_and_free_code(Object code) {
-  // Other code may share the mark. A thread that sees the new generation sets it again, so it is cleared first.
+  // Other code objects may share the mark. A thread that sees the new generation sets the mark again, so it must be
+  // cleared first.
   if (mark_of(address_of(code)).load(std::memory_order_relaxed)) {
     mark_of(address_of(code)).store(false, std::memory_order_relaxed);
     code_generation.fetch_add(1, std::memory_order_release);
@@ -59,7 +63,7 @@ void forget_and_free_code(Object code) {
   free_code(code);
 }
 
-// Both only ration, so relaxed order is enough.
+// These two only account for the room that frames use, and publish nothing, so relaxed order is enough.
 std::atomic<size_t> frame_room_used{0};
 std::atomic<NameId> newest_frame{0};
 
@@ -82,14 +86,14 @@ NameId intern_frame(NameId caller, const SourceLine& source) {
   return intern_within_room(std::string(bytes_of(recording::FrameEntry{caller, file, source.line})) + source.function);
 }
 
-// The frames from `innermost` outwards that one stack is made of.
+// A walk over the frames of one stack, from `innermost` outwards.
 struct Walk {
   const Layout& layout;
   uintptr_t innermost;
-  uintptr_t last_code;  // It stops before a frame of this.
+  uintptr_t last_code;  // The walk stops before a frame that runs this code object.
   uint64_t seed;
 
-  // Returns whether it had to leave some out.
+  // Calls visit(frame) for up to kMaxFrames frames. Returns true if there were more.
   template <typename Visit>
   bool run(Visit visit) const {
     size_t count = 0;
@@ -146,7 +150,8 @@ void watch_stacks(Object backward_code) {
   api().Py_IncRef(backward_code);
   engine_code.store(address_of(backward_code), std::memory_order_relaxed);
   if (free_code != nullptr) return;
-  // Before 3.12 there is no other way to hear of the death of a code object that one has no reference to.
+  // Replace the code type's deallocator. Before 3.12, that is the only way to learn that a code object is freed without
+  // holding a reference to it.
   constexpr uintptr_t kTypeDealloc = 48;
   constexpr int kDeallocSlot = 52;
   auto& dealloc = field_at<void (*)(Object)>(address_of(api().PyCode_Type) + kTypeDealloc);

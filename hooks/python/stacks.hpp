@@ -1,5 +1,6 @@
-// The calling thread's Python stack as one interned id. A stack that was seen before costs one walk over its frames
-// and one look-up.
+// Turns the calling thread's Python stack into one interned id. Each frame is interned with the id of its caller, so
+// the innermost frame's id stands for the whole stack. A stack that was seen before costs one walk over its frames and
+// one hash look-up.
 #pragma once
 
 #include "hooks/python/api.hpp"
@@ -7,16 +8,18 @@
 
 namespace opscope::hooks::python {
 
-// Needs the GIL and an adopted layout. `backward_code` belongs to the function that enters autograd's engine, and may
-// be null. What it sets up stays for the life of the process.
+// Enables current_stack() for the life of the process. Needs the GIL, and adopt_layout() must have succeeded.
+// `backward_code` is the code object of the function that enters autograd's engine, and may be null.
 void watch_stacks(Object backward_code);
 
-// Any thread, with or without the GIL. 0 if there is none, or no room for it, which is counted. In a backward pass,
-// `forward` is the stack that made the running node, which then takes the place of the frames that called the engine.
+// Returns the id of this thread's stack. Returns 0 if there is no stack, or no room to store it, which is counted as a
+// limit hit. In a backward pass, `forward` is the stack that created the running node, and it replaces the frames that
+// called the engine. Any thread may call it, with or without the GIL.
 recording::NameId current_stack(recording::NameId forward) noexcept;
 
-// From here to the matching release, this thread's stack counts as what it is now. The compiler runs operators from
-// tens of thousands of places, which say nothing of the job and would use up the room for frames.
+// Freezes the stack that current_stack() returns on this thread, until the matching release_stack(). This is for
+// torch.compile, which runs operators from tens of thousands of places. Those stacks say nothing about the job, and
+// would use up the room for frames.
 void hold_stack() noexcept;
 void release_stack() noexcept;
 

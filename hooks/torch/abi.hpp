@@ -1,5 +1,6 @@
-// The boundary between the core, which is built once, and the hook, which is built for each LibTorch. Only plain data
-// crosses it, so the two may come from different compilers. Any thread may call the host's functions.
+// The binary interface between the core, which is built once, and the operator hook, which is built for each LibTorch.
+// Only plain data crosses it, so the two may be built by different compilers. The core's functions are in Host, and any
+// thread may call them. The hook's functions are in TorchHook.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +8,7 @@
 
 namespace opscope::hooks {
 
-// Raise it with any change below: a program may carry a hook from another release.
+// Raise this with any change to the interface, because a program may be linked with a hook from another release.
 inline constexpr uint32_t kAbiVersion = 4;
 
 // One call of a RecordFunction.
@@ -22,7 +23,7 @@ struct Call {
   const char* name() const noexcept { return name_of(function); }
 };
 
-// What the callback asks of LibTorch. Each part has a cost for every operator.
+// The settings of the RecordFunction callback. Each feature adds a cost to every operator.
 struct Callback {
   bool enabled = false;
   bool scopes_only = false;
@@ -33,8 +34,9 @@ struct Callback {
   double sample = 1;  // The share of operators that LibTorch reports. It reports every scope.
 };
 
-// These stand for LibTorch's two callback types, so that it can call the core directly. The first returns a
-// std::unique_ptr, and Linux's C++ ABIs return any class with a destructor as they do that one.
+// Stand-ins for LibTorch's two callback types, so that LibTorch can call the core directly. The begin callback returns
+// a std::unique_ptr. Context can replace it because Linux's C++ ABIs return every class that has a destructor in the
+// same way.
 struct Context {
   void* object;
   ~Context() {}  // NOLINT(modernize-use-equals-default): it must not be trivial.
@@ -45,18 +47,19 @@ struct Callbacks {
 };
 
 struct Host {
-  // For a call that ends on this thread. `schema` is an address that stands for the operator's schema. Returns false,
-  // and does nothing, for one that has not been learnt.
+  // Begins an operator that ends on this thread. `schema` is an address that identifies the operator's schema. Returns
+  // false, and does nothing, if learn_operator() has not been called for that address.
   bool (*begin_operator)(const void* schema, const void* call) noexcept;
   void (*end_operator)(const void* call) noexcept;
-  // Returns false if there is no room for it.
+  // Registers an operator's name. Returns false if there is no room for it.
   bool (*learn_operator)(const void* schema, const char* name) noexcept;
-  // The schema is about to be freed, and another may take the address.
+  // Call this when a schema is about to be freed, because another schema may reuse the address.
   void (*forget_operator)(const void* schema) noexcept;
-  // Returns callbacks that record the usual dispatched operator, and pass any other call on to `general`, which must be
-  // the same each time. A RecordFunction keeps the address of its schema `schema_offset` bytes from its start.
+  // Returns callbacks that record a dispatched operator in the usual case, and pass any other call on to `general`.
+  // `general` must be the same in each call. `schema_offset` is the byte offset at which a RecordFunction keeps the
+  // address of its schema.
   Callbacks (*fast_path)(Callbacks general, size_t schema_offset, bool top_only) noexcept;
-  // As begin_operator() and end_operator(), through the filter and the observers.
+  // Like begin_operator() and end_operator(), but these apply the filter and call the observers.
   bool (*begin_observed)(const void* schema, const Call& call) noexcept;
   void (*end_observed)(const Call& call) noexcept;
   // For a span that may end on any thread, in any order.
@@ -69,15 +72,16 @@ enum class Backend : int8_t { kCuda = 1, kXpu = 12, kMtia = 19, kPrivateUse = 20
 
 struct TorchHook {
   const char* torch_version;
-  // One call at a time. Returns false if LibTorch refused.
+  // Installs, changes or removes the callback. Calls must not overlap. Returns false if LibTorch refused.
   bool (*set_callback)(const Callback& callback) noexcept;
   void (*count_threads)(int* within_operators, int* between_operators) noexcept;
-  // Whether LibTorch has code for such devices. It calls none of that code.
+  // Whether LibTorch has code for this kind of device. It runs none of that code, so no device is initialised.
   bool (*has_backend)(Backend backend) noexcept;
 };
 
-// Each source here is a part, built when it is first needed. NAME.cpp exports opscope_torch_NAME, of this type. It
-// gets the core's functions and returns its own, or null if it was built for another version of this boundary.
+// Each source in this folder is a *part*, which is built as its own library when it is first needed. NAME.cpp exports
+// opscope_torch_NAME, a function of this type. It takes the core's table of functions and returns the part's table, or
+// null if the part was built for another kAbiVersion.
 using PartEntry = const void*(uint32_t abi_version, const void* host);
 
 }  // namespace opscope::hooks

@@ -1,5 +1,6 @@
-// Tells which autograd node is running. A RecordFunction says so only for the node's own call, and not for the work
-// that the engine does around it: reducing broadcast gradients, adding them up and running hooks.
+// The autograd hook, which reports the autograd node that a thread is running. A RecordFunction gives the node only
+// during the node's own call, and not during the work that the engine does around it: reducing broadcast gradients,
+// adding them up and running hooks.
 
 // Node's members depend on NDEBUG, and every published LibTorch is built with it.
 #ifndef NDEBUG

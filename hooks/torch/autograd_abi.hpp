@@ -1,13 +1,13 @@
-// What the core asks of autograd. Both functions tell of the calling thread. See abi.hpp for the rules.
+// The binary interface of the autograd hook. Both functions report on the calling thread. See abi.hpp for the rules.
 #pragma once
 
 #include "abi.hpp"
 
 namespace opscope::hooks {
 
-// A node is known by the thread that made it and by its number there.
+// A node is identified by the thread that created it and by its sequence number on that thread.
 struct AutogradNode {
-  static constexpr uint64_t kUnnumbered = ~uint64_t{0};  // As AccumulateGrad is.
+  static constexpr uint64_t kUnnumbered = ~uint64_t{0};  // The number of an AccumulateGrad node.
 
   const void* address;  // Null outside a backward pass.
   uint64_t thread;

@@ -1,7 +1,9 @@
-// Sees each call of a c10d operator, with its process group, and the completion of the work that it starts.
+// The collectives hook, which reports each call of a c10d operator, with its process group, and the completion of the
+// work that the call starts.
 //
-// A RecordFunction callback could see the group only by having the inputs of every operator boxed. So each c10d
-// operator gets a kernel at BackendSelect, which is in every call's key set and which those operators leave unused.
+// A RecordFunction callback could see the group only by having LibTorch box the inputs of every operator. Instead, each
+// c10d operator gets a kernel for the BackendSelect dispatch key. That key is in every call's key set, and the c10d
+// operators do not use it themselves.
 
 // RecordFunction's members depend on NDEBUG, and every published LibTorch is built with it.
 #ifndef NDEBUG
@@ -32,7 +34,8 @@ constexpr std::string_view kSlotName = "opscope collective";
 // Set before the kernels are registered. The dispatcher's lock publishes it.
 CollectivesHost host{};
 
-// The kinds were an enumeration at first, and are now the addresses of names.
+// Returns our key in ThreadLocalDebugInfo. DebugInfoKind is an enumeration in older versions of torch, and the address
+// of a name in newer ones.
 template <typename Kind = c10::DebugInfoKind>
 Kind slot() {
   if constexpr (std::is_enum_v<Kind>) {
@@ -42,8 +45,9 @@ Kind slot() {
   }
 }
 
-// Every backend ends a RecordFunction when its work is complete, under the thread-local state of the call. This
-// travels in that state, and ends the span when the call has returned and all its work has ended.
+// A collective whose span is still open. Every backend ends a RecordFunction when its work is complete, and does so
+// under the thread-local state of the original call. A Pending is stored in that state, so note_end() can find it. It
+// ends the span once the call has returned and all of its work has ended.
 class Pending final : public c10::DebugInfoBase {
  public:
   explicit Pending(uint64_t key) : key_(key) {}
@@ -88,7 +92,8 @@ struct Payload {
   }
 };
 
-// Older versions have no such options, and a backend that wraps another may not pass them on.
+// Returns the group's global ranks, or nothing. Older versions have no getBackendOptions(), and a backend that wraps
+// another may not forward it.
 template <typename Backend>
 auto ranks_of(Backend& backend, int /*preferred*/) -> decltype(backend.getBackendOptions()->global_ranks_in_group) try {
   const auto options = backend.getBackendOptions();
@@ -103,16 +108,16 @@ std::vector<uint64_t> ranks_of(Backend& /*backend*/, ...) {
 
 struct Begun {
   uint64_t key = 0;
-  c10::intrusive_ptr<c10d::Backend> gloo;  // It may make several works of one call, and its count tells how many.
+  c10::intrusive_ptr<c10d::Backend> gloo;  // Gloo may start several works for one call; its count tells how many.
   int64_t earlier_calls = 0;
-  bool only_queues = false;  // Its kernel tells of the completion.
+  bool only_queues = false;  // The call only queues a GPU kernel, whose own span shows the completion.
 };
 
 Begun begin(const c10::FunctionSchema& schema, const torch::jit::Stack& stack) noexcept try {
   const auto arguments = torch::jit::last(stack, schema.arguments().size());
   const auto group_at = static_cast<size_t>(schema.argumentIndexWithName("process_group").value_or(0));
   if (group_at == 0) return {};
-  // The last tensors before the group are the input. A scatter has that on its root alone.
+  // The input is the last tensor argument before the group. In a scatter, only the root has an input.
   Payload payload;
   for (size_t at = group_at; at-- > 0 && !payload.device;) payload.add(arguments[at]);
   if (!payload.device || payload.device == c10::kMeta) return {};
@@ -120,7 +125,7 @@ Begun begin(const c10::FunctionSchema& schema, const torch::jit::Stack& stack) n
   const auto group = arguments[group_at].toCustomClass<c10d::ProcessGroup>();
   const auto backend = group->getBackend(*payload.device);
   const std::string name = backend->getBackendName();
-  // Another may throw at each question. New versions give "nccl2" to a job that asks for "nccl".
+  // Other backends may throw from the queries below. New versions give "nccl2" to a job that asks for "nccl".
   const bool is_nccl = name == "nccl" || name == "nccl2";
   const bool is_known = name == "gloo" || is_nccl;
   const int64_t earlier_calls = is_known ? static_cast<int64_t>(backend->getSequenceNumberForGroup()) : -1;
@@ -145,7 +150,7 @@ void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::j
     state = c10::ThreadLocalDebugInfo::current();
     op.redispatchBoxed(keys, stack);
   }
-  // Work that is still under way holds on to the state.
+  // Work that is still running holds a reference to the state, so an expired state means that none is.
   const int64_t counted =
       begun.gloo ? static_cast<int64_t>(begun.gloo->getSequenceNumberForGroup()) - begun.earlier_calls : 1;
   pending->call_returned(begun.only_queues || state.expired() ? 0 : std::max<int64_t>(counted, 1));

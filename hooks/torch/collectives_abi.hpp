@@ -1,4 +1,5 @@
-// The boundary of the part that sees torch.distributed's calls. Only plain data crosses it. Any thread may call these.
+// The binary interface of the collectives hook, which sees torch.distributed's calls. See abi.hpp for the rules. Any
+// thread may call these.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +13,7 @@ struct CollectiveCall {
   const char* operation;  // The operator's name after "c10d::".
   const char* backend;
   const char* group;
-  int64_t earlier_calls;  // The backend's count for the group, or -1 if it keeps none.
+  int64_t earlier_calls;  // The backend's count of calls in this group, or -1 if it keeps none.
   uint64_t bytes;
   uint32_t group_size;
   const uint64_t* ranks;  // Null if the group is the whole world, or the backend does not tell.
@@ -20,13 +21,13 @@ struct CollectiveCall {
 };
 
 struct CollectivesHost {
-  // Is told of every call, recorded or not. Returns the key of its span, or 0.
+  // Called for every collective, even while recording is disabled. Returns the key of its span, or 0 if it has none.
   uint64_t (*begin)(const CollectiveCall& call) noexcept;
   void (*end)(uint64_t key) noexcept;
 };
 
 struct CollectivesPart {
-  // For each at::RecordFunction that ends and was not dispatched.
+  // The core calls this at the end of each at::RecordFunction that is not a dispatched operator.
   void (*note_end)(const void* function) noexcept;
 };
 

@@ -1,4 +1,5 @@
-// A backend's streams and events, through LibTorch's device guard interface, so that no vendor's library is linked.
+// The events hook, which gives the core a backend's streams and events. It goes through LibTorch's device guard
+// interface, so no vendor's library is linked.
 
 // RecordFunction's members depend on NDEBUG, and every published LibTorch is built with it.
 #ifndef NDEBUG
@@ -30,7 +31,8 @@ const Guard& guard_of(int8_t type) { return *c10::impl::getDeviceGuardImpl(stati
 c10::Device device_at(Place place) { return {static_cast<c10::DeviceType>(place.type), place.index}; }
 c10::Stream stream_at(Place place, int64_t id) { return c10::Stream(c10::Stream::UNSAFE, device_at(place), id); }
 
-// What the guard interface lacks, from CUDA's runtime or from one that is modelled on it, name for name.
+// The functions that the guard interface lacks. They come from CUDA's runtime, or from a runtime that has the same
+// functions under its own prefix, as HIP does.
 struct Runtime {
   std::string name;
   void* (*native_stream)(const c10::Stream* self) = nullptr;  // As in c10::cuda::CUDAStream::stream().
@@ -43,7 +45,7 @@ struct Runtime {
     return native_stream && is_capturing && exchange_capture_mode && create_stream && take_error;
   }
 
-  // An error that is left behind would be raised by the job's next launch.
+  // Clears the runtime's error after a failure. Otherwise the job's next launch would raise it.
   bool succeeded(int error) const {
     if (error != 0) take_error();
     return error == 0;
@@ -64,7 +66,7 @@ struct Runtime {
   }
 };
 
-// A process can hold several copies of a runtime. The right one is among the dependencies of the guard's library.
+// A process can hold several copies of a runtime. The right one is a dependency of the library that defines the guard.
 std::unique_ptr<Runtime> find_runtime(int8_t type) {
   auto runtime = std::make_unique<Runtime>();
   runtime->name = c10::DeviceTypeName(static_cast<c10::DeviceType>(type), true);
@@ -78,7 +80,7 @@ std::unique_ptr<Runtime> find_runtime(int8_t type) {
 }
 
 const Runtime& runtime_of(int8_t type) {
-  // No lock, which a fork could leave held. The release publishes the Runtime.
+  // There is no lock, because a fork could leave it held. The release store publishes the Runtime.
   static std::array<std::atomic<const Runtime*>, c10::COMPILE_TIME_MAX_DEVICE_TYPES> runtimes{};
   std::atomic<const Runtime*>& slot = runtimes.at(static_cast<uint8_t>(type));
   const Runtime* known = slot.load(std::memory_order_acquire);
@@ -87,8 +89,9 @@ const Runtime& runtime_of(int8_t type) {
   return slot.compare_exchange_strong(known, found.get(), std::memory_order_acq_rel) ? *found.release() : *known;
 }
 
-// In torch 2.8, record() and its kin end by setting the device that was current, which creates a context there. So
-// the device is made current first, and the old one comes back by the call that creates none.
+// Makes a device current for a scope. In torch 2.8, record() and similar calls end by restoring the previous device, in
+// a way that creates a context on that device. So we switch devices ourselves, and switch back with
+// uncheckedSetDevice(), which creates no context.
 class OnDevice {
  public:
   explicit OnDevice(Place place)
@@ -141,7 +144,7 @@ bool is_being_captured(Place place, int64_t id) {
                 "this torch hides its CUDA runtime, so graphs would not be safe");
     return ask_if_capturing(guard_of(place.type), stream, 0);
   }
-  // The legacy stream answers with an error while a stream that it would wait for is being captured.
+  // The legacy default stream returns an error while any stream that it synchronises with is being captured.
   int status = 0;
   return !runtime.succeeded(runtime.is_capturing(runtime.native_stream(&stream), &status)) || status != 0;
 }
@@ -177,7 +180,8 @@ void destroy(Place place, void* event) noexcept {
   });
 }
 
-// While any thread captures in global mode, a query from a thread that is not relaxed invalidates the capture.
+// Puts the thread in relaxed capture mode. Otherwise its queries would invalidate a graph capture that any other thread
+// makes in global mode.
 EventOutcome adopt_thread(Place place, bool* relaxed) noexcept {
   return attempt([&] {
     guard_of(place.type).setDevice(device_at(place));
@@ -189,7 +193,8 @@ EventOutcome adopt_thread(Place place, bool* relaxed) noexcept {
   });
 }
 
-// LibTorch's streams come from a pool, so the job may get the same one, and then keep it busy or capture it.
+// Creates a stream of our own if possible. LibTorch's streams come from a pool, so the job could get the same stream,
+// and then keep it busy or capture it.
 EventOutcome quiet_stream(Place place, int64_t* stream) noexcept {
   const auto take = [&](auto make) {
     return attempt([&] {

@@ -1,5 +1,7 @@
-// The boundary of the events part: what an operator does and where, and a backend's streams and events.
-// Any thread may call these. Those that take a Place may initialise that device, and no other.
+// The binary interface of the events hook. The hook reports whether an operator does device work and on which devices,
+// and gives access to a backend's streams and events. See abi.hpp for the rules.
+//
+// Any thread may call these. A function that takes a Place may initialise that device, and no other.
 #pragma once
 
 #include <cstddef>
@@ -12,17 +14,19 @@ namespace opscope::hooks {
 // One device.
 struct Place {
   int8_t type;   // A c10::DeviceType.
-  int8_t index;  // -1 stands for the thread's current one.
+  int8_t index;  // -1 stands for the thread's current device.
 };
 
 struct PlaceUse {
   Place place;
-  bool proven;  // A tensor has memory there. A mere argument may name a device that is unused, or does not exist.
+  // A tensor has memory on the device. A plain device argument proves nothing: it may name a device that is unused, or
+  // does not exist.
+  bool proven;
 };
 
 enum class OperatorWork : uint8_t {
-  kOwn,        // It may launch work itself.
-  kComposite,  // Only the operators inside it do.
+  kOwn,        // The operator may launch work itself.
+  kComposite,  // Only the operators inside it launch work.
   kAllocation,
   kNone,
 };
@@ -30,23 +34,26 @@ enum class OperatorWork : uint8_t {
 enum class EventOutcome : uint8_t { kDone, kNotYet, kCapturing, kFailed };
 
 struct EventBackend {
-  // `function` is an at::RecordFunction. Its inputs last only through the begin, and its outputs come at the end.
+  // `function` is an at::RecordFunction. Its inputs are valid only in the begin callback, and its outputs only in the
+  // end callback.
   OperatorWork (*classify)(const void* function) noexcept;
-  // Finds the accelerators that they use, each once, and returns how many.
+  // Lists the distinct accelerators that the operator's inputs (or outputs) use, and returns their count.
   size_t (*find_places)(const void* function, bool of_outputs, PlaceUse* found, size_t room) noexcept;
 
-  // As in "cuda". It lasts.
+  // Returns a name such as "cuda", which stays valid for good.
   const char* (*type_name)(int8_t type) noexcept;
-  // -1 if it fails.
+  // Returns the index of the thread's current device, or -1 on failure.
   int8_t (*current_index)(int8_t type) noexcept;
   EventOutcome (*current_stream)(Place place, int64_t* stream) noexcept;
-  // Makes the event if it is null. On a stream that is being captured it does nothing.
+  // Records an event on the stream, and creates the event first if `*event` is null. Does nothing on a stream that is
+  // being captured.
   EventOutcome (*record)(Place place, int64_t stream, void** event) noexcept;
   void (*destroy)(Place place, void* event) noexcept;
 
-  // Binds a thread of ours to the device, for the calls below. `relaxed` says that they cannot break a capture.
+  // Binds one of opscope's threads to the device, for the calls below. Sets `relaxed` if those calls cannot break a
+  // graph capture.
   EventOutcome (*adopt_thread)(Place place, bool* relaxed) noexcept;
-  // A stream that the job does not use, or failing that, one that it may. It is never freed.
+  // Returns a stream that the job does not use, or if there is none, a stream that the job may use. It is never freed.
   EventOutcome (*quiet_stream)(Place place, int64_t* stream) noexcept;
   bool (*is_capturing)(Place place, int64_t stream) noexcept;
   EventOutcome (*query)(Place place, void* event) noexcept;

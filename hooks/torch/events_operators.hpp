@@ -1,4 +1,5 @@
-// For events.cpp alone: which operators do device work, and on which devices. Any thread may call these.
+// Decides which operators do device work, and on which devices. Only events.cpp includes this. Any thread may call
+// these.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -21,7 +22,7 @@ inline bool only_allocates(std::string_view name) {
                          "aten::new_empty", "aten::new_empty_strided", "aten::resize_", "aten::resize_as_"});
 }
 
-// Views and questions that neither their schema nor their tags give away.
+// Views and queries that cannot be recognised from their schema or their tags.
 inline bool only_reads_metadata(std::string_view name) {
   return is_among(name, {"aten::_unsafe_view", "aten::unsafe_split", "aten::unsafe_split_with_sizes",
                          "aten::record_stream", "aten::is_pinned", "aten::is_set_to", "aten::is_same_size",
@@ -70,12 +71,13 @@ class PlaceFinder {
     } else if (value.isList()) {
       for (const c10::IValue& item : value.toListRef()) look_at(item);
     } else if (value.isDevice() && !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Python)) {
-      add(value.toDevice(), false);  // Under a Python mode, such as torch.compile's, the device may be make-believe.
+      add(value.toDevice(), false);  // Under a Python mode, such as torch.compile's, the device may be fake.
     }
   }
 
  private:
-  // A Python subclass would run Python to name its device. Its real tensors show in the operators that it calls.
+  // Skips Python subclasses, which would run Python code to report their device. Their real tensors appear in the
+  // operators that they call.
   void look_at(const c10::TensorImpl& tensor) {
     if (tensor.key_set().empty() || tensor.key_set().has(c10::DispatchKey::Python)) return;
     c10::StorageImpl* storage = tensor.unsafe_storage().unsafeGetStorageImpl();
@@ -107,7 +109,7 @@ inline size_t find_places(const void* function, bool of_outputs, PlaceUse* found
   PlaceFinder finder(found, room);
   try {
     for (const c10::IValue& value : values_of(function, of_outputs)) finder.look_at(value);
-  } catch (...) {  // A tensor without a device. Those before it stand.
+  } catch (...) {  // A tensor has no device. Keep the devices that were found before it.
   }
   return finder.count();
 }

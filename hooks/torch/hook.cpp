@@ -1,5 +1,6 @@
-// The RecordFunction callback. It is compiled against the user's LibTorch, so it stays small and leaves the rest to
-// the core. It must never be unloaded: threads keep pointers to the callbacks after they are removed.
+// The operator hook: opscope's RecordFunction callback. It is compiled against the user's LibTorch, so it is kept
+// small, and the core does most of the work. It must never be unloaded, because threads keep pointers to the callbacks
+// even after they are removed.
 
 // RecordFunction's members depend on NDEBUG, and every published LibTorch is built with it.
 #ifndef NDEBUG
@@ -43,9 +44,10 @@ struct KeyedSpan final : at::ObserverContext {
   uint64_t key = 0;
 };
 
-// RecordFunction::name() is a call into LibTorch, which the hot path can do without. So this finds where an idle
-// RecordFunction puts its schema, and makes sure that a plain name takes that place. Failing that, an operator is known
-// by the address of its name, and there is no fast path.
+// Finds the offset at which a RecordFunction stores the address of its schema, so that the hot path can avoid
+// RecordFunction::name(), a call into LibTorch. It builds an inactive RecordFunction, searches its bytes for a known
+// schema's address, and checks that a plain name overwrites that word. If this fails, operators are identified by the
+// address of their name, and there is no fast path.
 std::optional<size_t> find_schema_offset() {
 #ifdef __GLIBCXX__  // Another library's std::unique_ptr may be returned in a register.
   const c10::FunctionSchema schema("opscope::probe", "", {}, {});
@@ -74,7 +76,7 @@ const void* address_for(const c10::FunctionSchema& schema) {
   return schema_offset ? static_cast<const void*>(&schema) : schema.name().c_str();
 }
 
-// For a call that has no schema, it is the address of its name, which the core does not know.
+// For a call that has no schema, this returns the address of the call's name, which is not in the core's table.
 const void* schema_of(const at::RecordFunction& call) {
   if (!schema_offset) return call.name();
   const void* schema = nullptr;
@@ -82,7 +84,8 @@ const void* schema_of(const at::RecordFunction& call) {
   return schema;
 }
 
-// A custom operator's schema is freed with its library.
+// Removes an operator from the core's table when it is deregistered: a custom operator's schema is freed with its
+// library.
 struct SchemaWatcher final : c10::OpRegistrationListener {
   void onOperatorRegistered(const c10::OperatorHandle& /*op*/) override {}
   void onOperatorDeregistered(const c10::OperatorHandle& op) override {
@@ -90,7 +93,7 @@ struct SchemaWatcher final : c10::OpRegistrationListener {
   }
 };
 
-// False if it is no dispatched operator, or the core has no room.
+// Adds the call's operator to the core's table. Returns false if it is not a dispatched operator, or the table is full.
 bool learn(const at::RecordFunction& call) {
   const auto operator_name = call.operator_name();
   if (!operator_name) return false;
@@ -114,8 +117,9 @@ bool begin_known(const at::RecordFunction& call) {
   return kObserved ? host.begin_observed(schema_of(call), describe(call)) : host.begin_operator(schema_of(call), &call);
 }
 
-// The dispatcher's calls nest on one thread, and their names last, so they need no context. Anything
-// else (a scope, an autograd node, a TorchScript frame, a collective) may end anywhere, and carries a key.
+// Handles a call that is not in the core's table. Dispatched operators nest on one thread, and their names stay valid,
+// so they need no ObserverContext. Any other call (a scope, an autograd node, a TorchScript frame, a collective) may
+// end anywhere, so it gets a context that holds its key.
 template <bool kObserved>
 [[gnu::noinline]] std::unique_ptr<at::ObserverContext> begin_unknown(const at::RecordFunction& call) {
   if (learn(call) && begin_known<kObserved>(call)) return nullptr;
@@ -146,17 +150,18 @@ void on_end(const at::RecordFunction& call, at::ObserverContext* context) {
   }
 }
 
-// LibTorch starts every thread's dice from one seed, so like threads, workers and ranks would all sample the same
-// calls. A thread's first sample is therefore not recorded, but gives it dice of its own.
+// LibTorch seeds every thread's sampling generator with the same value, so similar threads, workers and ranks would all
+// sample the same calls. So a thread's first sample is not recorded, and is used to reseed its generator.
 template <bool kObserved>
 std::unique_ptr<at::ObserverContext> on_sample(const at::RecordFunction& call) {
   static thread_local pid_t seeded_in = 0;
   const pid_t process = sampling_process.load(std::memory_order_relaxed);
   const pid_t before = std::exchange(seeded_in, process);
   if (before != process) at::set_record_function_seed_for_testing(std::random_device()());
-  // After a fork the parent's throws stand: new ones take a lock that a thread which is gone may hold.
+  // After a fork, keep the sampling countdowns that the parent drew. Drawing new ones takes a lock that another thread
+  // may have held at the fork.
   if (before != 0) return on_begin<kObserved>(call);
-  at::set_record_function_tls_(at::RecordFunctionTLS(at::get_record_function_tls_()));  // It throws them anew.
+  at::set_record_function_tls_(at::RecordFunctionTLS(at::get_record_function_tls_()));  // Draws new countdowns.
   return nullptr;
 }
 
@@ -201,10 +206,11 @@ auto members_of(const Callback& c) {
   return std::tie(c.enabled, c.scopes_only, c.top_only, c.observed, c.inputs, c.outputs, c.sample);
 }
 
-// The header asks that this be done only at start-up. In every supported version, though, the list is behind a lock,
-// and each thread works from its own copy, which it renews when a version counter changes.
+// LibTorch's header says to add and remove callbacks only at start-up. But in every supported version the list of
+// callbacks is behind a lock, and each thread works from its own copy, which it refreshes when a version counter
+// changes.
 bool set_callback(const Callback& wanted) noexcept try {
-  sampling_process.store(getpid(), std::memory_order_relaxed);  // A forked child asks for what it already has.
+  sampling_process.store(getpid(), std::memory_order_relaxed);  // Before the early return, which a forked child takes.
   if (wanted.enabled && members_of(wanted) == members_of(current)) return true;
   current = {};
   for (at::CallbackHandle& handle : handles) {
@@ -233,7 +239,7 @@ bool has_backend(Backend backend) noexcept {
 bool connect(const Host& given) {
   host = given;
   schema_offset = find_schema_offset();
-  // Never removed: the names that the core has learnt outlast every recording.
+  // Never removed, because the core's table of operators outlasts every recording.
   [[maybe_unused]] static const auto* const volatile watching = new c10::RegistrationHandleRAII(
       c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<SchemaWatcher>()));
   return true;

@@ -1,4 +1,4 @@
-// Tells whether torch.profiler is using CUPTI, which CUPTI itself cannot.
+// The Kineto hook, which reports whether torch.profiler is using CUPTI. CUPTI itself offers no way to ask.
 
 #ifndef NDEBUG
 #define NDEBUG

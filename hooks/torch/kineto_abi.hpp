@@ -1,4 +1,5 @@
-// The boundary of the part that asks Kineto, the library behind torch.profiler, what it is doing. Plain data.
+// The binary interface of the hook that reports the state of Kineto, the library behind torch.profiler. See abi.hpp for
+// the rules.
 #pragma once
 
 #include "abi.hpp"

@@ -1,5 +1,6 @@
-// Shows the core an operator's arguments and results as plain data. It reads only what a tensor has stored: the usual
-// accessors can throw, call a Python subclass, or add a guard to a graph that is being compiled.
+// The shapes hook, which gives the core an operator's arguments and results as plain data. It reads only the fields
+// that a tensor has stored, because the usual accessors can throw, call into a Python subclass, or add a guard to a
+// graph that is being compiled.
 
 // RecordFunction's members depend on NDEBUG, and every published LibTorch is built with it.
 #ifndef NDEBUG
@@ -18,7 +19,7 @@ namespace {
 
 using Kind = ValueView::Kind;
 
-// Never made. It only names protected members.
+// Gives access to TensorImpl's protected members. It is never instantiated.
 struct Stored : c10::TensorImpl {
   static const auto& dimensions(const TensorImpl& tensor) { return tensor.*&Stored::sizes_and_strides_; }
   static const auto& place(const TensorImpl& tensor) { return tensor.*&Stored::device_opt_; }
@@ -27,7 +28,7 @@ struct Stored : c10::TensorImpl {
   }
 };
 
-// A SymInt is its number, or else a tagged pointer, which is negative.
+// A SymInt holds either its number or a tagged pointer, which reads as a negative number.
 const int64_t* as_numbers(c10::SymIntArrayRef numbers) {
   static_assert(sizeof(c10::SymInt) == sizeof(int64_t));
   return reinterpret_cast<const int64_t*>(numbers.data());
@@ -40,7 +41,7 @@ void correct_dimensions(const c10::TensorImpl& tensor, ValueView& view) {
     view.rank = sizes.size();
     view.sizes = as_numbers(sizes);
     view.strides = strides.size() == sizes.size() ? as_numbers(strides) : nullptr;
-  } else if (!tensor.key_set().has(c10::DispatchKey::Functionalize)) {  // That wrapper keeps a true copy.
+  } else if (!tensor.key_set().has(c10::DispatchKey::Functionalize)) {  // That wrapper's stored sizes are correct.
     view.strides = nullptr;
     if (Stored::overrides(tensor, c10::TensorImpl::SizesStridesPolicy::CustomSizes)) view.sizes = nullptr;
   }
@@ -80,7 +81,8 @@ void view_rare_scalar(const c10::IValue& value, ValueView& view) {
   view.imaginary = value.toComplexDouble().imag();
 }
 
-// Only newer versions box integers of 2^63 and more. The last argument prefers this overload where they do.
+// Only newer versions of torch box integers of 2^63 and more. The last argument selects this overload in those
+// versions.
 template <typename Boxed>
 auto view_unsigned(const Boxed& value, ValueView& view, int /*preferred*/) -> decltype(void(value.toUInt())) {
   if (!value.isUnsigned()) return;
@@ -158,7 +160,7 @@ template <bool kInList>
   return hash;
 }
 
-// TorchScript shows its whole stack, with the operator's own values on top.
+// Takes the last `count` values. TorchScript passes its whole stack, with the operator's own values on top.
 HashedValues last(const c10::IValue* values, size_t size, size_t count, uint64_t seed) {
   count = std::min(count, size);
   const BoxedValues own{values + (size - count), count};

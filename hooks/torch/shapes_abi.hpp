@@ -1,5 +1,7 @@
-// The boundary of the part that looks into an operator's arguments and results. See abi.hpp. Call its functions inside
-// the operator's callback. They neither throw, allocate nor run Python, and what they give lasts until that returns.
+// The binary interface of the shapes hook, which reads an operator's arguments and results. See abi.hpp for the rules.
+//
+// Call these functions inside the operator's callback; their results are valid until the callback returns. They do not
+// throw, allocate or run Python code.
 #pragma once
 
 #include <cstddef>
@@ -8,13 +10,13 @@
 
 namespace opscope::hooks {
 
-// A run of c10::IValue.
+// An array of c10::IValue.
 struct BoxedValues {
   const void* first;
   size_t count;
 };
 
-// One of them. Only the members for its kind are set.
+// One c10::IValue as plain data. Only the members for its kind are set.
 struct ValueView {
   enum class Kind : uint8_t {
     kOther,
@@ -30,12 +32,12 @@ struct ValueView {
   };
 
   Kind kind;
-  int8_t dtype;  // LibTorch's numbers, all three. The dtype is -1 if it has none.
+  int8_t dtype;  // These three use LibTorch's numbers. The dtype is -1 if it is not a ScalarType.
   int8_t device_type;
   int16_t device_index;
   size_t rank;
-  const int64_t* sizes;    // Null if none is known. One that is negative is symbolic.
-  const int64_t* strides;  // Null if it has none.
+  const int64_t* sizes;    // Null if the sizes are unknown. A negative size is symbolic.
+  const int64_t* strides;  // Null if the tensor has no strides.
   int64_t integer;
   double real;
   double imaginary;
@@ -44,11 +46,11 @@ struct ValueView {
 
 struct HashedValues {
   BoxedValues values;
-  uint64_t hash;  // Of all that view() would show of them.
+  uint64_t hash;  // Covers everything that view() would return for these values.
 };
 
 struct ShapesPart {
-  HashedValues (*inputs)(const void* function) noexcept;  // Only at its begin.
+  HashedValues (*inputs)(const void* function) noexcept;  // Only in the begin callback.
   HashedValues (*outputs)(const void* function) noexcept;
   void (*view)(const void* first, size_t index, ValueView& view) noexcept;
 };

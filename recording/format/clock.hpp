@@ -1,4 +1,5 @@
-// The host clock: raw ticks for records, and snapshots that tie ticks to real time. Any thread may read it.
+// The host clock. Records carry raw ticks, which are cheap to read, and clock snapshots let a reader convert ticks to
+// real time. Any thread may call these functions.
 #pragma once
 
 #include <atomic>
@@ -14,15 +15,17 @@ struct ClockSnapshot {
   int64_t wall_ns;
 };
 
-// Set by choose_clock() before any tracer runs, and the same every time, so relaxed order is enough.
+// Whether ticks come from the processor's counter; if not, they are monotonic nanoseconds. choose_clock() sets it
+// before any tracer runs, and always to the same value, so relaxed order is enough.
 inline std::atomic<bool> ticks_from_counter{false};
 
-// Takes the processor's counter if the kernel trusts it and OPSCOPE_CLOCK is not "monotonic". Returns its name.
+// Selects the source of ticks and returns its name. The source is the processor's counter if the kernel uses that
+// counter as its own clock and OPSCOPE_CLOCK is not "monotonic". Otherwise it is CLOCK_MONOTONIC.
 const char* choose_clock();
 
 int64_t monotonic_ns() noexcept;
 
-// Only where ticks_from_counter is set.
+// Reads the processor's counter. The result counts as ticks only if ticks_from_counter is set.
 inline Ticks read_counter() noexcept {
   Ticks ticks = 0;
 #if defined(__x86_64__)

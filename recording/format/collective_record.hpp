@@ -9,10 +9,10 @@ namespace opscope::recording {
 
 // Followed by the collective's name.
 struct CollectiveRecord {
-  uint64_t sequence;  // Counts from 1. 0 if it has none.
+  uint64_t sequence;  // Counts the group's collectives from 1. 0 if this call has no number.
   uint64_t bytes;
-  NameId group;  // A detail: the group's name.
-  NameId ranks;  // A detail: its ranks, in 32 bits each. 0 if they are unknown.
+  NameId group;  // The id of a detail that holds the group's name.
+  NameId ranks;  // The id of a detail that holds the group's ranks, 32 bits each. 0 if they are unknown.
   uint32_t group_size;
   uint32_t unused;
 };

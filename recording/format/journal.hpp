@@ -1,4 +1,5 @@
-// Writes and reads journal entries. Plain functions: any thread may call them.
+// Writes and reads the entries of the journal, which holds the facts that belong to no thread: names, metadata, clock
+// snapshots, steps and losses. An entry is an EntryHeader followed by a body.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +25,8 @@ inline std::string make_metadata_entry(std::string key, std::string_view value) 
 
 inline std::string make_clock_entry() { return make_entry(EntryKind::kClock, bytes_of(take_clock_snapshot())); }
 
-// A struct may grow at its end within a format version: what is missing reads as zero, and the rest is skipped.
+// Reads a T from `bytes`. Fields that `bytes` lacks read as zero and extra bytes are ignored, because a struct may grow
+// at its end within one format version.
 template <typename T>
 T read_struct(std::string_view bytes) {
   T value{};
@@ -32,7 +34,7 @@ T read_struct(std::string_view bytes) {
   return value;
 }
 
-// Calls visit(kind, body) for each whole entry.
+// Calls visit(kind, body) for each entry, and stops at an entry that is cut short.
 template <typename Visit>
 void for_each_entry(std::string_view journal, Visit visit) {
   while (journal.size() >= sizeof(EntryHeader)) {
@@ -44,7 +46,7 @@ void for_each_entry(std::string_view journal, Visit visit) {
   }
 }
 
-// The marks that are whole, as journal entries.
+// Converts the live file's marks to journal entries. Skips a mark that is unused or fails its checksum.
 inline std::string entries_of(std::span<const Mark> marks) {
   std::string entries;
   for (const Mark& mark : marks) {

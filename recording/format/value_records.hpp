@@ -1,5 +1,5 @@
 // The layouts of the records of shapes and allocations. docs/context-records.md specifies them; change the two
-// together. Plain functions: any thread may call them.
+// together.
 #pragma once
 
 #include <cstdint>
@@ -7,28 +7,30 @@
 
 namespace opscope::recording {
 
-// kInputs and kOutputs hold values, each a tag and then the numbers named here.
+// kInputs and kOutputs records hold a list of values. Each value is a tag, followed by the numbers that are listed
+// here.
 enum class ValueTag : uint8_t {
   kOther = 0,
   kTensor = 1,         // Dtype, device, rank, sizes.
-  kStridedTensor = 2,  // The same, and strides.
-  kInteger = 3,        // It.
-  kUnsigned = 4,       // Its bits.
-  kReal = 5,           // Its bits, with the bytes reversed: the low ones are often zero.
-  kComplex = 6,        // Two such.
+  kStridedTensor = 2,  // Dtype, device, rank, sizes, strides.
+  kInteger = 3,        // The value.
+  kUnsigned = 4,       // The value's bits.
+  kReal = 5,           // The double's bits, with the bytes reversed because the low ones are often zero.
+  kComplex = 6,        // Two numbers, each as for kReal.
   kFalse = 7,
   kTrue = 8,
   kSymbolic = 9,
   kTensorList = 10,  // Values follow, up to a kEnd.
   kScalarList = 11,
-  kEnd = 12,               // How many values were left out. The record itself has one only if some were.
-  kContiguousTensor = 13,  // As kTensor. Its strides are those of a new tensor.
+  kEnd = 12,               // The count of values left out. Ends a list, or a record that had to be cut.
+  kContiguousTensor = 13,  // As kTensor. The strides follow from the sizes, as in a new tensor.
 };
 
-// kAllocation holds five numbers: device, address, bytes, live bytes, reserved bytes. Then flags, if there are any.
+// A kAllocation record holds five numbers: device, address, bytes, live bytes, reserved bytes. A sixth number holds
+// flags, if any are set. This flag says that some frees before the record were not recorded.
 inline constexpr int64_t kFollowsPause = 1;
 
-// From LibTorch's DeviceType and index, which may be -1.
+// Packs LibTorch's DeviceType and a device index, which may be -1, into one number.
 constexpr int64_t device_number(int type, int index) { return type + 32 * (index + 1); }
 constexpr int64_t device_type_of(int64_t number) { return number % 32; }
 constexpr int64_t device_index_of(int64_t number) { return number / 32 - 1; }
@@ -52,7 +54,7 @@ class NumberReader {
   bool failed() const { return failed_; }
   void fail() { failed_ = true, bytes_ = {}; }
 
-  // Past the end it fails, and gives 0.
+  // Returns the next number. If there is no complete number, returns 0 and sets failed().
   int64_t next() {
     uint64_t bits = 0;
     for (int shift = 0; shift < 64 && !bytes_.empty(); shift += 7) {

@@ -21,13 +21,14 @@ namespace {
 using Action = struct sigaction;
 using SignalHandler = void (*)(int, siginfo_t*, void*);
 
-// A handler that the job installs over ours may pass its signals back to ours. If we are also in front of it, they
-// would go round for ever. So each place in the chain has an entry point of its own, which knows what lies behind it.
+// A handler that the job installs over ours may pass signals on to ours. If we then install ours over the job's again,
+// a signal would go round between the two for ever. So each of our positions in the chain of handlers has its own entry
+// point, which passes signals on to the handler that it displaced.
 constexpr size_t kPlaces = 8;
 std::array<Action, kPlaces> displaced{};
 size_t places_used = 0;
 
-// The release store of `watched` publishes the others.
+// The release store of `watched` publishes the other variables of this group.
 std::atomic<char*> watched{nullptr};
 std::atomic<size_t> watched_size{0};
 std::atomic<int> watched_file{-1};
@@ -36,7 +37,8 @@ std::atomic<uint64_t*> watched_canary{nullptr};
 std::atomic<uint64_t> watched_canary_value{0};
 std::atomic<pid_t> watcher{0};  // A forked child has no such mapping, and may use its addresses for another.
 
-// Only compared, so relaxed order is enough.
+// Until this time, a SIGBUS that another handler raises again may come from damage that is already repaired. The value
+// publishes nothing, so relaxed order is enough.
 std::atomic<int64_t> faults_expected_until_ns{0};
 constexpr int64_t kTimeInOtherHandlerNs = 10'000'000'000;
 
@@ -48,13 +50,15 @@ bool is_truncated() {
              watched_canary_value.load(std::memory_order_relaxed);
 }
 
+// Returns true if the signal is due to the live file, and the faulting access can be retried.
 bool mend(const siginfo_t& info) {
   char* mapping = watched.load(std::memory_order_acquire);
   const size_t size = watched_size.load(std::memory_order_relaxed);
   if (mapping == nullptr || watcher.load(std::memory_order_relaxed) != getpid()) return false;
   if (info.si_code <= 0) {
-    // A handler in front of ours may have got the fault, and raised it again without its address. Returning tries the
-    // access again, so a fault that is still there comes back with one, whoever's it is.
+    // A handler in front of ours may have received the fault and raised the signal again, which loses the address.
+    // Returning retries the access. If the access still faults, the new signal has an address that tells whose fault it
+    // is.
     return info.si_code == SI_TKILL && info.si_pid == getpid() &&
            (is_truncated() || monotonic_ns() < faults_expected_until_ns.load(std::memory_order_relaxed));
   }
@@ -70,7 +74,7 @@ void pass_on(const Action& next, siginfo_t* info, void* context) {
   const bool has_handler = next.sa_handler != SIG_DFL && next.sa_handler != SIG_IGN;
   if (!has_handler || (static_cast<unsigned>(next.sa_flags) & SA_RESETHAND) != 0) std::signal(SIGBUS, SIG_DFL);
   if (!has_handler) {
-    if (!is_fault) raise(SIGBUS);  // A fault comes again by itself, so a core file shows where it was.
+    if (!is_fault) raise(SIGBUS);  // A real fault recurs on return, so a core file shows where it was.
   } else if ((next.sa_flags & SA_SIGINFO) != 0) {
     next.sa_sigaction(SIGBUS, info, context);
   } else {
@@ -91,7 +95,7 @@ constexpr auto kEntryPoints = []<size_t... kPlace>(std::index_sequence<kPlace...
 }
 (std::make_index_sequence<kPlaces>());
 
-// kPlaces if the handler is not ours.
+// Returns which of our entry points `action` calls, or kPlaces if the handler is not ours.
 size_t place_of(const Action& action) {
   return static_cast<size_t>(std::ranges::find(kEntryPoints, action.sa_sigaction) - kEntryPoints.begin());
 }

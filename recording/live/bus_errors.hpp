@@ -1,8 +1,10 @@
-// Keeps the job alive when the live file is truncated under it. Touching a mapped page that its file no longer has
-// raises SIGBUS. The handler here puts plain memory in place of the whole mapping, and the access then goes through.
-// Any other SIGBUS goes to the handler that was there before, or ends the process as it would have.
+// Keeps the job alive when someone truncates the live file.
 //
-// watch(), forget() and stay_in_front() come one at a time. Any thread may call allow_on_this_thread().
+// Touching a mapped page that is no longer in its file raises SIGBUS. The handler here replaces the whole mapping with
+// anonymous memory and returns, so the access is retried and succeeds. Any other SIGBUS goes to the handler that was
+// installed before, or ends the process as it would without opscope.
+//
+// Calls to watch(), forget() and stay_in_front() must not overlap. Any thread may call allow_on_this_thread().
 #pragma once
 
 #include <cstdint>
@@ -12,24 +14,26 @@ namespace opscope::recording::bus_errors {
 
 struct Mapping {
   std::span<char> memory;
-  // How to tell that its file has been truncated: it is shorter than this, or the canary has lost its value.
+  // The file counts as truncated if it is shorter than `file_size`, or if `*canary` differs from `canary_value`.
   int descriptor;
   size_t file_size;
   uint64_t* canary;
   uint64_t canary_value;
 };
 
-// A process has one such mapping at a time.
+// Installs the handler and protects this mapping. A process can protect only one mapping at a time.
 void watch(const Mapping& mapping) noexcept;
-// Call it before mending the mapping outside the handler: a fault from before that may still be on its way.
+// Call this before replacing a damaged mapping outside the handler. Another thread may already have faulted, and its
+// signal may reach our handler only after the repair.
 void note_damage() noexcept;
-// Also takes the handler away, unless the job has put its own in front.
+// Stops protecting the mapping. Also uninstalls the handler, unless the job has installed its own over it.
 void forget() noexcept;
 
-// Takes the first place back from a handler that the job has installed since, such as faulthandler's.
+// Installs our handler again if the job has since installed its own, such as Python's faulthandler.
 void stay_in_front() noexcept;
 
-// The kernel kills a process whose thread faults with the signal blocked, so a thread calls this before it writes.
+// Unblocks SIGBUS. Call it before writing to the mapping: the kernel kills a process if one of its threads faults while
+// the signal is blocked.
 void allow_on_this_thread() noexcept;
 
 }  // namespace opscope::recording::bus_errors

@@ -59,7 +59,7 @@ void LiveFile::copy_everything() noexcept {
 }
 
 bool LiveFile::is_intact(uint32_t generation) const noexcept {
-  std::atomic_signal_fence(std::memory_order_seq_cst);  // The caller's reading may have raised SIGBUS.
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // The caller's read may have run the SIGBUS handler.
   return mapping_.is_intact() && read_published(mapped_header().file.id) == own_.file.id &&
          generation == this->generation();
 }
@@ -81,13 +81,13 @@ void LiveFile::add_name_entry(std::initializer_list<std::string_view> parts) con
 }
 
 void LiveFile::copy_new_names() const noexcept {
-  if (!mapping_.back(own_.names_used)) return;  // The next name tries again.
+  if (!mapping_.back(own_.names_used)) return;  // The copy is tried again with the next name.
   std::copy(&names_[names_copied_], names_.get() + own_.names_used, mapping_.data() + kLiveHeaderSize + names_copied_);
   publish(mapped_header().names_used, names_copied_ = own_.names_used);
 }
 
 void LiveFile::touch_chunks(size_t count) const noexcept {
-  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14. Before that, the faults come later.
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE. Before Linux 5.14 it fails, and pages fault later.
   constexpr size_t kMaxWorthTheWait = 64 << 20;
   const size_t size = std::min(chunks().first(std::min(count, chunks().size())).size_bytes(), kMaxWorthTheWait);
   const size_t into_page = reinterpret_cast<uintptr_t>(chunks().data()) % static_cast<size_t>(getpagesize());

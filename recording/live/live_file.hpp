@@ -1,9 +1,10 @@
-// The live file, NAME.live: the memory that threads write to, mapped from disk so that it outlives the process.
+// The live file, NAME.live, holds the memory that threads write their records to. It is mapped from disk, so the
+// records that the drain has not yet written survive a crash.
 //
-// Anyone can truncate or overwrite a file, so nothing here is trusted once it is in the mapping. The names, marks and
-// counts are kept in the process's own memory, and the file gets a copy. Only the chunks' records are read back.
+// Anyone can truncate or overwrite a file, so opscope does not trust the mapping. The names, marks and counts are kept
+// in the process's own memory, and the file gets a copy. Only the records in the chunks are read back.
 //
-// Any thread may use it, until the drain thread removes it.
+// Any thread may use a LiveFile, until the drain removes it.
 #pragma once
 
 #include <atomic>
@@ -18,7 +19,8 @@
 
 namespace opscope::recording {
 
-// Stores to a field that other threads or processes read. The release puts all that it describes before it.
+// Stores to a field that other threads or processes read. The release order makes the data that the field describes
+// visible before the field itself.
 template <typename T>
 void publish(T& field, T value) noexcept {
   std::atomic_ref(field).store(value, std::memory_order_release);
@@ -31,8 +33,8 @@ T read_published(T& field) noexcept {
 
 struct LivePlan {
   size_t chunk_count;
-  bool beside;         // It may lie on the recording's disk.
-  bool on_small_disk;  // So the room for names is taken only as they come.
+  bool beside;         // Whether the live file may be on the recording's disk.
+  bool on_small_disk;  // If so, disk space for the names is reserved only as they are added.
 };
 
 class LiveFile {
@@ -46,11 +48,12 @@ class LiveFile {
   uint64_t bytes_beside() const { return mapping_.bytes_beside(); }
   std::span<Chunk> chunks() const { return {reinterpret_cast<Chunk*>(mapped_marks() + kMarks), own_.chunk_count}; }
 
-  // Appends one entry, which must fit, to those that last as long as the recording.
+  // Appends one journal entry, made of `parts`, to the names area, whose entries last as long as the recording. The
+  // caller must make sure that the entry fits.
   void add_name_entry(std::initializer_list<std::string_view> parts) const noexcept;
   std::string_view name_entries() const { return {names_.get(), read_published(own_.names_used)}; }
 
-  // Nothing depends on the counters, so the order is relaxed.
+  // The counters publish nothing, so relaxed order is enough.
   void count_loss(uint64_t Losses::*cause, uint64_t spans) const noexcept {
     std::atomic_ref(own_.losses.*cause).fetch_add(spans, std::memory_order_relaxed);
     std::atomic_ref(mapped_header().losses.*cause).fetch_add(spans, std::memory_order_relaxed);
@@ -58,25 +61,28 @@ class LiveFile {
   void set_loss(uint64_t Losses::*cause, uint64_t value) const noexcept;
   Losses losses() const noexcept;
   void set_state(StateFlag flag, bool set) const noexcept;
-  // For a process that is about to end without stopping the recording.
+  // Stores how the process ends, when it is about to end without stopping the recording.
   void set_ending(Ending ending) const noexcept;
 
-  // Keeps journal entries of up to 24 bytes, until later ones take their place.
+  // Stores journal entries of up to 24 bytes as marks, in a ring where the newest replace the oldest. The `periodic`
+  // entries, which are clock snapshots, have a ring of their own.
   void add_marks(std::string_view entries, bool periodic);
   std::string mark_entries() const;
-  // The names, marks and losses, as journal entries.
+  // Returns the names, marks and losses as journal entries.
   std::string journal() const;
 
-  // Whether the chunks that were taken in this generation still hold what was written to them. Ask after reading one.
+  // Whether the chunks that were taken in this generation still hold what was written to them. Call it after reading a
+  // chunk, not before.
   bool is_intact(uint32_t generation) const noexcept;
   uint32_t generation() const noexcept { return generation_.load(std::memory_order_acquire); }
-  // Starts a new generation, with empty chunks: in a new file, or else in plain memory.
+  // Recovers from damage: starts a new generation, with empty chunks. They are in a new file if `with_file` is set, and
+  // otherwise in anonymous memory.
   void rebuild(bool with_file);
 
-  // Pays now for the page faults that the first pass over the chunks would meet.
+  // Takes the page faults of the first `count` chunks in advance, so that no operator has to.
   void touch_chunks(size_t count) const noexcept;
   bool keep() noexcept { return mapping_.keep(); }
-  // Nothing above may be used afterwards.
+  // Unmaps the live file and deletes it, unless it is kept. None of the functions above may be called afterwards.
   void remove(bool space_is_needed = false) noexcept { mapping_.remove(space_is_needed); }
   void close_in_child() noexcept { mapping_.close_in_child(); }
 
@@ -87,7 +93,7 @@ class LiveFile {
   void copy_new_names() const noexcept;
   void copy_everything() noexcept;
 
-  mutable std::mutex mutex_;  // For the names, the marks, the state and a rebuild.
+  mutable std::mutex mutex_;  // Guards the names, the marks and the state, and is held during a rebuild.
   mutable LiveMapping mapping_;
   mutable LiveHeader own_;
   const std::unique_ptr<char[]> names_;
@@ -95,7 +101,8 @@ class LiveFile {
   mutable uint64_t names_copied_ = 0;
   uint64_t periodic_marks_ = 0;
   uint64_t other_marks_ = 0;
-  // Its release store comes between a new mapping and the header that makes it count as intact.
+  // Counts the rebuilds. Its release store comes after the new mapping is made, and before the header is written that
+  // makes is_intact() accept that mapping.
   std::atomic<uint32_t> generation_{0};
 };
 

@@ -45,7 +45,8 @@ LiveMapping::LiveMapping(std::string path, uint64_t id, Layout layout, bool besi
   canary() = ~id_;
 }
 
-// It lies in a private copy of the file's last page. The kernel discards even such a copy when it truncates the file.
+// The canary detects truncation. It is in a private copy of the file's last page, and the kernel discards even a
+// private copy when the file is truncated.
 uint64_t& LiveMapping::canary() const {
   return *reinterpret_cast<uint64_t*>(memory_.data() + memory_.size() - page_size());
 }
@@ -86,6 +87,8 @@ void LiveMapping::map_plain_memory() {
   bytes_beside_.store(0, std::memory_order_relaxed);
 }
 
+// Tries the recording's folder and then the local temporary folders, or only OPSCOPE_LIVE_DIR if that is set. Returns 0
+// or an errno.
 int LiveMapping::map_somewhere() {
   if (!may_grow_to(layout_.size)) return EFBIG;
   const std::string variable = environment_variable("OPSCOPE_LIVE_DIR");
@@ -106,7 +109,7 @@ int LiveMapping::map_somewhere() {
   return error;
 }
 
-// With its space reserved, a store to the mapping cannot meet a full disk.
+// Reserves disk space, so that a later store to the mapping cannot fail on a full disk. Returns 0 or an errno.
 int LiveMapping::reserve(size_t offset, size_t size) const noexcept {
   int error = EINTR;
   while (error == EINTR)

@@ -1,5 +1,8 @@
-// The memory of the live file, and the file under it: where that goes, and what happens when somebody damages it.
-// The memory stays at one address, and any thread may use it and call is_intact(). Other calls come one at a time.
+// The memory mapping behind the live file. It chooses the folder for the file, reserves its disk space, detects that
+// someone has truncated it, and replaces it then.
+//
+// The memory stays at one address for the object's life. Any thread may use the memory and call is_intact(). Other
+// calls must not overlap.
 #pragma once
 
 #include <atomic>
@@ -15,13 +18,14 @@ class LiveMapping {
  public:
   struct Layout {
     size_t size;
-    // This stretch gets its disk space only when back() asks for it.
+    // This range gets disk space only when back() reserves it.
     size_t sparse_from;
     size_t sparse_size;
   };
 
-  // If the file may not or cannot lie `beside` the recording, `path` becomes a link to one on a local disk. If no file
-  // can be had, it warns and uses plain memory: the job is still profiled.
+  // Creates the file at `path` if `beside` is set and that disk has room. Otherwise the file goes on a local disk, and
+  // `path` becomes a symbolic link to it. If no file can be created, this warns and uses anonymous memory, so the job
+  // is still profiled.
   LiveMapping(std::string path, uint64_t id, Layout layout, bool beside, const DiskBudget& budget);
   LiveMapping(const LiveMapping&) = delete;
   LiveMapping& operator=(const LiveMapping&) = delete;
@@ -29,19 +33,21 @@ class LiveMapping {
 
   char* data() const { return memory_.data(); }
   const std::string& path() const { return path_; }
-  // What the file takes of the recording's disk.
+  // How many bytes the file takes on the recording's disk.
   uint64_t bytes_beside() const { return bytes_beside_.load(std::memory_order_relaxed); }
-  // Gives the first `size` bytes of the sparse stretch their disk space. False if the disk is full.
+  // Reserves disk space for the first `size` bytes of the sparse range. Returns false if the disk is full.
   bool back(size_t size) noexcept;
 
   // False once the file has been truncated, even if it has been filled again since.
   bool is_intact() const noexcept;
-  // Puts zeroed memory in place of what is there: of a new file, or else plain, and then the old file is left alone.
+  // Replaces the mapping with zeroed memory. With `with_file`, a new file replaces the old one. Without it, the memory
+  // is anonymous and the old file is left alone.
   void renew(bool with_file);
 
-  // From now on remove() leaves the file. Returns false if there is none.
+  // Makes remove() leave the file on disk. Returns false if there is no file to keep.
   bool keep() noexcept { return kept_ = file_.is_at(path_); }
-  // Unmaps and deletes the file, which gives its space back: if `space_is_needed`, even while a child has it open.
+  // Unmaps and deletes the file. With `space_is_needed` it truncates the file first, so that the space is freed even
+  // while a child process has the file open.
   void remove(bool space_is_needed = false) noexcept;
   void close_in_child() noexcept { file_.close(); }
 
@@ -59,15 +65,15 @@ class LiveMapping {
   const Layout layout_;
   const bool beside_;
   const DiskBudget& budget_;
-  std::span<char> memory_;  // With one more page, for the canary.
+  std::span<char> memory_;  // Includes one extra page, for the canary.
   File file_;
   std::string file_path_;
   size_t backed_ = 0;
-  std::atomic<uint64_t> bytes_beside_{0};  // A figure that publishes nothing.
+  std::atomic<uint64_t> bytes_beside_{0};  // Publishes nothing, so relaxed order is enough.
   bool kept_ = false;
 };
 
-// Deletes a live file, and if it is a link to one of opscope's, that too.
+// Deletes the live file at `path`. If that is a link to a file that opscope created, deletes the target too.
 void remove_live_file(const std::string& path) noexcept;
 
 }  // namespace opscope::recording

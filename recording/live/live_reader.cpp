@@ -19,11 +19,13 @@ std::optional<LiveHeader> header_of(const File& side) {
   return header;
 }
 
-// A running writer may recycle the chunk at any moment, so the copy counts only if its header outlasts the read.
+// Returns null if the chunk is free. A running process may reuse the chunk at any moment, so the copy is valid only if
+// the header names the same writer and sequence number before and after the read.
 std::unique_ptr<Chunk> copy_live_chunk(const File& side, uint64_t offset) {
   ChunkHeader seen{};
   ChunkHeader header{};
-  // The first read may catch the header as it is filled in. Once `writer` is set, the second cannot.
+  // The first read may see a header that is half written. `writer` is set last, so if the first read sees it, the
+  // second read gets a complete header.
   if (!side.read_at(offset, &seen, sizeof seen) || seen.writer == 0 || !side.read_at(offset, &header, sizeof header) ||
       header.words > kChunkWords) {
     return nullptr;
@@ -66,7 +68,7 @@ std::optional<LiveFileCopy> read_live_file(const std::string& recording_path, ui
     if (auto chunk = copy_live_chunk(side, offset)) copy.chunks.push_back(std::move(chunk));
   }
 
-  // Read last, so that the names cover every chunk above.
+  // The names are read last, so that they include every name that the chunks above refer to.
   if (const auto latest = header_of(side)) header = latest;
   std::string names(std::min(header->names_used, header->names_size), '\0');
   if (side.read_at(kLiveHeaderSize, names.data(), names.size())) {

@@ -1,4 +1,4 @@
-// Copies what a live file holds, whether or not its writer is still running. Any thread may call these.
+// Copies the contents of a live file, whether or not its process is still running.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,7 @@ struct LiveFileCopy {
 
 std::optional<LiveHeader> read_live_header(const std::string& path);
 
-// Nothing if there is no live file beside this recording, or it is another's.
+// Returns nothing if the recording has no live file, or if the live file belongs to a recording with another id.
 std::optional<LiveFileCopy> read_live_file(const std::string& recording_path, uint64_t id);
 
 }  // namespace opscope::recording

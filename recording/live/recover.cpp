@@ -18,7 +18,8 @@
 namespace opscope::recording {
 namespace {
 
-// A block that the writer had not finished is no loss: its chunk is still in the live file.
+// Returns the offset at which the last complete block ends. An incomplete block after it can be overwritten, because
+// that block's chunk is still in the live file.
 uint64_t end_of_last_block(const File& file) {
   const uint64_t size = file.size();
   uint64_t end = sizeof(FileHeader);
@@ -35,7 +36,8 @@ bool has_locks(const File& file) {
   return fcntl(file.descriptor(), F_OFD_GETLK, &probe) == 0;
 }
 
-// A live file that lies beside the recording gives back more than its records take.
+// Whether appending `bytes` leaves min_free on the disk. A live file on the same disk always passes: deleting it frees
+// more space than its records take.
 bool leaves_min_free(const File& file, const std::string& path, uint64_t bytes) {
   const auto space = disk_space(path);
   const uint64_t min_free = parse_number<uint64_t>(opening_metadata(file, kMinFreeKey)).value_or(0);
@@ -48,7 +50,7 @@ bool append_blocks(const File& file, std::string_view blocks) {
   return file.truncate(written ? end + blocks.size() : end) && written;
 }
 
-// In a block of its own, so that it is found from the end of the file.
+// The ending gets a block of its own, so that a reader can find it from the end of the file.
 void append_ending(std::string& blocks, Ending ending) {
   append_block(blocks, BlockKind::kJournal, {}, make_entry(EntryKind::kEnding, bytes_of(ending)));
 }
@@ -58,7 +60,8 @@ Ending ending_of(int wait_status) {
                                   : Ending{EndingKind::kExit, static_cast<uint32_t>(WEXITSTATUS(wait_status))};
 }
 
-// So that it is known even if the live file cannot be recovered. What the process said of itself stands.
+// Stores the ending in the live file, so that it is known even if recovery fails. An ending that the process stored
+// itself is kept.
 void note_in_live_file(const std::string& path, uint64_t id, Ending ending) {
   const auto header = read_live_header(live_path_of(path));
   if (!header || header->file.id != id || header->ending.is_known()) return;
@@ -69,7 +72,7 @@ void note_in_live_file(const std::string& path, uint64_t id, Ending ending) {
 
 bool recover_live_file(const File& file, const std::string& path) noexcept try {
   FileHeader header{};
-  // Without locks there is no telling that the writer is dead.
+  // On a file system without locks, there is no way to know that the writing process has ended.
   if (!file.read_at(0, &header, sizeof header) || header.version != kFormatVersion || !has_locks(file)) return false;
   auto side = read_live_file(path, header.id);
   if (!side || side->cut_short) return false;

@@ -1,5 +1,5 @@
-// Finishes the recording of a process that is gone: moves in what it left in its live file, and notes how it ended.
-// Any number of threads and processes may call these.
+// Completes the recording of a process that has ended: appends the records that are left in its live file, and notes
+// how the process ended. Any number of threads and processes may call these at once.
 #pragma once
 
 #include <sys/types.h>
@@ -12,17 +12,19 @@
 
 namespace opscope::recording {
 
-// The caller holds the writer's lock on `file`, which is at `path`. Returns false, having lost nothing, if there is no
-// live file or its records cannot be appended.
+// Appends the live file's contents to the recording, and deletes the live file. The caller holds the writer's lock on
+// `file`, which is open at `path`. Returns false, and loses nothing, if there is no live file or its records cannot be
+// appended.
 bool recover_live_file(const File& file, const std::string& path) noexcept;
-// Does nothing if the recording is still being written.
+// The same, but takes the lock itself. Does nothing if the recording is still being written.
 bool recover_live_file(const std::string& path) noexcept;
 
-// For every recording in the folder, or for those of one family. Workers are often killed, and each live file is large.
+// Recovers every recording in the folder, or only those of one process family. This matters because worker processes
+// are often killed, and each leaves a large live file.
 void recover_live_files(const std::string& folder, std::optional<uint64_t> family) noexcept;
 
-// Notes how the process ended that wrote this recording, and recovers its live file. Does nothing if the recording is
-// another process's, or was stopped before the process ended.
+// Notes in the recording how its process ended, and recovers its live file. Does nothing if `pid` did not write the
+// recording, or stopped it before ending.
 void record_ending(const std::string& path, pid_t pid, int wait_status) noexcept;
 
 }  // namespace opscope::recording

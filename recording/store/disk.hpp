@@ -1,4 +1,4 @@
-// What the kernel says of the file system under a path. Any thread may call these.
+// Queries about the file system that holds a path: its free space, and whether it is on a network.
 #pragma once
 
 #include <cstdint>
@@ -7,21 +7,22 @@
 
 namespace opscope::recording {
 
-// The metadata that holds a recording's min_free, for whoever writes to it after its process is gone.
+// The metadata key of a recording's min_free. It is stored so that recovery can respect it after the process has ended.
 inline constexpr const char* kMinFreeKey = "min_free_bytes";
 
 struct DiskSpace {
   uint64_t size;
-  uint64_t free;  // For a user who is not root.
+  uint64_t free;  // Available to a user who is not root.
 };
 
-// Nothing if the file system does not tell, as some FUSE ones do not.
+// Returns nothing if the file system does not report its size, as with some FUSE ones.
 std::optional<DiskSpace> disk_space(const std::string& folder);
 
-// A tenth of a small disk, 1 GiB of an ordinary one, and a thousandth of one over a terabyte.
+// Returns a tenth of a disk under 10 GiB, a thousandth of a disk over 1,000 GiB, and 1 GiB for any other.
 uint64_t default_min_free(const DiskSpace& space);
 
-// A store to a page that is mapped from such a file system can wait for a server.
+// Whether the folder is on a network or FUSE file system. A store to a page that is mapped from one can block on a
+// server.
 bool is_on_network(const std::string& folder);
 
 bool are_on_one_disk(const std::string& first, const std::string& second);

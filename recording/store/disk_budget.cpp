@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t less_or_zero(uint64_t amount, uint64_t taken) { return amount - std::min(amount, taken); }
 
-// A little under a tenth. The rest is for processes that write at the same moment, and for closing entries.
+// A little under a tenth. The margin is for processes that write at the same moment, and for the closing entries.
 constexpr uint64_t allowance_of(uint64_t free) { return free / 200 * 19; }
 
 int64_t modified_ns(const struct stat& status) {
@@ -77,7 +77,8 @@ uint64_t DiskBudget::room_in_folder() const {
   return less_or_zero(allowance_.bytes, used);
 }
 
-// A server is asked once a second, unless the disk is about to reach min_free.
+// Returns the free space. A network file system is asked only once a second, unless `afresh` is set or the disk is
+// about to reach min_free.
 uint64_t DiskBudget::measure_free(uint64_t bytes, bool afresh) {
   const int64_t now_ns = monotonic_ns();
   if (on_network_ && !afresh && now_ns - measured_at_ns_ < 1'000'000'000 && less_or_zero(free_, min_free_) > 2 * bytes)

@@ -1,13 +1,15 @@
-// Decides how much of the disk a recording may take. Three limits apply:
+// Decides how much disk space a recording may take. Three limits apply:
 //
-// 1. Its own cap: max_size, or else its rank's part of the job's allowance.
-// 2. Without max_size, the allowance itself, which all that is recorded into the folder meanwhile shares.
-// 3. min_free, which is left to the job whatever else holds.
+// 1. The recording's cap. This is max_size if that is set, and otherwise this rank's share of the allowance.
+// 2. The allowance, if max_size is not set: just under a tenth of the space that was free at the start. All the
+//    recordings that are written to the folder from then on share it.
+// 3. min_free, the free space that is always left to the job.
 //
-// Processes do not talk to each other about the allowance. Each adds up the recordings in the folder, and does so again
-// only when the disk's free space has fallen by half of what was left, so on a large disk it hardly ever does.
+// Processes do not coordinate their use of the allowance. Each adds up the recordings in the folder, and repeats that
+// only when the disk's free space has fallen by half of the remaining allowance. On a large disk that hardly ever
+// happens.
 //
-// The drain thread uses it, and any thread may call the const functions.
+// The drain uses a DiskBudget, and any thread may call its const functions.
 #pragma once
 
 #include <cstdint>
@@ -21,10 +23,10 @@ namespace opscope::recording {
 
 inline constexpr uint64_t kNoLimit = std::numeric_limits<uint64_t>::max();
 
-// What all the recordings of a job may take together.
+// The space that all the recordings of a job may take together.
 struct Allowance {
   uint64_t bytes = kNoLimit;
-  int64_t since_ns = 0;  // Files that were last written before this are not the job's. On the file system's clock.
+  int64_t since_ns = 0;  // Files last written before this time do not count. It is on the file system's clock.
 };
 
 struct DiskLimits {
@@ -32,32 +34,33 @@ struct DiskLimits {
   std::optional<uint64_t> min_free{};
   uint32_t ranks = 1;
   uint32_t ranks_on_host = 1;
-  std::optional<Allowance> inherited{};  // A child process shares its parent's.
+  std::optional<Allowance> inherited{};  // A child process shares its parent's allowance.
 };
 
 class DiskBudget {
  public:
   enum class Verdict { kFits, kOverCap, kOverAllowance, kUnderMinFree };
 
-  // `file` is the new recording at `path`. Unless it `shares` the allowance, only the other limits hold.
+  // `file` is the new recording, open at `path`. If `shares` is false, the allowance does not apply, and only max_size
+  // and min_free do.
   DiskBudget(const File& file, const std::string& path, const DiskLimits& limits, bool shares, bool counts_live_files);
 
   const Allowance& allowance() const { return allowance_; }
   uint64_t cap() const { return cap_; }
   uint64_t min_free() const { return min_free_; }
-  // This process's part of the allowance, or what was left of that at the start if it is less.
+  // The room that this process had at the start: its share of the allowance, or the unused allowance if that was less.
   uint64_t first_room() const { return first_room_; }
-  // The free space beyond min_free, now.
+  // Measures the free space, and returns how much of it is beyond min_free.
   uint64_t spare() const;
-  // Whether a live file of this size may go into another folder than the recording's.
+  // Whether a live file of this size may be put in `folder`, instead of beside the recording.
   bool may_borrow(const std::string& folder, uint64_t bytes) const;
 
   struct Write {
-    uint64_t file_size;  // Before it.
+    uint64_t file_size;  // The recording's size before the write.
     uint64_t bytes;
-    uint64_t reserve;    // To be left for the end of the run.
-    uint64_t live_file;  // What that takes of this disk.
-    bool is_closing;     // So the live file's space is about to be free.
+    uint64_t reserve;    // Bytes to keep back for the end of the run.
+    uint64_t live_file;  // Bytes that the live file takes on this disk.
+    bool is_closing;     // If so, the live file's space is about to be freed.
   };
   Verdict admit(const Write& write);
 
@@ -77,8 +80,8 @@ class DiskBudget {
 
   uint64_t free_ = kNoLimit;  // At the latest measurement, less what was admitted since.
   int64_t measured_at_ns_ = 0;
-  uint64_t shared_room_ = kNoLimit;  // At the latest count of the folder.
-  uint64_t spent_since_count_ = 0;   // By anyone, on anything.
+  uint64_t shared_room_ = kNoLimit;  // The unused allowance, when the folder was last added up.
+  uint64_t spent_since_count_ = 0;   // Disk space used since then, by any process for any file.
 };
 
 }  // namespace opscope::recording

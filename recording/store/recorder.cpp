@@ -48,21 +48,21 @@ std::string write_opening(const File& file, const std::string& path, const Recor
   return opening;
 }
 
-// On a small disk the default buffer shrinks, so that the live file can stay there: it may be the only disk that
-// outlives a container.
+// Chooses the live file's size, and whether it may be beside the recording. On a small disk the default buffer shrinks
+// so that the live file still fits there, because that disk may be the only one that outlives a container.
 LivePlan plan_live_file(const std::string& path, const RecorderSettings& settings, const DiskBudget& budget) {
   constexpr uint64_t kMinDefault = 1 << 20;
   const uint64_t room = budget.first_room();
   const bool is_local =
       environment_variable("OPSCOPE_LIVE_DIR").empty() && !is_on_network(std::filesystem::path(path).parent_path());
   const bool beside = is_local && (settings.buffer_size || room >= 2 * kMinDefault);
-  // A job may have hundreds of workers, so one that has to borrow another disk for lack of room takes little of it.
+  // A job may have hundreds of workers, so a worker whose live file must go to another disk also gets a small buffer.
   const bool shrinks = beside || (is_local && settings.family != 0);
   const uint64_t fitting =
       shrinks ? std::clamp(room / (settings.mode == Mode::kFlight ? 2 : 4), kMinDefault, kDefaultBufferSize)
               : kDefaultBufferSize;
   uint64_t size = settings.buffer_size.value_or(fitting);
-  // The whole of a ring is to fit in the file.
+  // In flight mode the whole ring must fit within max_size.
   if (settings.mode == Mode::kFlight && settings.disk.max_size != 0) size = std::min(size, settings.disk.max_size);
   return {.chunk_count = std::max(size, kMinBufferSize) / kChunkSize + (settings.has_channel ? 1 : 0),
           .beside = beside,
@@ -85,8 +85,9 @@ Recorder::Recorder(File file, std::string path, const RecorderSettings& settings
       destination_{live_, pool_},
       writer_(file_, path_, opening_, budget_, live_, pool_, mode_ == Mode::kTrace, settings.on_lost),
       drain_(mode_, live_, pool_, writer_) {
-  // A page's first store would lengthen some operator. A ring goes through every chunk, and a drain that keeps up
-  // through a few batches. A worker process may end long before that, so it pays as it goes.
+  // The first store to a page faults, which would make some operator look slow, so the faults are taken here. Flight
+  // mode uses every chunk; in other modes a drain that keeps up uses only a few batches. A child process skips this,
+  // because it may end long before it has used that many chunks.
   if (settings.family == 0) live_.touch_chunks(mode_ == Mode::kFlight ? pool_.size() : 5 * ChunkPool::kMaxBatchSize);
   gate::attach(destination_);
   if (settings.has_channel) Channel::instance().attach(destination_, [this](auto entries) { drain_.post(entries); });
@@ -114,7 +115,7 @@ void Recorder::disable() {
 
 void Recorder::post_switch(EntryKind kind, Ticks ticks) {
   std::string entries = make_entry(kind, bytes_of(ticks));
-  // The drain takes no snapshots while disabled, so each switch brings its own.
+  // The drain takes no clock snapshots while the profiler is disabled, so each enable and disable adds one.
   drain_.post(entries + make_clock_entry());
 }
 
@@ -123,8 +124,8 @@ void Recorder::mark_step(uint64_t number) {
 }
 
 void Recorder::snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write) const {
-  // The pool is compressed into memory first, newest chunk first, so that a slow disk cannot lose the race with the
-  // ring. A chunk that the drain frees meanwhile is in the file, which is copied afterwards.
+  // The pool is first compressed into memory, newest chunk first, so that the ring cannot overwrite chunks while we
+  // wait for a slow disk. A chunk that the drain frees meanwhile is already in the file, which is copied afterwards.
   const StopEntry moment{.ticks = read_ticks(), .chunks = 0, .spans = 0, .flags = 0};
   const auto held = pool_.list();
   std::deque<std::string> blocks;

@@ -1,5 +1,8 @@
-// A recording that is being written: its files, its pool and its drain. A process has at most one at a time.
-// Any thread may call it. The calls that change it come one at a time, and the const ones may run beside them.
+// A recording that is being written. A Recorder owns the recording's file, the live file, the pool of chunks and the
+// drain. A process has at most one at a time.
+//
+// Any thread may call it. Calls of non-const functions must not overlap each other; const functions may run at any
+// time.
 #pragma once
 
 #include <functional>
@@ -22,10 +25,10 @@ inline constexpr uint64_t kMinBufferSize = 2 * kChunkSize;
 
 struct RecorderSettings {
   Mode mode = Mode::kTrace;
-  std::optional<uint64_t> buffer_size;  // Otherwise the default, or less on a small disk.
+  std::optional<uint64_t> buffer_size;  // If unset, the default applies, or less on a small disk.
   DiskLimits disk;
-  uint64_t family = 0;       // Its own.
-  bool has_channel = false;  // It holds a chunk, so the pool gets one more.
+  uint64_t family = 0;       // The family id from the parent process. 0 starts a new family.
+  bool has_channel = false;  // The channel holds a chunk, so the pool gets one more.
   std::map<std::string, std::string> metadata;
   FileWriter::OnLost on_lost{};
 };
@@ -36,19 +39,20 @@ class Recorder {
   Recorder(File file, std::string path, const RecorderSettings& settings);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  // Cuts the open spans, writes what is left, and removes the live file.
+  // Cuts the open spans, writes the remaining chunks, and removes the live file.
   ~Recorder();
 
   void enable();
   void disable();
   void mark_step(uint64_t number);
   void add_stop_flag(StopFlag flag) { stop_flags_ |= flag; }
-  // It is in the live file at once, so the process may end without a stop.
+  // Stores the ending in the live file at once, so the process may then end without stopping the recording.
   void set_ending(Ending ending) { live_.set_ending(ending_ = ending); }
   void set_state(StateFlag flag, bool set) const { live_.set_state(flag, set); }
 
-  // Calls write(bytes) with a recording of this moment, while the threads run on. In trace mode it holds all of the
-  // file so far, or without `whole`, as much as the buffer would.
+  // Calls write(bytes) with the successive pieces of a snapshot: a complete recording up to this moment. The job's
+  // threads keep running. In trace mode the snapshot has the whole file so far if `whole` is set, and otherwise only
+  // its end, up to the size of the buffer.
   void snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write) const;
 
   const std::string& path() const { return path_; }
@@ -61,7 +65,8 @@ class Recorder {
   Losses losses() const { return live_.losses(); }
   uint64_t activity() const { return pool_.activity(); }
 
-  // In a forked child: lets go of the parent's files. The object must then be leaked, because its thread is gone.
+  // Closes the parent's files in a forked child. The object must then be leaked, because the drain does not exist in
+  // the child.
   void close_in_child() noexcept;
 
  private:

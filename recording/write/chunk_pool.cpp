@@ -9,7 +9,8 @@
 namespace opscope::recording {
 namespace {
 
-// The thread that holds the chunk may be changing `words` and `flags`. The rest is fixed once `writer` is set.
+// Copies the header of a chunk whose thread may be changing `words` and `flags`. The other fields are fixed once
+// `writer` is set.
 ChunkHeader header_now(ChunkHeader& live) {
   return {.writer = live.writer,
           .words = std::min<uint32_t>(read_published(live.words), kChunkWords),
@@ -78,7 +79,7 @@ void ChunkPool::seal(Chunk* chunk, const ChunkHeader& header) noexcept {
     empty_.store(false, std::memory_order_relaxed);
     return;
   }
-  // Waking the drain is a system call, so it waits for a batch unless the pool is running out.
+  // Waking the drain costs a system call, so do it only for a full batch, or when the pool is running out.
   if (sealed_in_ - sealed_out_ < batch_size_ && free_.size() > batch_size_) return;
   woken_ = true;
   lock.unlock();

@@ -1,5 +1,7 @@
-// The bounded pool of chunks. Any thread takes and seals chunks, once per few thousand records; one drain thread
-// collects and recycles them. The lock is never held across I/O or an allocation.
+// A fixed pool of chunks, which is what bounds opscope's memory. A thread takes a chunk, fills it with a few thousand
+// records, and seals it. The drain collects the sealed chunks, stores them, and recycles them.
+//
+// Any thread may take and seal chunks. The lock is never held across I/O or an allocation.
 #pragma once
 
 #include <atomic>
@@ -19,35 +21,38 @@ class ChunkPool {
   // How many sealed chunks wake the drain. A small pool waits for fewer.
   static constexpr size_t kMaxBatchSize = 16;
 
-  // A ring keeps its sealed chunks, and reuses the oldest. A chunk that a thread still holds is never taken from it.
+  // With `ring` (flight mode), sealed chunks stay in the pool, and take() reuses the oldest one when no chunk is free.
+  // A chunk that a thread is still writing is never reused.
   ChunkPool(const LiveFile& live, bool ring);
 
-  // Never waits for the drain: null when every chunk is in use.
+  // Returns null if every chunk is in use. It never waits for the drain.
   Chunk* take() noexcept;
-  // `header` is the chunk's final one. The pool keeps it, because the one in the live file may get overwritten.
+  // Hands a finished chunk back. `header` is its final header. The pool keeps a private copy of it, because someone may
+  // overwrite the one in the live file.
   void seal(Chunk* chunk, const ChunkHeader& header) noexcept;
 
   // Waits for a batch of sealed chunks, the timeout or wake().
   void wait(std::chrono::nanoseconds timeout);
-  // The oldest sealed chunk, or null.
+  // Removes and returns the oldest sealed chunk, or null.
   Chunk* collect() noexcept;
-  // Copies a chunk that was collected. False if its records were damaged in the live file; the header is right anyway.
+  // Copies a collected chunk to `out`. Returns false if its records were damaged in the live file. `out.header` is
+  // correct even then.
   bool read(const Chunk* chunk, Chunk& out) const noexcept;
   uint32_t spans_in(const Chunk* chunk) const noexcept { return slots_[index_of(chunk)].header.spans; }
   void recycle(Chunk* chunk) noexcept;
   void wake() noexcept;
 
-  // A chunk as it was at one moment.
+  // Identifies a chunk and its contents at the moment of list().
   struct Held {
     size_t index;
     uint64_t ticket;
     ChunkHeader header;
   };
-  // Every chunk in use: first those that threads are writing, then the sealed ones, newest first.
+  // Lists every chunk in use: first the chunks that threads are writing, then the sealed ones, newest first.
   std::vector<Held> list();
-  // Returns false if the chunk has been reused since it was listed, or was damaged.
+  // Copies a listed chunk to `out`. Returns false if the chunk has been reused since it was listed, or was damaged.
   bool copy(const Held& held, Chunk& out);
-  // Changes whenever any thread appends a record. The channel does not count.
+  // Returns a number that changes whenever any thread appends a record. Records in the channel do not count.
   uint64_t activity() noexcept;
 
   bool is_running_out();
@@ -55,10 +60,10 @@ class ChunkPool {
 
  private:
   struct Slot {
-    uint64_t ticket = 0;      // Counts the takes. 0 while free.
-    uint32_t generation = 0;  // Of the live file, when the chunk was taken.
+    uint64_t ticket = 0;      // The serial number of the take() that gave the chunk out. 0 while it is free.
+    uint32_t generation = 0;  // The live file's generation when the chunk was taken.
     bool sealed = false;
-    ChunkHeader header{};  // Once it is sealed.
+    ChunkHeader header{};  // Set when the chunk is sealed.
   };
 
   size_t index_of(const Chunk* chunk) const { return static_cast<size_t>(chunk - chunks_.data()); }
@@ -69,7 +74,7 @@ class ChunkPool {
   const std::span<Chunk> chunks_;
   const bool ring_;
   const size_t batch_size_;
-  // Only spares a thread that is dropping records the lock, so relaxed order is enough.
+  // Lets a thread that is dropping records skip the lock. It publishes nothing, so relaxed order is enough.
   std::atomic<bool> empty_{false};
 
   std::mutex mutex_;

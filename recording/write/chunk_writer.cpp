@@ -22,7 +22,7 @@ bool ChunkWriter::reserve(size_t words, Ticks now, std::span<const OpenSpan> ope
     change_chunk(now, open);
     return chunk_ != nullptr;
   }
-  // The next record carries the delta. Times are stored whole only when it would not fit.
+  // The next record carries the time delta. A full time is stored only if the delta does not fit in 32 bits.
   if (((now - last_) >> 32) != 0) {
     put(RecordKind::kTime, 0, {now});
   } else {
@@ -81,7 +81,7 @@ void ChunkWriter::set_chunk(Chunk* chunk) noexcept {
                .flags = in_gap_ ? kAfterGap : 0U,
                .tid = tid_,
                .thread_name = ThreadNames::instance().name_of(tid_)};
-    // All but `writer`, which a snapshot may be reading, and which is set last.
+    // Copy every field but `writer`. A snapshot may be reading that field, so it is published last.
     constexpr size_t kRest = offsetof(ChunkHeader, words);
     std::memcpy(reinterpret_cast<char*>(chunk_) + kRest, bytes_of(header_).data() + kRest, sizeof header_ - kRest);
     if (!open.empty()) {
@@ -91,7 +91,7 @@ void ChunkWriter::set_chunk(Chunk* chunk) noexcept {
     publish(chunk_->header.writer, number_);
   }
   in_gap_ = chunk_ == nullptr;
-  // Sealed last, so that whenever the process dies, an unsealed chunk names the spans in flight.
+  // The old chunk is sealed last. Then, whenever the process dies, some unsealed chunk lists the spans that are open.
   if (full != nullptr) destination_->pool.seal(full, sealed);
 }
 

@@ -1,4 +1,5 @@
-// Appends one thread's records to its current chunk, and changes chunks. It has one user at a time: see gate.hpp.
+// Appends one thread's records to that thread's current chunk, and takes a new chunk from the pool when it is full.
+// gate.hpp explains how another thread may take a writer over.
 #pragma once
 
 #include <atomic>
@@ -12,7 +13,7 @@
 
 namespace opscope::recording {
 
-// What the threads of one recording share.
+// Where the threads of one recording write.
 struct Destination {
   const LiveFile& live;
   ChunkPool& pool;
@@ -21,14 +22,16 @@ struct Destination {
 
 class ChunkWriter {
  public:
-  // A tid of 0 makes it the channel's.
+  // A tid of 0 makes this the channel's writer.
   explicit constexpr ChunkWriter(uint32_t tid) : tid_(tid), number_(tid == 0 ? kChannelWriter : 0) {}
 
-  // Where the next record goes. It may be read while the gate is closed, and is then only compared.
+  // The index of the word where the next record goes. The fast path reads it even while the gate is closed and another
+  // thread is using the writer, but then only compares it.
   size_t used() const noexcept { return __atomic_load_n(&used_, __ATOMIC_RELAXED); }
 
-  // The hot path. Appends a record with no payload at `used`, which is used() and less than kChunkWords. Returns false
-  // if its time takes reserve().
+  // The hot path. Appends a record that has no payload. `used` must be the value of used(), and less than kChunkWords.
+  // Returns false, and writes nothing, if the time since the previous record does not fit in 31 bits; the caller must
+  // then use reserve().
   template <bool kClaimsAhead = false>
   bool try_put(size_t used, Head head, Ticks now) noexcept {
     const Ticks delta = now - last_;
@@ -37,7 +40,7 @@ class ChunkWriter {
     }
     last_ = now;
     Chunk& chunk = *chunk_;
-    // Two stores take fewer instructions than joining the halves does.
+    // Storing the two halves separately takes fewer instructions than joining them.
     using Half [[gnu::may_alias]] = uint32_t;
     reinterpret_cast<Half*>(chunk.records.data())[2 * used] = head;
     reinterpret_cast<Half*>(chunk.records.data())[2 * used + 1] = static_cast<uint32_t>(delta);
@@ -46,10 +49,11 @@ class ChunkWriter {
     return true;
   }
 
-  // Makes room for `words` words and moves the time on to `now`. `open` is the thread's stack, which a new chunk
-  // restates. Returns false if the pool is empty: the records are then lost, and the next chunk says so.
+  // Makes room for `words` words, and advances the writer's time to `now`. `open` is the thread's stack of open spans,
+  // which is repeated at the start of a new chunk. Returns false if the pool is empty: the records are then lost, and
+  // the next chunk's header says so.
   bool reserve(size_t words, Ticks now, std::span<const OpenSpan> open) noexcept;
-  // These use the room that reserve() made.
+  // These append a record, in the room that reserve() made.
   void put(RecordKind kind, uint32_t argument = 0) noexcept;
   void put(RecordKind kind, uint32_t argument, std::initializer_list<Word> payload) noexcept;
   void put_bytes(RecordKind kind, std::string_view head, std::string_view tail = {}) noexcept;
@@ -63,16 +67,17 @@ class ChunkWriter {
   Ticks last() const { return last_; }
   uint32_t tid() const { return tid_; }
 
-  // Hands over the current chunk, and starts afresh. Null leaves the writer idle.
+  // Seals the current chunk, and resets the writer for a new destination. With null, the writer stays idle.
   void switch_to(Destination* destination) noexcept;
 
  private:
-  // The drain's core read this chunk last. A store that has to take a line back from it stalls the job's next atomic
-  // operation, so the line is asked for early. A prefetch past the chunk's end does no harm.
+  // Prefetches, for writing, a cache line that later records will use. The drain's core was the last to read this
+  // chunk, and a store that has to take a line back from that core stalls the job's next atomic operation. A prefetch
+  // past the chunk's end does no harm.
   static void claim_ahead(const Chunk& chunk, size_t used) noexcept {
     constexpr size_t kAhead = offsetof(Chunk, records) + 256;
 #if defined(__x86_64__)
-    // The builtin asks only to read, unless the whole library is built for newer processors.
+    // The builtin would prefetch only for reading, unless the whole library were built for newer processors.
     asm("prefetchw %c2(%0,%1,8)" : : "r"(&chunk), "r"(used), "i"(kAhead));
 #else
     __builtin_prefetch(reinterpret_cast<const char*>(&chunk) + kAhead + used * sizeof(Word), 1);
@@ -87,7 +92,7 @@ class ChunkWriter {
   ChunkHeader sealed_header(uint32_t flags) const noexcept;
 
   Chunk* chunk_ = nullptr;
-  size_t used_ = kChunkWords;  // No chunk counts as a full one.
+  size_t used_ = kChunkWords;  // A writer without a chunk looks like one whose chunk is full.
   Ticks last_ = 0;
   uint64_t spans_ = 0;
 
@@ -96,9 +101,11 @@ class ChunkWriter {
   uint32_t number_;
   uint64_t sequence_ = 0;
   uint64_t dropped_ = 0;
-  Ticks pending_delta_ = 0;  // From reserve() to the next put().
+  Ticks pending_delta_ = 0;  // The time delta that reserve() leaves for the next put().
   bool in_gap_ = false;
-  ChunkHeader header_{};  // Of the current chunk. What is in the live file is never read back: it may be overwritten.
+  // A private copy of the current chunk's header. The one in the live file is never read back, because someone may
+  // overwrite it.
+  ChunkHeader header_{};
 };
 
 }  // namespace opscope::recording

@@ -25,7 +25,7 @@ void on_thread_exit(void* thread);
 
 struct Registry {
   std::mutex mutex;  // A busy thread never takes it, so close() may wait for busy threads while holding it.
-  // A key's destructor runs after those of thread_local objects, which may still run operators.
+  // The destructor of a pthread key runs after those of thread_local objects, which may still run operators.
   pthread_key_t exit_key{};
   int key_error = pthread_key_create(&exit_key, on_thread_exit);
   std::unordered_set<Thread*> threads;
@@ -58,10 +58,10 @@ void on_thread_exit(void* thread) {
 
 bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
-// Afterwards each thread either is seen to be busy, or will see the closed gate.
+// After this, each thread is either visibly busy, or will see that the gate is closed.
 void fence_every_core() {
   if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) || membarrier(MEMBARRIER_CMD_GLOBAL)) return;
-  std::this_thread::sleep_for(10ms);  // Where a sandbox refuses the call: a store is visible within microseconds.
+  std::this_thread::sleep_for(10ms);  // A sandbox refused the call. A store becomes visible within microseconds.
 }
 
 }  // namespace
@@ -117,7 +117,7 @@ void detach() {
 void name_thread(uint32_t tid, std::string_view name) {
   const std::lock_guard lock(registry().mutex);
   if (registry().destination == nullptr) return;
-  if (!is_registered() && tid == current_tid()) register_locked(registry());  // So its end frees the name.
+  if (!is_registered() && tid == current_tid()) register_locked(registry());  // So that its exit frees the name.
   ThreadNames::instance().give(tid, name);
 }
 
@@ -136,7 +136,7 @@ void after_fork_in_parent() {
 }
 
 void after_fork_in_child() {
-  // The writers point into the parent's live file, and some were in mid-record, so they are left as they are.
+  // The writers point into the parent's live file, and some may be in the middle of a record, so they are leaked.
   quick_words.store(0, std::memory_order_relaxed);
   epoch.store(0, std::memory_order_relaxed);
   registry().destination = nullptr;

@@ -1,11 +1,11 @@
-// The switch between the job's threads and the recording.
+// The gate turns recording on and off for all the job's threads, without a lock on the hot path.
 //
-// A tracer, on any thread, writes inside gate::with_writer(). That marks the thread busy and then checks that the
-// gate is open, with plain stores and loads. close() shuts the gate, makes every core run a memory barrier, and waits
-// until no thread is busy. From then on the closing thread may use every thread's writer. So the rare switch pays for
-// the synchronisation, and an operator pays nothing.
+// A tracer, on any thread, writes inside gate::with_writer(). That function marks the thread busy and then checks that
+// the gate is open, using only plain stores and loads. close() shuts the gate, makes every core run a memory barrier,
+// and waits until no thread is busy. From then on, the thread that closed the gate may use every thread's writer. So
+// the rare enable or disable pays for the synchronisation, and an operator pays nothing.
 //
-// attach(), open(), close() and detach() may be called from any thread, one call at a time.
+// Any thread may call attach(), open(), close() and detach(), but the calls must not overlap.
 #pragma once
 
 #include <atomic>
@@ -18,28 +18,31 @@ namespace opscope::recording::gate {
 
 struct alignas(64) Thread {
   explicit constexpr Thread(uint32_t tid) : writer(tid) {}
-  // Its release store of false publishes the writer's state to close().
+  // True while the thread is using its writer. The release store of false publishes the writer's state to close().
   std::atomic<bool> busy{false};
   SpanWriter writer;
 };
 
-// Zero while closed, and different at each opening. Its release store publishes the writers' state to their threads.
+// 0 while the gate is closed, and a new number each time that it opens. The release store publishes the writers' state
+// to their threads.
 inline std::atomic<uint32_t> epoch{0};
-// kChunkWords while it is open and ticks come from the counter, else 0. It publishes the same. One comparison with it
-// thus asks about the gate, the clock and the room in a chunk.
+// kChunkWords while the gate is open and ticks come from the processor's counter, and otherwise 0. With one comparison
+// against it, the fast path checks the gate, the clock and the room in the chunk. Its release store publishes the same
+// state as that of `epoch`.
 inline std::atomic<size_t> quick_words{0};
-// Stands in for a thread that is not registered. It never has a chunk, which spares the hot path a test for null.
+// The placeholder for every thread that is not registered. It never has a chunk, so the fast path rejects it without a
+// test for null.
 inline constinit Thread nobody(0);
 inline constinit thread_local Thread* this_thread = &nobody;
 inline bool is_registered() noexcept { return this_thread != &nobody; }
-// Whether the caller, perhaps a signal handler, has interrupted its own thread in mid-record.
+// Whether this thread is in the middle of writing a record, as it can be when the caller is a signal handler.
 inline bool is_writing() noexcept { return is_registered() && this_thread->busy.load(std::memory_order_relaxed); }
 
-// If set, a thread calls it before its first record. A forked child starts its recording this way, so that
-// one that only runs another program leaves no file. It takes its own lock, so relaxed order is enough.
+// If set, a thread calls this function before its first record. A forked child starts its recording this way, so a
+// child that only executes another program leaves no file. The function takes its own lock, so relaxed order is enough.
 inline std::atomic<void (*)() noexcept> on_first_use{nullptr};
 
-// Null if the gate is closed or memory is short.
+// Gives the calling thread a writer. Returns null if the gate is closed or memory is short.
 Thread* register_this_thread() noexcept;
 
 inline bool is_open() noexcept { return epoch.load(std::memory_order_relaxed) != 0; }
@@ -53,15 +56,15 @@ void with_writer(Write write) noexcept {
     if (thread == nullptr) return;
   }
   thread->busy.store(true, std::memory_order_relaxed);
-  std::atomic_signal_fence(std::memory_order_seq_cst);  // Orders the compiler. close() orders the processor.
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // A compiler barrier. close() supplies the processor's barrier.
   if (const uint32_t current = epoch.load(std::memory_order_acquire); current != 0) [[likely]] {
     write(thread->writer, current);
   }
   thread->busy.store(false, std::memory_order_release);
 }
 
-// The usual case of with_writer(), which calls nothing. Returns what write(SpanWriter&, used) does, or false if that
-// cannot use read_counter() and ChunkWriter::try_put().
+// The fast path of with_writer(), which makes no function calls. If the thread may use read_counter() and
+// ChunkWriter::try_put(), returns the result of write(SpanWriter&, used). Otherwise returns false.
 template <typename Write>
 [[gnu::always_inline]] inline bool try_with_writer(Write write) noexcept {
   Thread* thread = this_thread;
@@ -80,7 +83,7 @@ template <typename Write>
 // Points every thread, present and future, at a recording. The gate stays closed.
 void attach(Destination& destination);
 void open();
-// Cuts the open spans, and returns the time at which it did.
+// Closes the gate, cuts every thread's open spans, and returns the time of the cut.
 Ticks close();
 // Seals every thread's chunk. The gate must be closed.
 void detach();

@@ -1,5 +1,5 @@
-// Interned names, which last as long as the process so that tracers can cache them. Any thread may call it, and
-// finding a known name takes no lock.
+// Interns names, so that a record can refer to a name by a small id. A name lasts as long as the process, so tracers
+// can cache its id. Any thread may call the table, and finding a known name takes no lock.
 #pragma once
 
 #include <array>
@@ -26,22 +26,23 @@ class NameTable {
  public:
   static NameTable& instance();
 
-  // Null once the category has used up its room. Each has its own, so that scopes cannot crowd out operators.
+  // Returns null for a new name once its category's room is used up. Each category has its own room, so that scopes
+  // cannot crowd out operators.
   const Name* intern(Category category, std::string_view text) noexcept;
 
   bool is_scope(NameId id);
 
-  // Puts a journal entry beside the names of the live recording, where neither a ring nor a kill can lose it.
-  // Returns false if there is no recording, or no room.
+  // Stores a journal entry with the names of the current recording, where it survives both flight mode's ring and a
+  // kill. Returns false if there is no recording, or no room.
   bool add_lasting_entry(std::string_view entry) noexcept;
 
-  // Stores a detail in the live recording alone, so that later ones are not burdened with it. Returns its id, which is
-  // above every name's, or 0 if there is no room.
+  // Stores a detail in the current recording only, whereas an interned one is copied into every later recording.
+  // Returns its id, which is greater than any interned name's, or 0 if there is no room.
   NameId add_passing_detail(std::string_view bytes) noexcept;
-  // Differs from one recording to the next. The gate publishes it.
+  // A number that differs from one recording to the next. Opening the gate publishes it.
   static uint32_t recording_number() noexcept { return recording_number_.load(std::memory_order_relaxed); }
 
-  // Keeps a copy of every name in this live file, until the next call. Null stops the copying.
+  // Copies every name, present and future, into this live file, until the next call. Null stops the copying.
   void mirror_to(const LiveFile* live);
 
   std::mutex& mutex_for_fork() { return mutex_; }
@@ -50,11 +51,12 @@ class NameTable {
   static constexpr size_t kCategories = 3;
   static constexpr std::array<size_t, kCategories> kRoom{512 << 10, 512 << 10, 2 << 20};
   static constexpr size_t kPassingRoom = 512 << 10;
-  static constexpr size_t kRoomForWarnings = 8192;  // The file writer adds those itself.
+  static constexpr size_t kRoomForWarnings = 8192;  // The file writer adds its warnings itself.
   static constexpr size_t kRoomForEntries =
       kLiveNamesSize - kRoom[0] - kRoom[1] - kRoom[2] - kPassingRoom - kRoomForWarnings;
   static constexpr size_t kEntryOverhead = sizeof(EntryHeader) + sizeof(NameEntry);
-  static constexpr size_t kMinDetailSize = 32;     // What one is charged, which bounds their number.
+  // A detail uses at least this much room, which bounds the number of details.
+  static constexpr size_t kMinDetailSize = 32;
   static constexpr size_t kSlots = 2 * kMaxNames;  // So the table is at most half full.
   static_assert((kRoom[0] + kRoom[1]) / kEntryOverhead + kRoom[2] / kMinDetailSize <= kMaxNames);
 
@@ -66,7 +68,7 @@ class NameTable {
   // A slot's release store publishes a Name, which never changes afterwards. Static, so that only the pages in use
   // take memory.
   static inline std::array<std::atomic<const Name*>, kSlots> slots_{};
-  // Changed under the lock. Read without it only to give up early, so relaxed order is enough.
+  // These are changed under the lock. They are read without it only to give up early, so relaxed order is enough.
   std::array<std::atomic<size_t>, kCategories> used_{};
   std::atomic<size_t> passing_used_{0};
   static inline std::atomic<uint32_t> recording_number_{0};

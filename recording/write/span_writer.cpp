@@ -11,8 +11,8 @@
 namespace opscope::recording {
 namespace {
 
-// A key is an epoch, a serial number, a bit for an operator, and a set bit. Threads take serial numbers a block at a
-// time.
+// From its top bits down, a key holds the epoch, a serial number, a bit that marks an operator, and a bit that is
+// always set. Threads take serial numbers a block at a time.
 constexpr int kEpochShift = 42;
 constexpr Key kOperatorBit = 2;
 constexpr uint64_t kSerialBlock = 256;
@@ -20,8 +20,9 @@ std::atomic<uint64_t> serials_taken{0};  // Only hands out distinct numbers, so 
 
 constexpr Key epoch_bits(uint32_t epoch) { return Key{epoch} << kEpochShift; }
 
-// Keys lately ended away from the stack that holds them, so that its thread can let go of them. It is a hint that
-// publishes nothing, and a lost one costs only a stack entry, so relaxed order is enough.
+// The keys of spans that recently ended while they were not on the ending thread's stack. The thread that began such a
+// span looks here, and drops it from its own stack. This is only a hint: it publishes nothing, and a lost entry wastes
+// just one stack slot, so relaxed order is enough.
 std::array<std::atomic<Key>, 4093> ended_elsewhere{};
 
 std::atomic<Key>& hint_for(Key key) { return ended_elsewhere[key % ended_elsewhere.size()]; }
@@ -41,7 +42,8 @@ Key SpanWriter::next_key(Category category, uint32_t epoch) noexcept {
 Key SpanWriter::begin_keyed(Category category, std::string_view text, uint32_t task, uint32_t epoch) noexcept {
   text = clip_text(text, kMaxNameSize);
   const Name* name = NameTable::instance().intern(category, text);
-  // Tasks take turns on a thread, so their spans can look nested, and one would pass for a recursive call of another.
+  // Cooperative tasks take turns on a thread, so their spans can look nested, and one task's span would be taken for a
+  // recursive call inside another's. So the spans of other tasks are detached.
   const auto is_foreign = [&](const OpenSpan& span) { return task != 0 && span.task != 0 && span.task != task; };
   while (depth() > 0 && (has_ended_elsewhere(top_[-1]) || is_foreign(top_[-1]))) detach(top_ - 1, read_ticks());
   const Key key = next_key(category, epoch);
@@ -94,7 +96,7 @@ bool SpanWriter::begin_slowly(NameId name, Key key, Category category, std::stri
 }
 
 bool SpanWriter::grow_stack() noexcept {
-  // Spans that other threads ended pile up when they do not end newest first.
+  // First drop the spans that other threads have ended. They pile up when they do not end newest first.
   for (uint32_t position = depth(); position-- > 0;) {
     if (has_ended_elsewhere(stack_[position])) detach(&stack_[position], read_ticks());
   }
@@ -127,7 +129,7 @@ void SpanWriter::end_slowly(Key key, Ticks now) noexcept {
     top_ = span;
     return;
   }
-  if (!is_keyed(key)) return;  // It began before the latest switch.
+  if (!is_keyed(key)) return;  // It began before the latest disable, which cut it.
 
   if (span != nullptr) {
     detach(span, now);
@@ -140,7 +142,7 @@ void SpanWriter::end_slowly(Key key, Ticks now) noexcept {
   }
 }
 
-// The span keeps its place and its children. Those inside it that outlive it make way.
+// Detaches the keyed spans above `span`, which will outlive it. `span` keeps its position and its finished children.
 void SpanWriter::clear_above(OpenSpan* span, Ticks now) noexcept {
   for (OpenSpan* above = top_ - 1; above != span; --above) {
     if (is_keyed(above->key)) detach(above, now);

@@ -1,7 +1,9 @@
-// Turns one thread's begins and ends into records that always pair. It has one user at a time: see gate.hpp.
+// Turns one thread's span begins and ends into records that always pair up. gate.hpp explains how another thread may
+// take a writer over.
 //
-// It keeps the thread's stack of open spans. A span that does not end in stack order, because it belongs to a
-// generator or ends on another thread, is detached from the stack and paired by its key.
+// The writer keeps the thread's stack of open spans, and an end record names a position in that stack. Some spans do
+// not end in stack order, because they belong to a generator or end on another thread. Such a span is detached from the
+// stack, and the reader pairs its begin and end by its key.
 #pragma once
 
 #include <memory>
@@ -17,7 +19,8 @@ class SpanWriter {
  public:
   explicit constexpr SpanWriter(uint32_t tid) : out_(tid) {}
 
-  // For a span that ends on this thread. `address` tells it from the other open spans. False if the stack is full.
+  // Begins a span that will end on this thread. `address` distinguishes it from the other open spans. Returns false if
+  // the stack is full.
   bool begin(NameId name, const void* address) noexcept {
     const size_t used = out_.used();
     if (used < kChunkWords && try_begin<read_ticks>(used, make_head(RecordKind::kBegin, name), address)) [[likely]] {
@@ -27,8 +30,8 @@ class SpanWriter {
   }
   void end(const void* address) noexcept { end(reinterpret_cast<Key>(address)); }
 
-  // The usual case of those two, which calls nothing. For any other they return false, having done nothing.
-  // `used` is as for ChunkWriter::try_put().
+  // The fast paths of begin() and end(), which make no function calls. In any unusual case they do nothing and return
+  // false. `used` is as for ChunkWriter::try_put().
   template <Ticks kNow()>
   bool try_begin(size_t used, Head begin, const void* address) noexcept {
     OpenSpan* const top = top_;
@@ -55,16 +58,17 @@ class SpanWriter {
     return true;
   }
 
-  // For a span that may end anywhere. Returns its key, or 0 if the stack is full.
+  // Begins a span that may end on any thread, in any order. Returns its key, or 0 if the stack is full.
   Key begin_keyed(Category category, std::string_view text, uint32_t task, uint32_t epoch) noexcept;
 
-  // Does nothing if the span began before the latest switch: it was cut then.
+  // Does nothing if the span began before the latest disable, which has already cut it.
   void end_keyed(Key key, uint32_t epoch) noexcept;
 
   // Ends every open span, marked as cut.
   void cut(Ticks now) noexcept;
 
-  // These append a record that is no begin or end, at the time of the record before, or with `now`, at that time.
+  // These append a record that is neither a begin nor an end. It gets the time of the previous record, or `now` if that
+  // is given.
   void describe(RecordKind kind, uint32_t argument) noexcept {
     const size_t used = out_.used();
     if (used == kChunkWords || !out_.try_put(used, make_head(kind, argument), out_.last())) [[unlikely]] {
@@ -74,12 +78,14 @@ class SpanWriter {
   void describe(RecordKind kind, uint32_t argument, std::initializer_list<Word> payload) noexcept;
   void describe_bytes(RecordKind kind, std::string_view bytes, Ticks now = 0) noexcept;
 
-  // Whether a dispatched operator is open, or with `keyed_too`, any operator. It passes over `skip` spans.
+  // Whether a dispatched operator is open. With `keyed_too`, a keyed operator such as an autograd node also counts. The
+  // innermost `skip` spans are ignored.
   bool is_in_operator(bool keyed_too, uint32_t skip = 0) const noexcept {
     return depth() > skip && (!is_keyed((top_ - skip - 1)->key) || finds_operator(keyed_too, skip));
   }
   bool is_open(const void* address) noexcept { return find(reinterpret_cast<Key>(address)) != nullptr; }
-  // For a span that is about to end: detaches those inside it that outlive it. False if it is not open.
+  // Prepares a span for its end, by detaching the spans inside it that are still open. Returns false if the span is not
+  // open.
   bool make_innermost(const void* address) noexcept {
     return innermost() == reinterpret_cast<Key>(address) || uncover(reinterpret_cast<Key>(address));
   }

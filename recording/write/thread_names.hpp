@@ -1,4 +1,5 @@
-// What to call a thread: the name that the job gave it, else the kernel's. Any thread may call it.
+// The names of threads. A thread's name is the one that the job gave it, or else the kernel's. Any thread may call
+// these.
 #pragma once
 
 #include <array>

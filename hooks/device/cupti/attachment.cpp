@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint32_t kKernelThreadIds = 1;  // The default is the low half of pthread_self().
 constexpr uint32_t kLeavingCall = 1;
-// Each takes 3.2 MB of the GPU, and holds the times of 100,000 kernels until they are read. CUPTI allows itself 250,
-// and has been seen to use them all up in a long run of graphs.
+// The limit on CUPTI's buffers on the GPU. Each takes 3.2 MB, and holds the times of 100,000 kernels until they are
+// read. CUPTI's own limit is 250, and it has been seen to reach that in a long run of graphs.
 constexpr size_t kMaxPoolBuffers = 20;
 
 thread_local Attachment* being_finalized = nullptr;
@@ -25,7 +25,7 @@ Attachment::Attachment(const Plan& plan) : library_(plan.library), calls_(plan.c
   void* subscriber = nullptr;
   const Status status = library_.subscribe(&subscriber, on_driver_call, nullptr);
   if (status == Library::kHasAnotherClient && plan.beside_idle_profiler) {
-    // Kineto finalises in some later call of the job's, and stays subscribed until then.
+    // Kineto finalises CUPTI during some later CUDA call of the job, and stays subscribed until then.
     if (is_teardown_asked()) throw Failure("torch.profiler is yet to finalise CUPTI; unset TEARDOWN_CUPTI to use both");
     return;
   }
@@ -44,7 +44,8 @@ void Attachment::set_buffer_callbacks() const {
 
 void Attachment::check_permission() const {
   set_buffer_callbacks();
-  library_.check(library_.enable(Kind::kMemset));  // Unlike kernels, these need no change to the job's code.
+  // Unlike kernels, memsets are traced without changing the job's code.
+  library_.check(library_.enable(Kind::kMemset));
   library_.disable(Kind::kMemset);
   library_.flush(Library::kForcedFlush);
 }
@@ -60,7 +61,7 @@ void Attachment::enable(bool queue_times) {
 
   for (const Kind kind : {Kind::kKernel, Kind::kCopy, Kind::kMemset}) enable_kind(kind);
   enable_calls();
-  // The timeline is right without the rest.
+  // The remaining kinds are optional: the timeline is correct without them.
   for (const Kind kind : {Kind::kPeerCopy, Kind::kOverhead}) try_kind(kind);
   enable_waits();
 }
@@ -86,8 +87,9 @@ void Attachment::try_kind(Kind kind) {
   if (library_.enable(kind) == 0) kinds_.push_back(kind);
 }
 
-// In this order, because a call's own switch does nothing once its kind has been disabled, as Kineto does at each stop.
-// Enabling a kind resets those switches, so the next client is not affected. Refusals only cost records.
+// Enables both kinds of call, and then disables each call that is not recorded. The order matters: the setting of a
+// single call has no effect once its kind has been disabled, as Kineto does at each stop. Enabling a kind resets those
+// settings, so the next client is not affected. If CUPTI refuses to disable a call, the only cost is extra records.
 void Attachment::enable_calls() {
   for (const Kind kind : {Kind::kRuntimeCall, Kind::kDriverCall}) enable_kind(kind);
   for (const auto& [domain, id] : calls_.others) {
@@ -99,7 +101,8 @@ void Attachment::enable_calls() {
 void Attachment::enable_waits() {
   omits_queries_ = library_.enable_unfinished_queries != nullptr && library_.enable_unfinished_queries(0) == 0;
   try_kind(Kind::kSync);
-  // Timing the job's events would add work to its streams. Off is CUPTI's default, and Kineto sets what it needs.
+  // Timing the job's events would add work to its streams, so it is turned off. That needs no restoring: off is CUPTI's
+  // default, and Kineto sets what it needs.
   if (!library_.can_time_events() || (library_.enable_event_times != nullptr && library_.enable_event_times(0) == 0)) {
     try_kind(Kind::kEvent);
   }
@@ -131,8 +134,8 @@ bool Attachment::should_finalize() const {
   return subscriber_ != nullptr && library_.survives_finalize() && is_teardown_asked();
 }
 
-// NVIDIA advises finalising as a driver call returns. Making that call here, rather than waiting for one of the job's,
-// means that it is over before another profiler can start.
+// NVIDIA advises finalising in the callback for the return of a driver call. We make such a call here, instead of
+// waiting for the job to make one, so that finalising is over before another profiler can start.
 void Attachment::finalize() {
   restore();
   for (const auto& [key, type] : calls_.recorded) {

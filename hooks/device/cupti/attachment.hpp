@@ -1,4 +1,5 @@
-// opscope's hold on CUPTI, which has one set of switches for the whole process. Use it from one thread.
+// opscope's subscription to CUPTI. CUPTI has one set of settings for the whole process, so an Attachment remembers the
+// ones that it changes, and restores them for the next client.
 #pragma once
 
 #include <optional>
@@ -13,25 +14,27 @@ bool is_teardown_asked();
 
 class Attachment {
  public:
-  // Throws if CUPTI will not serve. torch.profiler can stay subscribed for good once it has run, and tracing needs no
-  // subscription, so beside an idle one a refused subscription is no obstacle.
+  // Subscribes to CUPTI, and throws if CUPTI refuses. There is one exception: torch.profiler can stay subscribed for
+  // good once it has run, and tracing needs no subscription, so a refusal is ignored while torch.profiler is idle.
   explicit Attachment(const Plan& plan);
   Attachment(const Attachment&) = delete;
   Attachment& operator=(const Attachment&) = delete;
-  // Puts back the switches that other clients rely on.
+  // Restores the settings that other clients rely on.
   ~Attachment();
 
-  // Throws if tracing is not allowed, and otherwise leaves every kind of record off.
+  // Throws if this process is not allowed to trace. Otherwise it leaves every kind of record disabled.
   void check_permission() const;
-  // Records go to Buffers from here on. Throws if they cannot.
+  // Starts tracing into Buffers. Throws on failure.
   void enable(bool queue_times);
   void disable();
 
-  // Only on request, since finalising has crashed jobs.
+  // True only if the user asked for it with TEARDOWN_CUPTI, because finalising has crashed jobs.
   bool should_finalize() const;
-  // Takes CUPTI out of the driver, without which the job's calls stay slower. All records must have been read.
+  // Detaches CUPTI from the driver. Until that is done, the job's CUDA calls stay slower. All records must have been
+  // read first.
   void finalize();
-  // For when the switches are no longer ours to touch.
+  // Keeps the destructor from restoring the settings. Call it when they belong to another client, or CUDA is shutting
+  // down.
   void forget_switches();
 
  private:

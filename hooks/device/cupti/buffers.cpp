@@ -45,12 +45,12 @@ void Buffers::request(uint8_t** buffer, size_t* size, size_t* max_records) {
 
 std::pair<uint8_t*, size_t> Buffers::lend() {
   const std::lock_guard lock(mutex_);
-  // Where it may not be refused, CUPTI gets a spare, which is freed unread as soon as it is back. One shared scratch
-  // buffer would not do, because CUPTI fills several at once and keeps pointers in them.
+  // If this version of CUPTI cannot be refused a buffer, it gets a spare, which is discarded as soon as it comes back.
+  // One shared scratch buffer would not work, because CUPTI fills several buffers at once and keeps pointers in them.
   const bool is_full = held_bytes_ + kMinBufferBytes > kMaxHeldBytes;
   if (is_full && may_refuse_) return {nullptr, 0};
   const bool is_spare = !is_open_ || is_full;
-  // Each of the job's threads may hold a buffer, so they shrink as the room does.
+  // Each of the job's threads may hold a buffer, so buffers get smaller as the remaining room does.
   const size_t size =
       is_spare ? kMinBufferBytes : std::min(size_, buffer_size_near((kMaxHeldBytes - held_bytes_) / 32));
   Buffer buffer{std::unique_ptr<uint64_t[]>(new uint64_t[size / 8]), size, 0, next_number_++, is_spare};
@@ -74,7 +74,8 @@ void Buffers::complete(void* /*context*/, uint32_t /*stream*/, uint8_t* buffer, 
   tracks::count_lost(1);
 }
 
-// Returns the buffer if it is not kept. One that is unknown belongs to the client before us.
+// Queues a returned buffer for reading, or returns it to the caller if it is to be discarded. An unknown buffer belongs
+// to the previous client of CUPTI, and is ignored.
 Buffer Buffers::take_back(const uint8_t* bytes, size_t used) {
   auto node = out_.extract(bytes);
   if (node.empty()) return {};

@@ -1,6 +1,6 @@
-// The memory that CUPTI writes its records to. Any thread may call it.
+// The buffers that opscope lends to CUPTI for its records, within a fixed total size. Any thread may call Buffers.
 //
-// CUPTI asks for buffers and returns them while it holds locks of its own, so nothing here calls CUPTI under the lock.
+// CUPTI requests and returns buffers while it holds its own locks, so nothing here calls CUPTI while holding ours.
 #pragma once
 
 #include <map>
@@ -16,7 +16,7 @@ struct Buffer {
   std::unique_ptr<uint64_t[]> words;  // Records are aligned to 8 bytes.
   size_t size = 0;
   size_t used = 0;
-  uint64_t number = 0;  // Counts all that were ever lent.
+  uint64_t number = 0;  // The buffer's serial number, among all that this process has lent.
   bool is_spare = false;
 
   template <typename Visit>
@@ -30,22 +30,24 @@ struct Buffer {
 
 class Buffers {
  public:
-  // CUPTI's callbacks take no argument of ours, and can come at any time until the process ends.
+  // A singleton, because CUPTI's callbacks take no user argument, and can come at any time until the process ends.
   static Buffers& instance();
   static Library::Request request;
   static Library::Complete complete;
-  // In the child of a fork, where the lock may be held.
+  // Replaces the instance in a forked child, where the old instance's lock may be held.
   static void replace_in_child();
 
-  // Only between these two are returned buffers kept.
+  // Buffers that CUPTI returns are kept for reading only between open() and close().
   void open(const Library& library);
   void close();
 
   std::vector<Buffer> take_returned();
-  // A busy GPU keeps a buffer until it is full, so its size decides how late the records come.
+  // Sets the size of new buffers. While the GPU is busy, CUPTI keeps a buffer until it is full, so the size decides how
+  // late the records arrive.
   void set_size(size_t bytes);
 
-  // How many were lent since open(), and whether the first `count` of those are all back.
+  // lent() returns how many buffers were lent since open(). are_back() returns whether CUPTI has returned all of the
+  // first `count` of them.
   uint64_t lent();
   bool are_back(uint64_t count);
 
@@ -59,7 +61,7 @@ class Buffers {
   bool is_open_ = false;
   std::map<const void*, Buffer> out_;
   std::vector<Buffer> returned_;
-  size_t held_bytes_ = 0;  // Of both.
+  size_t held_bytes_ = 0;  // The total size of out_ and returned_.
   size_t size_ = 0;
   uint64_t next_number_ = 0;
   uint64_t first_number_ = 0;

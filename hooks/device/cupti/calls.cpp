@@ -19,7 +19,7 @@ bool is_recorded_call(std::string_view name) {
   return name == kOwnCall || (!mentions(name, "Node") && std::ranges::any_of(kWords, is_mentioned));
 }
 
-// "_v7000" is the CUDA that brought the call, but "_v2" is part of its name.
+// Removes a suffix such as "_v7000", the CUDA version that introduced the call. "_v2" is part of the name, and stays.
 std::string_view without_cuda_version(std::string_view name) {
   const size_t at = name.rfind("_v");
   const bool is_version = at != std::string_view::npos && name.size() - at >= 6 &&

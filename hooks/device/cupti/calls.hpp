@@ -1,6 +1,6 @@
-// The runtime and driver calls that are recorded: those that give the GPU work, wait for it, or can take long.
-// Getters and queries outnumber them several times, and tracing those is much of what CUPTI would cost.
-// Any thread may read a Calls.
+// Chooses the CUDA runtime and driver calls to record: those that give the GPU work, wait for it, or can take long.
+// Getters and queries outnumber them several times over, and tracing those would be much of CUPTI's cost. Any thread
+// may read a Calls.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@
 
 namespace opscope::hooks::cupti {
 
-// Harmless at any time, so opscope makes this call itself to reach CUPTI from inside the driver.
+// This call is harmless at any time, so opscope makes it when it needs a callback or a record from CUPTI.
 inline constexpr std::string_view kOwnCall = "cuDeviceGetCount";
 
 struct CallType {
@@ -24,7 +24,7 @@ struct CallType {
 
 using CallId = std::pair<Domain, uint32_t>;
 
-// The ids are taken from the library's own names, so calls that are new in it are found too.
+// The ids come from the names that the loaded CUPTI reports, so calls that are new in that version are found too.
 struct Calls {
   std::map<CallId, CallType> recorded;
   std::vector<CallId> others;

@@ -1,4 +1,4 @@
-// Tells whether a graph capture is under way, from the calls that begin and end them. Use it from one thread.
+// Tracks whether a CUDA graph capture is in progress, from the records of the calls that begin and end captures.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@ namespace opscope::hooks::cupti {
 
 class Captures {
  public:
-  // The calls may come in any order.
+  // Notes a call that begins or ends a capture. The calls may be noted in any order.
   void note(uint64_t ticks, bool begins) {
     latest_.emplace(ticks, begins);
     if (latest_.size() <= kMaxKept) return;
@@ -25,7 +25,8 @@ class Captures {
  private:
   static constexpr size_t kMaxKept = 4096;
 
-  // The end of a capture that began before tracing did must not cancel the next one's begin.
+  // Returns the count of open captures after one call. It never goes below 0, so that the end of a capture that began
+  // before tracing cannot cancel the next begin.
   static uint64_t after(uint64_t open, bool begins) { return begins ? open + 1 : open - (open > 0 ? 1 : 0); }
 
   std::multimap<uint64_t, bool> latest_;

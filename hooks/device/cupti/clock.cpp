@@ -33,7 +33,7 @@ bool is_read_by_cupti(const Library& library, uint64_t (*read)() noexcept) {
 ClockSource find_clock_source(const Library& library) {
   recording::choose_clock();
   if (is_read_by_cupti(library, recording::read_ticks)) return {};
-  // CUPTI's own, its own under WSL, and Kineto's.
+  // The candidates are CUPTI's default clock, its default under WSL, and the clock that Kineto gives it.
   for (const ClockSource source :
        {ClockSource{read_system_clock<CLOCK_REALTIME>, true}, ClockSource{read_system_clock<CLOCK_MONOTONIC_RAW>},
         ClockSource{recording::read_counter}}) {
@@ -80,7 +80,7 @@ Clock::Clock(ClockSource source) : source_(source) {
   map_.tie(first.time, first.ticks);
 }
 
-// An interrupt between the reads would skew them, so it keeps the tightest of several tries.
+// An interrupt between the reads would skew them, so this keeps the tightest of several tries.
 Clock::Sample Clock::sample() const {
   Sample best{};
   recording::Ticks tightest = std::numeric_limits<recording::Ticks>::max();

@@ -1,8 +1,9 @@
-// Converts the times in CUPTI's records to the host's ticks. Use it from one thread.
+// Converts the times in CUPTI's records to the host's ticks. opscope finds out which of the host's clocks CUPTI reads,
+// samples that clock together with its own, and interpolates.
 //
-// CUPTI can be given a clock, but it cannot be made to give that up, so every later client would get ticks for
-// nanoseconds. And from CUDA 12.6 Update 2 to 13.0, each time that it is given one costs a kernel of every later
-// profile. So opscope finds out which of the host's clocks CUPTI reads, and reads that one beside its own.
+// CUPTI can be given a clock instead, but that has two faults. It cannot be undone, so every later client would get
+// ticks where it expects nanoseconds. And from CUDA 12.6 Update 2 to 13.0, each such call gives one more kernel a wrong
+// time at the start of every later profile.
 #pragma once
 
 #include <cstdint>
@@ -15,19 +16,21 @@ namespace opscope::hooks::cupti {
 
 struct ClockSource {
   uint64_t (*read)() noexcept = nullptr;  // Null if CUPTI's times are ticks already.
-  bool can_be_set = false;                // If so, it counts nanoseconds.
+  bool can_be_set = false;  // Whether the clock can jump, as the wall clock can. If so, it counts nanoseconds.
 };
 
-// Before any kind of record is enabled. Only if an earlier client left an unknown clock does it give CUPTI ours.
+// Finds the clock that CUPTI reads. Call it before enabling any kind of record. It gives CUPTI our clock only if an
+// earlier client has left an unknown one.
 ClockSource find_clock_source(const Library& library);
 
-// Interpolates between readings of two clocks. It keeps the first and the latest few thousand.
+// Interpolates between paired readings of two clocks. It keeps the first pair and the latest few thousand.
 class ClockMap {
  public:
+  // Adds a pair of readings that were taken at the same moment.
   void tie(uint64_t time, recording::Ticks ticks);
-  // Forgets the readings, and gives no ticks for a time before the next one.
+  // Forgets all the readings. Times before the next reading can then no longer be converted.
   void cut();
-  // 0 if there are none for that time.
+  // Returns 0 if the time cannot be converted.
   recording::Ticks to_ticks(uint64_t time) const;
 
  private:
@@ -47,8 +50,8 @@ class Clock {
  public:
   explicit Clock(ClockSource source);
 
-  // Before each batch of records, and every quarter of a second. Returns false if the clock was set since the last
-  // time, which leaves everything before this moment without a time.
+  // Samples the two clocks. Call it before each batch of records, and every quarter of a second. Returns false if
+  // CUPTI's clock has jumped since the previous call; times before this moment can then no longer be converted.
   bool read();
   recording::Ticks to_ticks(uint64_t time) const { return source_.read != nullptr ? map_.to_ticks(time) : time; }
 
@@ -56,7 +59,7 @@ class Clock {
   struct Sample {
     uint64_t time;
     recording::Ticks ticks;
-    int64_t offset_ns;  // From the monotonic clock, which is slewed alike but never set.
+    int64_t offset_ns;  // The offset from the monotonic clock, which is slewed in the same way but never jumps.
   };
 
   Sample sample() const;

@@ -14,13 +14,13 @@ using std::chrono::steady_clock;
 
 constexpr milliseconds kReadPeriod{50};
 constexpr milliseconds kFlushPeriod{250};
-constexpr milliseconds kStartLimit{20'000};  // CUPTI prepares all the code that the job has loaded.
+constexpr milliseconds kStartLimit{20'000};  // At its start, CUPTI prepares all the code that the job has loaded.
 constexpr milliseconds kFlushLimit{2'000};
 constexpr milliseconds kWorkLimit{5'000};
 constexpr milliseconds kWorkLimitAtExit{1'000};
 constexpr milliseconds kStopLimit{10'000};
 
-// Its release publishes all that one collector did to the next.
+// Its release store publishes everything that one collector did to the next collector.
 std::atomic<bool> has_collector{false};
 
 void warn_of_queue_times() {
@@ -119,7 +119,7 @@ Ending Collector::collect_until_stopped(Decoder& decoder) {
   auto next_flush = steady_clock::now() + kFlushPeriod;
   size_t period_bytes = 0;
   for (;;) {
-    // Until the job uses CUDA, CUPTI is left alone, so that a fork cannot find its locks held.
+    // CUPTI is not called until the job uses CUDA, so that a fork before then cannot find CUPTI's locks held.
     const auto is_in_use = [&] { return buffers.lent() > 0; };
     const milliseconds period = is_in_use() ? kReadPeriod : kFlushPeriod;
     std::unique_lock lock(mutex_);
@@ -139,7 +139,8 @@ Ending Collector::collect_until_stopped(Decoder& decoder) {
   }
 }
 
-// Returns the bytes that it read. A forced flush is the last, since it gives up on work that is not finished.
+// Decodes the buffers that CUPTI has returned, after a flush if `flush_flags` is set. Returns the bytes read. A forced
+// flush must be the last one, because it gives up on unfinished work.
 size_t Collector::collect(Decoder& decoder, std::optional<uint32_t> flush_flags) {
   size_t dropped = 0;
   if (flush_flags) {
@@ -155,8 +156,9 @@ size_t Collector::collect(Decoder& decoder, std::optional<uint32_t> flush_flags)
   return bytes;
 }
 
-// CUPTI keeps a buffer until all the work in it is done. So this waits for the GPU, but unlike a synchronisation it has
-// a time limit and cannot break a graph capture.
+// Collects until CUPTI has returned every buffer lent so far. Returns false if the limit passes first. CUPTI keeps a
+// buffer until all the work in it is done, so this waits for the GPU. Unlike a synchronisation, it has a time limit and
+// cannot break a graph capture.
 bool Collector::collect_lent(Decoder& decoder, milliseconds limit) {
   const auto deadline = steady_clock::now() + limit;
   const uint64_t lent = Buffers::instance().lent();
@@ -172,18 +174,19 @@ void Collector::end_whole(Attachment& attachment, Decoder& decoder) {
   const Driver& driver = plan_.library.driver;
   if (Buffers::instance().lent() > 0) collect(decoder, 0);  // Makes room for the record of the next call.
   int devices = 0;
-  const bool uses_cuda = driver.count_devices(&devices) == 0;  // Its record also shows that CUPTI still tells us.
+  // This call's record shows that CUPTI still reports to us.
+  const bool uses_cuda = driver.count_devices(&devices) == 0;
   const bool is_idle = collect_lent(decoder, kWorkLimit);
   attachment.disable();
   collect(decoder, 0);
-  // A synchronisation breaks a capture that we have missed, so it needs a reason: the nodes of a graph may get their
-  // records late, and CUPTI must be idle to be finalised.
+  // A synchronisation would break a capture that we have not noticed, so it is done for only two reasons: the nodes of
+  // a graph may get their records late, and CUPTI must be idle to be finalised.
   const bool may_disturb = is_idle && !decoder.may_be_capturing() && !is_forsaken();
   const bool finalizes = may_disturb && attachment.should_finalize();
   if (may_disturb && (decoder.has_seen_graph_launch() || (finalizes && decoder.has_seen_work()))) {
     synchronize_devices(driver);
   } else if (is_idle) {
-    collect_lent(decoder, kWorkLimit / 2);  // For what other threads launched meanwhile.
+    collect_lent(decoder, kWorkLimit / 2);  // For the work that other threads launched meanwhile.
   }
   if (is_forsaken()) return attachment.forget_switches();
   collect(decoder, Library::kForcedFlush);

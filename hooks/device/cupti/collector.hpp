@@ -1,7 +1,7 @@
-// One stretch of tracing, from an enable to a disable. Any thread may call it.
+// Runs one period of CUPTI tracing, from an enable to a disable. Any thread may call a Collector.
 //
-// A thread of its own makes every call to CUPTI and the driver, since any of them can hang with the GPU. The job's
-// threads wait for it within limits, and it keeps the Collector alive.
+// A background thread makes every call to CUPTI and the driver, because any such call can hang if the GPU does. The
+// job's threads wait for that thread only up to a time limit. The thread holds its own reference to the Collector.
 #pragma once
 
 #include <condition_variable>
@@ -15,22 +15,22 @@
 namespace opscope::hooks::cupti {
 
 enum class Ending {
-  kWhole,      // Waits for the GPU, and switches CUPTI off.
-  kExit,       // CUDA may be shutting down, so it only collects.
-  kDisplaced,  // Another profiler is using CUPTI by now.
+  kWhole,      // Wait for the GPU, and turn CUPTI off.
+  kExit,       // CUDA may be shutting down, so only collect the records.
+  kDisplaced,  // Another profiler has taken CUPTI over.
 };
 
 class Collector {
  public:
-  // Returns once CUPTI is tracing. Throws if it will not, or if the Collector before this one still hangs.
+  // Returns once CUPTI is tracing. Throws if CUPTI refuses, or if the previous Collector's thread still hangs.
   static std::shared_ptr<Collector> start(const Plan& plan);
   static bool is_any_running();
 
   explicit Collector(Plan plan) : plan_(std::move(plan)) {}
 
-  // Writes what the GPU has finished.
+  // Writes the spans of the work that the GPU has finished.
   void flush();
-  // Returns the next plan's `ids_used`.
+  // Stops tracing, and returns the `ids_used` for the next Plan.
   uint64_t stop(Ending ending);
 
  private:
@@ -48,10 +48,10 @@ class Collector {
   std::condition_variable changed_;
   bool is_tracing_ = false;
   bool is_over_ = false;
-  bool is_forsaken_ = false;  // Nobody waits any more, so the recording and CUPTI may be someone else's.
+  bool is_forsaken_ = false;  // The job gave up waiting, so the recording and CUPTI may have new owners.
   std::string failure_;
   std::optional<Ending> ending_;
-  uint64_t ids_used_ = plan_.ids_used + UINT32_MAX;  // Until its thread knows better.
+  uint64_t ids_used_ = plan_.ids_used + UINT32_MAX;  // An upper bound, until the thread stores the real value.
   uint64_t flushes_asked_ = 0;
   uint64_t flushes_done_ = 0;
 };

@@ -11,7 +11,8 @@ namespace {
 constexpr size_t kMaxWaiting = 1 << 15;
 constexpr uint64_t kMaxUntimedInARow = 1000;
 constexpr int64_t kPatienceNs = 5'000'000'000;
-// The event that a wait is for may be in another thread's buffer, which the next flush brings.
+// A wait is held back this long, because its event's record may be in another thread's buffer, which arrives with the
+// next flush.
 constexpr int64_t kEventDelayNs = 300'000'000;
 
 }  // namespace
@@ -29,7 +30,7 @@ void Decoder::read(std::span<const Buffer> buffers, bool is_last) {
   for (const Buffer& buffer : buffers) {
     buffer.for_each_record(plan_.library, [&](Kind kind, const void* record) { remember(kind, record); });
     buffer.for_each_record(plan_.library, [&](Kind kind, const void* record) { take(kind, record); });
-    // Each time that there are too many, half go, so that the cost for each stays constant.
+    // When a queue is too long, half of it is written out, so that the cost per record stays constant.
     for (auto* queue : {&waiting_work_, &waiting_syncs_}) {
       if (queue->size() <= kMaxWaiting) continue;
       for (; queue->size() > kMaxWaiting / 2; queue->pop_front()) try_write(queue->front(), true);
@@ -50,7 +51,8 @@ Record Decoder::read_timed(const void* bytes) const {
   return record;
 }
 
-// Kept apart, a wrong id cannot join a graph's work to another kind of call, nor other work to a graph's launch.
+// Graph launches get their own table if their ids cannot be trusted. A wrong id then cannot join a graph's work to
+// another kind of call, or other work to a graph's launch.
 Decoder::Origins& Decoder::origins_of(bool graphs) {
   return graphs && !plan_.library.keeps_graph_ids() ? graph_origins_ : origins_;
 }
@@ -61,7 +63,8 @@ void Decoder::doubt_graph_ids() const {
       "sure of that only in a process's first profile, up to its first pause");
 }
 
-// The last flush also brings the work that did not finish, which says nothing about CUPTI.
+// Warns if many records in a row have no times. The last flush does not count, because it also returns work that simply
+// did not finish.
 void Decoder::note_timing(bool is_timed) {
   untimed_in_a_row_ = is_timed || is_last_ ? 0 : untimed_in_a_row_ + 1;
   if (untimed_in_a_row_ != kMaxUntimedInARow) return;
@@ -86,7 +89,7 @@ void Decoder::remember(Kind kind, const void* record) {
   }
 }
 
-// A driver call that a runtime call makes has the same id, and stands behind it.
+// A driver call inside a runtime call has the same correlation id. The runtime call is the one that is kept.
 void Decoder::remember(const CallRecord& call) {
   const CallType* type = type_of(call);
   if (type == nullptr || !spans_.is_timed(call.begin, call.end)) return;
@@ -179,12 +182,14 @@ bool Decoder::try_write(const SyncRecord& sync, int64_t waited_ns) {
     spans_.write(sync, {call->tid, call->begin}, *device, source_of(sync));
     return true;
   }
-  // CUPTI reports a query of an event or a stream as a wait too. It waited for nothing, and its call is not recorded.
+  // CUPTI also reports a query of an event or a stream as a wait. A query waits for nothing, and its call is not
+  // recorded, so a wait without a call does not count as lost.
   if (waited_ns >= kPatienceNs && call != nullptr) tracks::count_lost(1);
   return waited_ns >= kPatienceNs;
 }
 
-// The last recording of the event before the wait, by ids that may have wrapped around.
+// Finds where the awaited event was last recorded before the wait. Correlation ids give the order, and may have wrapped
+// around.
 EventSource Decoder::source_of(const SyncRecord& sync) const {
   EventSource source;
   uint32_t least_age = std::numeric_limits<int32_t>::max();

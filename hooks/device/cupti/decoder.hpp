@@ -1,6 +1,7 @@
-// Reads CUPTI's buffers, and joins each piece of device work to the call that asked for it. Use it from one thread.
+// Decodes CUPTI's buffers, and joins each piece of device work to the call that launched it, by their correlation id.
 //
-// Buffers come late and in any order, so calls are remembered and work waits for its call, both within bounds.
+// Buffers arrive late and in any order. So the decoder remembers recent calls, and holds work back until its call
+// arrives. Both are bounded, and work whose call never arrives is written without one.
 #pragma once
 
 #include <deque>
@@ -18,7 +19,7 @@
 
 namespace opscope::hooks::cupti {
 
-// Remembers at least the latest kSize entries, and at most twice as many.
+// A map that keeps at least its latest kSize entries, and at most twice as many.
 template <typename Map, size_t kSize>
 struct Recent {
   void put(const typename Map::key_type& key, const typename Map::mapped_type& value) {
@@ -41,10 +42,11 @@ struct Recent {
 
 class Decoder {
  public:
-  // Calls of the thread that makes it are opscope's own, and are left out.
+  // CUDA calls from the thread that constructs the Decoder are opscope's own, and are not recorded.
   Decoder(const Plan& plan, ClockSource clock);
 
-  // Work whose call is long overdue is written without it. With `is_last`, nothing is left waiting.
+  // Decodes the buffers and writes their spans. Work that has waited too long for its call is written without it. With
+  // `is_last`, all waiting work is written.
   void read(std::span<const Buffer> buffers, bool is_last);
 
   uint64_t ids_used() const { return spans_.ids_used(); }
@@ -52,7 +54,7 @@ class Decoder {
   bool has_seen_own_call() const { return has_seen_own_call_; }
   bool has_seen_work() const { return has_seen_work_; }
   bool has_seen_graph_launch() const { return has_seen_graph_launch_; }
-  // Launches that come to nothing are the sign of a capture that began before tracing did.
+  // Launches without any work suggest a capture that began before tracing did.
   bool may_be_capturing() const { return captures_.is_any_open() || (has_seen_launch_ && !has_seen_work_); }
   // There were launches, but no record of any work, and no capture to explain that.
   bool lacks_all_work() const {
@@ -68,7 +70,7 @@ class Decoder {
   using EventKey = std::tuple<uint32_t, uint32_t, uint32_t>;                  // Context, event, correlation.
   using Origins = Recent<std::unordered_map<uint32_t, CallRecord>, 1 << 15>;  // By correlation id.
 
-  // With its times in ticks.
+  // Reads a record, and converts its times to ticks.
   template <typename Record>
   Record read_timed(const void* bytes) const;
   Origins& origins_of(bool graphs);
@@ -94,11 +96,12 @@ class Decoder {
   int64_t now_ns_ = 0;
   bool is_last_ = false;
   Origins origins_;
-  Origins graph_origins_;  // Only where the ids of graphs cannot be trusted.
+  Origins graph_origins_;  // Used only if this CUPTI's ids for graphs cannot be trusted.
   Recent<std::map<EventKey, uint32_t>, 1 << 13> event_streams_;
   Recent<std::unordered_map<uint32_t, uint32_t>, 1 << 10> context_devices_;
   std::deque<Waiting> waiting_work_;
-  // Apart, since a query of a finished event makes one too, whose call never comes. They must not push work out.
+  // Syncs have their own queue, so that they cannot push work out of the other one. A query of a finished event also
+  // makes a sync record, and its call never arrives.
   std::deque<Waiting> waiting_syncs_;
   uint64_t untimed_in_a_row_ = 0;
   Captures captures_;

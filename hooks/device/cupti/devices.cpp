@@ -29,7 +29,7 @@ constexpr std::array<DeviceAttribute, 13> kDeviceAttributes{{
 
 int64_t rounded_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
-// A warp takes registers in lots of 256, all from one of the SM's partitions.
+// A warp gets registers in units of 256, all from one of the SM's partitions.
 int64_t blocks_by_registers(const Device& device, int64_t warps, int64_t registers_per_thread) {
   const int64_t partitions = device.major == 6 && device.minor == 0 ? 2 : 4;
   const int64_t per_warp = rounded_up(registers_per_thread * device.warp_size, 256);

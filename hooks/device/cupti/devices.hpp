@@ -1,4 +1,4 @@
-// What the driver knows of the GPUs, and what follows from it for a kernel. Any thread may call these.
+// The properties of each GPU, from the driver, and the occupancy that they allow a kernel. Any thread may call these.
 #pragma once
 
 #include <optional>
@@ -27,14 +27,14 @@ struct Device {
   int shared_bytes_per_sm = 0;
 };
 
-// Needs no context. Empty if the driver will not say.
+// Returns nothing if the driver reports an error. It needs no CUDA context.
 std::optional<Device> ask_about_device(const Driver& driver, uint32_t ordinal);
 tracks::Arguments properties_of(const Device& device);
 
 // How many blocks of such a kernel one SM can hold at a time.
 int64_t resident_blocks(const Device& device, const LaunchShape& shape, int64_t registers_per_thread);
 
-// Waits, for however long it takes, on each device where the job has a context. It would break a graph capture.
+// Synchronises each device on which the job has a context. It has no time limit, and would break a graph capture.
 void synchronize_devices(const Driver& driver);
 
 }  // namespace opscope::hooks::cupti

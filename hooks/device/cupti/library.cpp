@@ -71,7 +71,8 @@ Driver load_driver() {
   return driver;
 }
 
-// The job's own copy comes first, since two would fight over the driver. Next is one that suits the job's CUDA.
+// Prefers a CUPTI that the job has already loaded, because two copies would conflict over the driver. The next choice
+// is one that matches the job's CUDA runtime.
 SharedObject open_cupti(int driver_major) {
   if (const std::string named = environment_variable("OPSCOPE_CUPTI"); !named.empty()) {
     return open_named("OPSCOPE_CUPTI", named);
@@ -93,7 +94,8 @@ SharedObject open_cupti(int driver_major) {
   throw Failure("there is no libcupti.so.13 or .12 that suits the driver; set OPSCOPE_CUPTI to its path");
 }
 
-// CUPTI 13.2 overflows the stack in its first call if it cannot use the driver, so that is ruled out beforehand.
+// CUPTI 13.2 overflows the stack in its first call if it cannot use the driver, so the driver's version is checked
+// first.
 void check_driver_suits(const std::string& name, int driver_version) {
   for (const int major : kCudaMajors) {
     if (name.ends_with(fmt::format(".so.{}", major)) && driver_version / 1000 < major) {

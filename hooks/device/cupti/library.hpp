@@ -14,7 +14,7 @@ using Status = int;  // 0 is success, in both libraries.
 struct Driver {
   int version = 0;  // 13020 is CUDA 13.2.
 
-  // These fail until the job has initialised CUDA, and never do that themselves.
+  // These fail until the job has initialised CUDA. They never initialise it themselves.
   Status (*count_devices)(int* count) = nullptr;
   Status (*get_device)(int* device, int ordinal) = nullptr;
   Status (*get_name)(char* name, int size, int device) = nullptr;
@@ -68,7 +68,7 @@ struct Library {
   Status (*enable_unfinished_queries)(uint8_t on) = nullptr;
   Status (*enable_event_times)(uint8_t on) = nullptr;
 
-  // Before CUDA 12.9, refusing a buffer can crash it.
+  // Before CUDA 12.9, refusing CUPTI a buffer can crash it.
   bool survives_refusal() const { return version >= 27; }
   // Before CUDA 12.6, attaching again after finalize() can crash a job that uses graphs.
   bool survives_finalize() const { return version >= 24; }
@@ -79,12 +79,12 @@ struct Library {
   // Before CUDA 13.1 Update 1, the correlation ids of graphs can be wrong in any profile but a process's first.
   bool keeps_graph_ids() const { return version >= 130101; }
 
-  // Throws a Failure that says what `status` means, unless it is success.
+  // Throws a Failure that explains `status`, unless it is success.
   void check(Status status) const;
 };
 
-// Throws a Failure that says why CUPTI cannot serve. Without a driver that takes a few system calls. The libraries are
-// never unloaded.
+// Loads the driver and CUPTI, which are never unloaded. Throws a Failure that says why CUPTI cannot be used. On a
+// machine without a driver, finding that out takes only a few system calls.
 Library load_library();
 
 }  // namespace opscope::hooks::cupti

@@ -1,4 +1,4 @@
-// What one stretch of tracing, from an enable to a disable, starts from. Plain data.
+// The settings and the starting state for one period of CUPTI tracing, from an enable to a disable.
 #pragma once
 
 #include <memory>
@@ -16,7 +16,7 @@ struct Plan {
   uint64_t ids_used = 0;              // The highest correlation id in the recording.
   bool is_first_profile = true;       // Neither opscope nor torch.profiler has traced this process before.
   bool beside_idle_profiler = false;  // torch.profiler has run, and may have kept its subscription.
-  std::shared_ptr<Warnings> warnings = std::make_shared<Warnings>();  // The recording's.
+  std::shared_ptr<Warnings> warnings = std::make_shared<Warnings>();  // Shared by the whole recording.
 };
 
 }  // namespace opscope::hooks::cupti

@@ -1,7 +1,8 @@
-// CUPTI's activity records, as far as opscope reads them. Plain data: any thread may use it.
+// The layouts of CUPTI's activity records, up to the last field that opscope reads.
 //
-// They are declared here so that the build needs no CUDA toolkit. Since CUDA 12.0 each new version of a record has only
-// added fields at its end, so these beginnings serve 12 and 13. The tests build theirs with NVIDIA's headers.
+// They are declared here so that the build needs no CUDA toolkit. Since CUDA 12.0, each new version of a record has
+// only added fields at its end, so these layouts work for CUDA 12 and 13. The tests build their records with NVIDIA's
+// headers.
 #pragma once
 
 #include <array>
@@ -16,7 +17,7 @@ enum class Kind : uint32_t {
   kDriverCall = 4,
   kRuntimeCall = 5,
   kContext = 9,
-  kKernel = 10,  // The kind that leaves kernels free to overlap.
+  kKernel = 10,  // CONCURRENT_KERNEL, which lets kernels overlap while they are traced.
   kOverhead = 17,
   kPeerCopy = 22,
   kEvent = 36,
@@ -50,7 +51,7 @@ struct KernelRecord {
   uint32_t unused_d;
   uint32_t correlation;
   uint64_t unused_e;
-  const char* name;  // Lasts until CUPTI is finalised.
+  const char* name;  // Valid until CUPTI is finalised.
   uint64_t unused_f;
   uint64_t queued;
   uint64_t submitted;

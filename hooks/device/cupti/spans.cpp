@@ -53,8 +53,9 @@ void add_occupancy(tracks::Arguments& arguments, const Device& device, const Ker
            std::lround(100 * std::min(resident, blocks_per_sm) * threads / device.threads_per_sm));
 }
 
-// Interned bytes take room for good, and a job with changing shapes has no end of launch shapes. Only the one collector
-// calls this, but it remembers for the life of the process, as the names do.
+// Whether a kernel's launch arguments may be interned. Interned bytes are never freed, and a job with changing shapes
+// has an unlimited number of launch shapes, so only the first 1,500 are. Like the name table, this set lasts as long as
+// the process. It needs no lock, because there is one collector at a time.
 bool may_intern(const std::string& arguments) {
   static auto* const interned = new std::unordered_set<std::string>;
   if (interned->size() < 1500) interned->insert(arguments);
@@ -103,7 +104,7 @@ const std::string& Spans::demangled(const char* name) {
   key_ = name != nullptr && *name != '\0' ? name : "(unnamed kernel)";
   const auto [entry, is_new] = names_.try_emplace(key_);
   if (!is_new) return entry->second;
-  // Without the prefix, a kernel named "f" would come out as "float".
+  // Demangle only names that start with "_Z". Otherwise a kernel named "f" would come out as "float".
   const std::unique_ptr<char, void (*)(void*)> text(
       key_.starts_with("_Z") ? abi::__cxa_demangle(key_.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
   return entry->second = text ? text.get() : key_;

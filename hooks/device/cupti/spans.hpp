@@ -1,4 +1,4 @@
-// Writes CUPTI's records as spans, with torch.profiler's names and argument keys. Use it from one thread.
+// Writes CUPTI's records as spans, with the names and argument keys that torch.profiler uses.
 #pragma once
 
 #include <map>
@@ -13,13 +13,13 @@
 
 namespace opscope::hooks::cupti {
 
-// The call that asked for a piece of work. All zero if it is not known.
+// The call that launched a piece of work. All zero if the call is unknown.
 struct Origin {
   uint32_t tid = 0;
   uint64_t begin = 0;
 };
 
-// Where the event that a wait is for was recorded.
+// The stream on which an awaited event was recorded, and the correlation id of the call that recorded it.
 struct EventSource {
   int64_t stream = -1;
   int64_t correlation = -1;
@@ -27,15 +27,16 @@ struct EventSource {
 
 class Spans {
  public:
-  // CUPTI numbers its calls anew at each attachment, and other tools join by those ids over a whole file. So they are
-  // stored above `ids_used`, the highest that the recording holds.
+  // `ids_used` is the highest correlation id in the recording so far, and is added to every new id. CUPTI restarts its
+  // ids at each attachment, but other tools expect them to be unique in a file.
   Spans(const Driver& driver, uint64_t ids_used);
 
   uint64_t ids_used() const { return ids_used_; }
 
-  // Before each batch of records.
+  // Call this before each batch of records.
   void read_clock();
-  // CUPTI gives zeros for what it could not time, and has been known to give nonsense.
+  // Whether these times are plausible. CUPTI gives zeros for work that it could not time, and has been known to give
+  // nonsense.
   bool is_timed(uint64_t begin, uint64_t end) const;
 
   void write(const CallRecord& call, std::string_view name);

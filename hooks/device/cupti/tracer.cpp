@@ -32,7 +32,7 @@ AskKineto find_kineto() {
 class CuptiTracer;
 
 struct Live {
-  std::mutex mutex;  // Held through every switch of the tracer.
+  std::mutex mutex;  // Held while the tracer starts or stops.
   CuptiTracer* tracer = nullptr;
   pid_t user = 0;  // The process that first used CUPTI.
   bool has_traced = false;
@@ -60,11 +60,12 @@ class CuptiTracer final : public Tracer {
   void stop() noexcept override { want(false); }
 
   void flush() noexcept override {
-    const std::unique_lock lock(live()->mutex, std::try_to_lock);  // A switch that is under way flushes too.
+    // If the lock is held, a stop may be flushing already.
+    const std::unique_lock lock(live()->mutex, std::try_to_lock);
     if (lock && collector_) collector_->flush();
   }
 
-  // Only at exit is there still a collector.
+  // A collector is still running here only if the process is exiting.
   void finish(bool /*exiting*/) noexcept override try {
     const std::lock_guard lock(live()->mutex);
     is_wanted_ = false;
@@ -78,7 +79,7 @@ class CuptiTracer final : public Tracer {
     fresh->user = live()->user;
     live() = fresh;
     Buffers::replace_in_child();
-  } catch (const std::bad_alloc&) {  // The old ones serve, unless their locks are held.
+  } catch (const std::bad_alloc&) {  // Keep the old objects, which work unless their locks are held.
   }
 
   // The caller holds the lock.

@@ -1,15 +1,16 @@
-// Kernels, copies and runtime calls from CUPTI. See tracer.hpp for the threading.
+// The CUPTI tracer, which records CUDA's kernels, copies and runtime calls. hooks/tracer.hpp gives a tracer's life
+// cycle.
 #pragma once
 
 #include "hooks/tracer.hpp"
 
 namespace opscope::hooks {
 
-// Never null. Throws a Failure that says why CUPTI cannot serve.
+// Never returns null. Throws a Failure that says why CUPTI cannot be used.
 TracerFactory make_cupti_tracer;
 
-// CUPTI serves one client at a time. This lets go of it for torch.profiler, or takes it back. Returns whether there is
-// a CUPTI tracer. Any thread may call it.
+// CUPTI has one client at a time. This releases CUPTI for torch.profiler if `lent` is true, and otherwise takes it
+// back. Returns whether there is a CUPTI tracer. Any thread may call it.
 bool lend_cupti(bool lent) noexcept;
 
 }  // namespace opscope::hooks

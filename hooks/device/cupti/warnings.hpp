@@ -1,4 +1,5 @@
-// What is wrong with the device's part of a recording, told on stderr and to every reader. Any thread may call it.
+// Warnings about the device's part of a recording. They go to stderr, and into the metadata for readers to show. Any
+// thread may call it.
 #pragma once
 
 #include <mutex>
@@ -7,11 +8,11 @@
 
 namespace opscope::hooks::cupti {
 
-// Each is given once, since a job may be switched on in every hundredth step.
+// Each warning is given once, because a job may enable recording many times, such as in every hundredth step.
 class Warnings {
  public:
   void add(std::string_view message) noexcept;
-  // Says that device work is missing.
+  // Adds a warning that device work is missing, with the reason.
   void add_gap(std::string_view why) noexcept;
 
  private:

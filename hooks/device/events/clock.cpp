@@ -13,13 +13,14 @@
 namespace opscope::hooks {
 namespace {
 
-// Bases come quickly at first, so that even a short run shows the drift.
+// Bases are taken often at first, so that even a short run measures the drift.
 constexpr int64_t kFirstBaseIntervalNs = 16'000'000;
 constexpr int64_t kBaseIntervalNs = 1'000'000'000;
-constexpr int64_t kOldestBaseNs = 16'000'000'000;  // Beyond it, a float of milliseconds steps by over a microsecond.
+// Beyond this, a float of milliseconds has steps of over a microsecond.
+constexpr int64_t kOldestBaseNs = 16'000'000'000;
 constexpr int64_t kProbeSpinNs = 100'000;
 constexpr int64_t kProbeWaitNs = 2'000'000;
-constexpr int kProbesPerBase = 3;  // The first often finds the driver cold.
+constexpr int kProbesPerBase = 3;  // The first probe is often slow, because the driver is cold.
 
 }  // namespace
 
@@ -72,7 +73,7 @@ EventOutcome EventClock::receive_probe() {
   if (outcome == EventOutcome::kNotYet) return outcome;
   const Moment seen = now();
   const Moment sent = std::exchange(probe_sent_, std::nullopt).value_or(seen);
-  // Within one renewal, only a clearly better probe is worth a record.
+  // Within one renewal, a later probe replaces the base only if it was clearly quicker.
   if (outcome != EventOutcome::kDone || seen.ns - sent.ns > base_doubt_ns_ / 4 * 3) return outcome;
   const std::optional<int64_t> device_ns = base_ != nullptr ? read(probe_) : 0;
   if (!device_ns) return EventOutcome::kFailed;

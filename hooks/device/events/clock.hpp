@@ -1,6 +1,11 @@
-// A device's clock, as a chain of base events. A backend tells only the time between two events, as a float, so each
-// event is measured from a recent base, and each base from the one before it. It lasts as long as the process.
-// Only the thread that has claimed it may use it.
+// Measures the times of a device's events on one continuous clock.
+//
+// A backend reports only the time between two events, as a float, which loses precision over long intervals. So each
+// event is measured from a recent *base* event, and each base from the previous base. To take a new base, the clock
+// records a *probe* event, and notes the host's time before recording it and after seeing it finish. Those two times
+// tie the device's clock to the host's.
+//
+// An EventClock lasts as long as the process. Only the thread that has claimed it may use it.
 #pragma once
 
 #include <atomic>
@@ -16,7 +21,7 @@ class EventClock {
  public:
   EventClock(const EventBackend& backend, Place place);
 
-  // Any thread may call these. A claim fails while an earlier holder is stuck in the driver.
+  // Any thread may call this group of functions. claim() fails while an earlier holder is stuck in the driver.
   const EventBackend& backend() const { return backend_; }
   Place place() const { return place_; }
   const std::string& device_name() const { return device_name_; }
@@ -26,17 +31,17 @@ class EventClock {
 
   tracks::ClockId id() const { return id_; }
 
-  // These two return false if the backend failed.
+  // restart() and renew() return false if the backend failed.
   bool restart();
   enum class Urge { kIfDue, kDeviceIsIdle, kNow };
-  // Takes a new base, and ties it to the host's clock. On a busy stream that takes several calls.
+  // Takes a new base, and ties it to the host's clock. On a busy stream this may need several calls.
   bool renew(Urge urge);
 
   // Whether the base is recent enough for read() to be exact to a microsecond.
   bool is_fresh() const;
-  // Whether it has read an event since the latest base.
+  // Whether read() has been called since the latest base was taken.
   bool has_read() const { return has_read_; }
-  // When a finished event happened.
+  // Returns the time of a finished event, in the device's nanoseconds.
   std::optional<int64_t> read(void* event);
 
  private:
@@ -62,7 +67,7 @@ class EventClock {
   std::optional<Moment> probe_sent_;
   int64_t base_device_ns_ = 0;
   std::optional<int64_t> based_at_ns_;  // Unset until the first base after a restart.
-  int64_t base_doubt_ns_ = 0;           // How long the host took to see it.
+  int64_t base_doubt_ns_ = 0;           // The time from recording the base to seeing it finish.
   int64_t interval_ns_ = 0;
   bool has_read_ = false;
 };

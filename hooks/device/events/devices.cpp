@@ -47,15 +47,15 @@ bool is_known(Place place) {
 }
 
 void add(const EventBackend& backend, Place place) {
-  auto clock = std::make_unique<EventClock>(backend, place);  // It asks the dynamic loader, so not under the lock.
+  auto clock = std::make_unique<EventClock>(backend, place);  // This calls the dynamic loader, so not under the lock.
   const std::lock_guard lock(devices()->mutex);
   if (devices()->find(place) != nullptr) return;
   devices()->known.push_back({clock.release(), nullptr});
-  // Exit handlers run in reverse, and the backend has added its own by now.
+  // Exit handlers run in reverse order, and the backend has already registered its own, so ours runs first.
   if (devices()->at_exit != nullptr) std::atexit(devices()->at_exit);
 }
 
-// The driver answers these without initialising itself or a device.
+// These two driver calls initialise neither the driver nor a device.
 void add_cuda_devices_with_context(const EventBackend& backend) {
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (driver == nullptr) return;
@@ -126,7 +126,7 @@ void start(const EventBackend& backend, void (*at_exit)()) {
   const auto deadline = std::chrono::steady_clock::now() + kStartLimit;
   open(at_exit);
   add_cuda_devices_with_context(backend);
-  // By an event, since a device-wide wait has no time limit and would break a capture.
+  // Wait on an event, because a device-wide synchronisation has no time limit and would break a graph capture.
   for (const Place place : known_places()) {
     if (const auto timer = find_timer(place)) timer->follow_current_stream();
   }

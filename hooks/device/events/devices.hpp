@@ -1,5 +1,7 @@
-// The devices that the job is known to use, and their timers. No other device is ever touched.
-// Any thread may call the first three, at any time. The rest follow the tracer's calls.
+// The list of devices that the job is known to use, each with its EventTimer. opscope never touches any other device.
+//
+// Any thread may call the first three functions, at any time. The others are called by the tracer's functions, and
+// follow their rules.
 #pragma once
 
 #include <memory>
@@ -9,19 +11,21 @@
 
 namespace opscope::hooks::event_devices {
 
-// Notes a proven use. Returns the place with its index filled in, unless the device is not known to be in use.
+// Returns the device of `use`, with its index filled in, or nothing if the job is not known to use that device. A
+// proven use adds the device to the list.
 std::optional<Place> resolve(const EventBackend& backend, PlaceUse use);
-// The type of the first device that came into use.
+// Returns the type of the first device that the job used.
 std::optional<int8_t> first_type();
-// Of a resolved place. Null while stopped.
+// Returns the timer of a place that resolve() returned, or null while the tracer is stopped.
 std::shared_ptr<EventTimer> find_timer(Place place);
 
-// These wait for the devices, each with a time limit. `at_exit` will run before a backend in use is torn down.
+// These wait for the devices, each up to a time limit. `at_exit` is registered to run before a backend that is in use
+// shuts down.
 void start(const EventBackend& backend, void (*at_exit)());
 void stop(bool exiting);
 void flush();
 
-// In the child of a fork. All that the parent had is leaked.
+// Empties the list in a forked child. The parent's objects are leaked.
 void forget();
 
 }  // namespace opscope::hooks::event_devices

@@ -1,4 +1,4 @@
-// Counts the operators that events could not time, by cause. Any thread may call these.
+// Counts the operators that the events tracer could not time, by cause. Any thread may call these.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@ enum class Untimed : uint8_t { kCaptured, kNoEvents, kUnforeseen, kUnfinished, k
 
 void count_untimed(Untimed cause, uint64_t spans = 1) noexcept;
 
-// Says how many there were of each since the last call. Empty if there were none.
+// Returns the counts as text, and resets them. The text is empty if every operator was timed.
 std::string take_untimed();
 
 }  // namespace opscope::hooks

@@ -76,14 +76,15 @@ void EventMarker::open(Frame frame, EventRules rules) {
   frames_.push_back(frame);
 }
 
-// Makes that frame the innermost, if it is open.
+// Closes the frames inside the one with this key. Returns false if there is no such frame.
 bool EventMarker::unwind_to(const void* key) {
   if (std::none_of(frames_.rbegin(), frames_.rend(), [&](const Frame& at) { return at.key == key; })) return false;
   while (frames_.back().key != key) close_innermost(false);
   return true;
 }
 
-// A span that a switch cuts gets no end, so its frame goes when the recording turns out not to have it open.
+// Closes the frames whose spans a disable has cut. Such a span gets no end, so this asks the writer which spans are
+// still open.
 void EventMarker::abandon_cut() {
   size_t live = frames_.size();
   if (live == 0) return;
@@ -106,7 +107,8 @@ void EventMarker::close_innermost(bool has_ended) {
   std::erase_if(marks_, is_closing);
 }
 
-// Only LibTorch's own operators are known to keep to their schema, and to keep their address.
+// Only aten:: operators are classified, because only they are known to follow their schema and to keep their name's
+// address.
 OperatorWork EventMarker::work_of(const Call& call) {
   if (!std::string_view(call.name()).starts_with("aten::")) return OperatorWork::kOwn;
   const auto [at, is_new] = works_.try_emplace(call.name());
@@ -123,7 +125,8 @@ void EventMarker::for_each_place(const void* function, bool of_outputs, Visit vi
   }
 }
 
-// Begins a pair on the current stream for each of the outermost `frames` that is timed and has none there.
+// For each of the outermost `frames` frames that is timed, begins a pair on the current stream, unless it has one
+// there.
 void EventMarker::cover(Place place, size_t frames) {
   int64_t stream = 0;
   if (frames == 0 || backend_.current_stream(place, &stream) != EventOutcome::kDone) return;
@@ -145,7 +148,8 @@ void EventMarker::cover(Place place, size_t frames) {
   }
 }
 
-// A result lies there, so the innermost timed operator should have a pair there.
+// Called for a device that holds one of the operator's results. Counts a loss if the innermost timed operator has no
+// pair on that device.
 void EventMarker::check_covered(Place place) {
   const size_t frame = frames_.back().is_timed ? frames_.size() - 1 : 0;
   if (std::ranges::any_of(marks_, [&](Mark& at) { return at.frame == frame && is_same_place(at.place, place); }))

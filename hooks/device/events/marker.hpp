@@ -1,7 +1,8 @@
-// Decides where one thread's events go. It belongs to that thread.
+// Decides where to record events around one thread's operators. Each thread has its own EventMarker.
 //
-// An operator gets a pair on each stream that it, or any operator inside it, uses. The first event waits until that
-// use shows, so a reshape that copies nothing costs none, and a factory is timed once its result has memory.
+// An operator gets a pair of events on each stream that it, or any operator inside it, uses. The first event is not
+// recorded until such a use is seen. So a reshape that copies nothing costs no events, and a factory such as `ones` is
+// timed from the moment that its result has memory.
 #pragma once
 
 #include <memory>
@@ -17,7 +18,7 @@ namespace opscope::hooks {
 
 struct EventRules {
   bool times_nested = false;
-  bool only_top = false;  // An autograd node or the like then stands for the operators that it hides.
+  bool only_top = false;  // With level=top, an autograd node or the like is timed in place of the operators inside it.
 };
 
 class EventMarker {
@@ -27,12 +28,13 @@ class EventMarker {
   EventMarker& operator=(const EventMarker&) = delete;
   ~EventMarker();
 
-  // As an Observer's.
+  // These match the functions of an Observer.
   void begin(const Sighting& sighting, EventRules rules);
   void end(const Sighting& sighting);
   void hidden(const Sighting& sighting);
 
-  // For work on the current device that passes by the dispatcher. Its end always comes.
+  // These time a kernel that is launched on the current device without the dispatcher. end_kernel() is always called,
+  // even after a disable.
   void begin_kernel(const void* key, std::string_view name, bool has_span, EventRules rules);
   void end_kernel(const void* key);
 
@@ -51,7 +53,7 @@ class EventMarker {
   struct Mark {
     size_t frame;
     Place place;
-    std::shared_ptr<EventTimer> timer;  // Null if the pair could not begin, which has been counted.
+    std::shared_ptr<EventTimer> timer;  // Null if the pair could not begin. That loss is already counted.
     EventPair pair;
   };
 
@@ -70,7 +72,9 @@ class EventMarker {
   const uint32_t tid_;
   std::vector<Frame> frames_;
   std::vector<Mark> marks_;
-  std::string keyed_name_;  // There is one such frame at most, and another thread may end it and free its name.
+  // A copy of the kKeyed frame's name, because another thread may end that span and free the name. At most one such
+  // frame is open.
+  std::string keyed_name_;
   std::unordered_map<const char*, OperatorWork> works_;  // By the address of the schema's name.
 };
 

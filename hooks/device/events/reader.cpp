@@ -11,7 +11,8 @@ namespace {
 
 constexpr size_t kMaxIdleStreams = 256;
 
-// Events that are read from different bases round differently, which must not make neighbours overlap.
+// Events that are measured from different bases round differently. Overlaps up to this size are such errors, and are
+// removed.
 constexpr int64_t kEventRoundingNs = 1000;
 bool is_just_before(int64_t ns, int64_t other_ns) { return ns < other_ns && ns + kEventRoundingNs >= other_ns; }
 

@@ -1,4 +1,4 @@
-// Turns one device's finished pairs of events into spans. It belongs to that device's background thread.
+// Turns one device's finished pairs of events into spans. Only that device's background thread uses an EventReader.
 #pragma once
 
 #include <deque>
@@ -17,15 +17,16 @@ namespace opscope::hooks {
 struct EventPair {
   void* begin = nullptr;
   void* end = nullptr;
-  bool has_end = false;  // If not, `end` is a spare.
-  bool wanted = true;    // If not, it only waits for its events to be free again.
+  bool has_end = false;  // If false, `end` is an unused event.
+  bool wanted = true;    // If false, the pair makes no span, and only waits until its events can be reused.
   int64_t stream = 0;
   uint64_t serial = 0;
-  uint64_t outer_serial = 0;  // Of the pair around it on the same stream, or 0.
+  uint64_t outer_serial = 0;  // The serial of the enclosing pair on the same stream, or 0.
   std::string name{};
   uint32_t tid = 0;
   recording::Ticks launched = 0;
-  std::optional<tracks::Span> span{};  // Once it has been read. It lacks the name, which moves with the pair.
+  // Set once the events are read. It has no name, because `name` moves with the pair.
+  std::optional<tracks::Span> span{};
 
   void write() const;
 };
@@ -34,11 +35,11 @@ class EventReader {
  public:
   explicit EventReader(EventClock& clock) : clock_(clock) {}
 
-  // An inner pair comes before the one around it.
+  // An inner pair must be added before the pair that encloses it.
   void add(EventPair pair);
   bool is_empty() const { return waiting_ == 0; }
 
-  // Takes out those that have finished. A wanted pair without a span met an error.
+  // Removes and returns the pairs that have finished. If a wanted pair has no span, reading it failed.
   std::vector<EventPair> collect();
   std::vector<EventPair> give_up();
 
@@ -59,7 +60,7 @@ class EventReader {
 
   EventClock& clock_;
   std::map<int64_t, Stream> streams_;
-  std::unordered_map<uint64_t, Inner> inner_;  // By the serial of the pair around them.
+  std::unordered_map<uint64_t, Inner> inner_;  // The key is the serial of the enclosing pair.
   size_t waiting_ = 0;
 };
 

@@ -15,7 +15,8 @@ namespace {
 constexpr std::chrono::microseconds kEventPollInterval{4000};
 constexpr std::chrono::microseconds kClosingPollInterval{200};
 constexpr std::chrono::milliseconds kStuckDriverGrace{500};
-constexpr unsigned kMaxBackendFailures = 16;  // Each costs an exception, so a backend without events is left alone.
+// Each failure costs an exception, so after this many in a row the backend is left alone.
+constexpr unsigned kMaxBackendFailures = 16;
 
 }  // namespace
 
@@ -182,7 +183,7 @@ void EventTimer::read_until_closed(EventReader& reader) {
         !relaxed && round.captured_stream && clock_.backend().is_capturing(clock_.place(), *round.captured_stream);
     if (!must_keep_quiet && !read_round(reader, round.is_awaited)) note_failure();
     if (round.is_closing && reader.is_empty()) return;
-    // Spans are surest between two bases, so it stays awake for the one after them.
+    // A span's time is most accurate between two bases, so the thread stays awake until it has taken the next base.
     end_round(round, reader.is_empty() && !clock_.has_read());
   }
 }

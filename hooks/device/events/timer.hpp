@@ -1,6 +1,8 @@
-// Times operators on one device, from an enable to the next disable: a bounded pool of events, and a thread that reads
-// them. Any thread may call it. Its lock is never held across a call of the backend, so a driver that hangs can hold
-// up only that thread, which is then left behind.
+// Times operators on one device, from an enable to the next disable. It has a bounded pool of events, and a background
+// thread that reads the finished ones.
+//
+// Any thread may call it. Its lock is never held across a call of the backend, so a driver that hangs blocks only the
+// thread that called it. If that is the background thread, the stop goes on without it.
 #pragma once
 
 #include <chrono>
@@ -25,19 +27,19 @@ class EventTimer {
 
   // Records the first event of a pair that describes an operator. If it cannot, it counts the loss and returns false.
   bool begin(EventPair& pair);
-  // A pair that has begun goes to one of these.
+  // Every pair for which begin() succeeded must be passed to one of these.
   void end(EventPair pair);
   void lose(EventPair pair, Untimed cause);
 
-  // Makes wait_until_idle() cover what the calling thread has queued on its current stream.
+  // Makes wait_until_idle() also wait for the work that the calling thread has queued on its current stream.
   void follow_current_stream();
   void wait_until_idle(Deadline deadline);
-  // Waits for what is ready to be written.
+  // Waits until the pairs that the device has finished are written.
   void flush(Deadline deadline);
 
-  // It takes no more pairs, and reads those that it has until the deadline.
+  // Stops accepting pairs. The background thread reads the remaining pairs until the deadline.
   void close(Deadline deadline, bool exiting);
-  // Follows close(), and counts what is left as lost.
+  // Call this after close(). Waits for the background thread, and counts the unread pairs as lost.
   void finish();
 
  private:
@@ -51,7 +53,8 @@ class EventTimer {
 
   EventOutcome record(int64_t stream, void** event);
   void note_failure();
-  // False once it is closed: finish() then counts the pair.
+  // Queues a pair for the background thread. Returns false if the timer is closed; finish() then counts the pair as
+  // lost.
   bool hand_over(EventPair pair, bool without_span);
   void destroy(const EventPair& pair) const;
 
@@ -71,12 +74,12 @@ class EventTimer {
   std::vector<std::pair<void*, void*>> free_;
   std::vector<EventPair> ended_;
   size_t pairs_in_use_ = 0;
-  size_t spans_owed_ = 0;  // Begun, and neither written nor counted as lost.
+  size_t spans_owed_ = 0;  // Spans that have begun, and are neither written nor counted as lost.
   uint64_t serial_ = 0;
   uint64_t flushes_asked_ = 0;
   uint64_t flushes_done_ = 0;
-  unsigned failures_ = 0;                   // Since a span was last read.
-  std::optional<int64_t> captured_stream_;  // The latest that was found being captured.
+  unsigned failures_ = 0;                   // The backend's failures since a span was last read.
+  std::optional<int64_t> captured_stream_;  // The latest stream that was found to be in a capture.
   std::optional<Deadline> closes_at_;
   bool is_reading_ = false;
   bool is_asleep_ = false;

@@ -16,11 +16,12 @@ namespace opscope::hooks {
 namespace {
 namespace events {
 
-// Set before the gate opens, which publishes them. They are atomic for the sake of a call that comes late.
+// Set before the gate opens, which publishes them. They are atomic because a late call from the previous recording may
+// still read them.
 constinit std::atomic<const EventBackend*> backend{nullptr};
 constinit std::atomic<bool> times_nested{false};
 constinit std::atomic<bool> only_top{false};
-constinit std::atomic<bool> is_chosen{false};  // Its release store publishes those above to KernelEvents.
+constinit std::atomic<bool> is_chosen{false};  // Its release store publishes the three above to KernelEvents.
 
 thread_local EventMarker* marker = nullptr;
 thread_local bool is_thread_ending = false;
@@ -33,13 +34,15 @@ struct MarkerOwner {
   }
 };
 
-// A signal handler that calls exit() may have interrupted this thread while it held a lock.
+// Does nothing inside the tracer: a signal handler that calls exit() may have interrupted this thread while it held a
+// lock.
 void stop_at_exit() noexcept try {
   if (!is_inside) event_devices::stop(true);
-} catch (const std::exception&) {  // Nobody is left to tell.
+} catch (const std::exception&) {  // The process is exiting, so there is nowhere to report it.
 }
 
-// A backend may itself call operators, which are none of the job's.
+// Runs `run` unless this thread is already inside the tracer. A backend may itself call operators, which are not the
+// job's.
 template <typename Run>
 void guarded(Run run) noexcept {
   if (std::exchange(is_inside, true)) return;
@@ -76,7 +79,7 @@ void on_hidden(const Sighting& sighting) noexcept {
   if (marker != nullptr) guarded([&] { marker->hidden(sighting); });
 }
 
-// Also for a fork between recordings, since the devices outlast them.
+// This also runs for a fork between recordings, because the list of devices outlasts a recording.
 void forget_in_child() {
   marker = nullptr;
   is_chosen.store(false, std::memory_order_relaxed);

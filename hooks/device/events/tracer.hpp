@@ -1,4 +1,5 @@
-// Each operator's time on a device, between two events of its backend. See tracer.hpp for the threading.
+// The events tracer, which measures each operator's time on a device between two events of the device's backend.
+// hooks/tracer.hpp gives a tracer's life cycle.
 #pragma once
 
 #include <string_view>
@@ -7,14 +8,15 @@
 
 namespace opscope::hooks {
 
-// Never null. It touches no device until the job does. Throws if its part cannot be built.
+// Never returns null. It touches no device until the job does. Throws if the events hook cannot be built.
 TracerFactory make_events_tracer;
 
-// Times what the calling thread launches on its current device meanwhile, for a kernel that passes by the dispatcher.
-// Make it inside the kernel's span. Unless events are being recorded it does nothing.
+// Times the work that the calling thread launches on its current device while this object exists. It is for kernels
+// that do not go through the dispatcher. Construct it inside the kernel's span. It does nothing unless the events
+// tracer is recording.
 class KernelEvents {
  public:
-  // If the filter left its span out, its time goes to the operator around it.
+  // `has_span` is false if the filter left the kernel's span out. The time then goes to the operator around it.
   KernelEvents(std::string_view name, bool has_span) noexcept;
   KernelEvents(const KernelEvents&) = delete;
   KernelEvents& operator=(const KernelEvents&) = delete;
