@@ -116,11 +116,13 @@ std::unique_ptr<Tracer> load_custom_tracer(const std::string& path) {
   const auto entry = reinterpret_cast<decltype(&opscope_tracer_entry)>(dlsym(library, "opscope_tracer_entry"));
   const opscope_tracer* tracer = entry != nullptr ? entry() : nullptr;
   if (tracer == nullptr)
-    throw Failure("{}: is no tracer; it must export opscope_tracer_entry, as <opscope/tracer.h> says", path);
+    throw Failure("{}: this library is not a tracer; it must export opscope_tracer_entry (see <opscope/tracer.h>)",
+                  path);
   if (tracer->version != OPSCOPE_TRACER_VERSION) {
     throw Failure(
-        "{}: is for version {} of the tracer interface, and this opscope has {}; rebuild it or upgrade opscope", path,
-        tracer->version, OPSCOPE_TRACER_VERSION);
+        "{}: built for version {} of the tracer interface, but this opscope has version {}; rebuild the tracer or "
+        "upgrade opscope",
+        path, tracer->version, OPSCOPE_TRACER_VERSION);
   }
   if (const char* refusal = tracer->prepare != nullptr ? tracer->prepare(&kCustomHost) : nullptr) {
     throw Failure("{}: the tracer {} cannot start: {}", path, text_of(tracer->name), refusal);

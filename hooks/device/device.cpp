@@ -32,8 +32,10 @@ class LateBackendCheck final : public Tracer {
  public:
   void finish(bool /*exiting*/) noexcept override try {
     if (!has_backend(Backend::kPrivateUse)) return;
-    tracks::set_metadata("device_reason", "the job registered its backend after the start");
-    warn("the job registered its backend after the start, so it has no device time; set device=events");
+    tracks::set_metadata("device_reason", "the job registered its backend after the start of the recording");
+    warn(
+        "the job registered its backend after the start of the recording, so no device time was recorded; set "
+        "device=events");
   } catch (const std::exception&) {  // The recording still says that no device was traced.
   }
 };
@@ -46,7 +48,8 @@ class DeviceChoice {
     const DeviceTracer asked = settings_.device;
     if (asked == DeviceTracer::kOff) return off("as asked");
     if (asked == DeviceTracer::kEvents) return events("as asked");
-    if (asked == DeviceTracer::kAuto && settings_.forked) return off("a forked process; device=events serves one");
+    if (asked == DeviceTracer::kAuto && settings_.forked)
+      return off("this is a forked process; set device=events to trace its device");
     if (asked == DeviceTracer::kAuto && has_backend(Backend::kPrivateUse)) {
       return events_if_possible("the job's backend is not CUDA");
     }
@@ -72,7 +75,7 @@ class DeviceChoice {
       if (!has_device) tracer = std::make_unique<LateBackendCheck>();
     }
     if (settings_.device == DeviceTracer::kCupti && !settings_.forked) {
-      warn(fmt::format("device=cupti cannot serve: {}; going on with device={}", refusal, metadata_["device"]));
+      warn(fmt::format("cannot use device=cupti: {}; continuing with device={}", refusal, metadata_["device"]));
     }
     return tracer;
   }
@@ -80,12 +83,13 @@ class DeviceChoice {
   std::unique_ptr<Tracer> events_if_possible(const std::string& reason) try {
     return events(reason);
   } catch (const Failure& failure) {
-    warn(fmt::format("going on without device time: {}", failure.what()));
-    return off(fmt::format("{}, and no events: {}", reason, failure.what()));
+    warn(fmt::format("continuing without device time: {}", failure.what()));
+    return off(fmt::format("{}, and the events tracer cannot start: {}", reason, failure.what()));
   }
 
   std::unique_ptr<Tracer> events(const std::string& reason) {
-    if (settings_.filter.level == Level::kScopes) return off("events time operators, and level=scopes sees none");
+    if (settings_.filter.level == Level::kScopes)
+      return off("the events tracer times operators, and level=scopes records no operators");
     note("events", reason);
     return make_events_tracer(settings_, metadata_);
   }

@@ -63,7 +63,8 @@ fs::path private_temporary_folder() {
   struct stat status {};
   if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
       (status.st_mode & 077) != 0) {
-    throw Failure("there is no folder in which to keep the operator hook; set OPSCOPE_CACHE to a writable one");
+    throw Failure(
+        "found no folder in which to cache the compiled operator hook; set OPSCOPE_CACHE to a writable folder");
   }
   return folder;
 }
@@ -82,8 +83,8 @@ fs::path cache_folder(const std::string& name) {
     if (is_whole_library(folder / name) || (!error && access(folder.c_str(), W_OK) == 0)) return fs::absolute(folder);
   }
   if (!asked) return private_temporary_folder();
-  throw Failure("{}: cannot keep the operator hook there: {}; set OPSCOPE_CACHE to a writable folder", folder.string(),
-                error ? error.message() : describe_errno(errno));
+  throw Failure("{}: cannot cache the operator hook in this folder: {}; set OPSCOPE_CACHE to a writable folder",
+                folder.string(), error ? error.message() : describe_errno(errno));
 }
 
 // Keeps several processes from building the same hook at once. The lock only saves work: without it, each process
@@ -107,7 +108,7 @@ class BuildFolder {
   explicit BuildFolder(const fs::path& hook) {
     std::string name = hook.string() + ".XXXXXX";
     if (mkdtemp(name.data()) == nullptr) {
-      throw Failure("{}: cannot build the operator hook there: {}; set OPSCOPE_CACHE to a writable folder",
+      throw Failure("{}: cannot build the operator hook in this folder: {}; set OPSCOPE_CACHE to a writable folder",
                     hook.parent_path().string(), describe_errno(errno));
     }
     path_ = name;
@@ -147,7 +148,8 @@ void build(const LibTorch& torch, const TorchHeaders& headers, std::string_view 
                                      folder / "hook.so"};
   for (const SourceFile& source : sources_of(part)) {
     if (!File(folder / source.name, O_WRONLY | O_CREAT).write(source.text)) {
-      throw Failure("{}: {}; free some space or set OPSCOPE_CACHE", hook.parent_path().string(), describe_errno(errno));
+      throw Failure("{}: cannot write the hook's source: {}; free some space or set OPSCOPE_CACHE",
+                    hook.parent_path().string(), describe_errno(errno));
     }
     if (source.name.ends_with(".cpp")) arguments.push_back(folder / source.name);
   }

@@ -94,8 +94,9 @@ TorchHeaders find_headers(const LibTorch& torch) {
   for (const fs::path& folder : folders) {
     if (fs::exists(folder / "ATen/record_function.h", ignored)) return {folder, supported_version_in(folder)};
   }
-  throw Failure("{}: its headers are not in {}; set OPSCOPE_TORCH_INCLUDE to the folder that holds ATen/",
-                torch.library.string(), folders.front().string());
+  throw Failure(
+      "{}: cannot find this LibTorch's headers in {}; set OPSCOPE_TORCH_INCLUDE to the folder that holds ATen/",
+      torch.library.string(), folders.front().string());
 }
 
 bool uses_old_string_abi(const LibTorch& torch) {

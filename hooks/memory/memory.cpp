@@ -187,7 +187,10 @@ class MemoryTracer final : public Tracer {
       done = slots_.free.redirect(reinterpret_cast<void*>(on_free)) &&
              slots_.allocate.redirect(reinterpret_cast<void*>(on_allocate)) && done;
     }
-    if (!done) warn("memory: this system does not let opscope watch LibTorch's allocators, so some will be missing");
+    if (!done)
+      warn(
+          "memory: this system does not let opscope intercept LibTorch's allocators, so some allocations will be "
+          "missing");
   }
 
   void finish(bool /*exiting*/) noexcept override {
@@ -221,7 +224,7 @@ std::unique_ptr<Tracer> make_memory_tracer(const TracerSettings& settings, Metad
     metadata["host_memory"] = "not recorded";
     if (!settings.forked) {
       warn(
-          "memory: host allocations cannot be seen in this LibTorch, which is static or was linked with -Bsymbolic; "
+          "memory: host allocations cannot be recorded, because this LibTorch is static or was linked with -Bsymbolic; "
           "use a shared build from pytorch.org");
     }
   }

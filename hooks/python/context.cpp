@@ -140,7 +140,7 @@ class ContextTracer final : public Tracer {
 std::unique_ptr<Tracer> make_python_context_tracer(const TracerSettings& settings, Metadata& /*metadata*/) {
   if (!settings.stacks && !settings.modules) return nullptr;
   if (python::find_api() == nullptr && !settings.forked) {
-    warn("this process holds no Python, so its operators get no modules or stacks");
+    warn("this process has no Python interpreter, so modules and stacks are not recorded");
   }
   python::load_autograd();
   python::context_wanted.store({settings.stacks, settings.modules, settings.filter.level == Level::kTop, false},

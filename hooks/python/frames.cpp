@@ -54,14 +54,15 @@ void FrameReader::copy_through_pipe(uintptr_t address, void* to, size_t size) co
   for (size_t done = 0; done < size;) {
     const ssize_t part = ::write(pipe_[1], &field_at<char>(address + done), size - done);
     if (part <= 0 || ::read(pipe_[0], static_cast<char*>(to) + done, static_cast<size_t>(part)) != part) {
-      throw Failure("its frames are not laid out as expected");
+      throw Failure("this interpreter's frames do not have the memory layout that opscope expects");
     }
     done += static_cast<size_t>(part);
   }
 }
 
 std::string FrameReader::read_bytes(uintptr_t address, size_t size) const {
-  if (size > kMaxObjectSize) throw Failure("its objects are not laid out as expected");
+  if (size > kMaxObjectSize)
+    throw Failure("this interpreter's objects do not have the memory layout that opscope expects");
   if (pipe_ == nullptr) return {&field_at<char>(address), size};
   std::string bytes(size, '\0');
   copy_through_pipe(address, bytes.data(), size);
@@ -132,7 +133,8 @@ std::string FrameReader::class_name(Object object) const {
 }
 
 void adopt_layout(int minor_version, std::string_view expected) {
-  if (find_api() == nullptr || minor_version < kLayouts.front().minor_version) throw Failure("it is not CPython 3.10+");
+  if (find_api() == nullptr || minor_version < kLayouts.front().minor_version)
+    throw Failure("opscope needs CPython 3.10 or later for them");
   const auto index = static_cast<size_t>(minor_version - kLayouts.front().minor_version);
   const Layout& candidate = kLayouts[std::min(index, kLayouts.size() - 1)];
   std::array<int, 2> ends{};
@@ -140,7 +142,7 @@ void adopt_layout(int minor_version, std::string_view expected) {
   const auto close_both = [](const int* pipe) { close(pipe[0]), close(pipe[1]); };
   const std::unique_ptr<const int, decltype(close_both)> pipe(ends.data(), close_both);
   if (describe_frames(FrameReader(candidate, pipe.get()), expected.size()) != expected) {
-    throw Failure("its frames do not read as Python says they should");
+    throw Failure("the frames that opscope reads differ from the ones that Python reports");
   }
   adopted_layout.store(&candidate, std::memory_order_relaxed);
 }

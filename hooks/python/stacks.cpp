@@ -75,7 +75,7 @@ NameId intern_within_room(std::string_view bytes) {
     frame_room_used.fetch_add(kDetailOverhead + bytes.size(), std::memory_order_relaxed);
   }
   if (id == 0 && !warned.exchange(true, std::memory_order_relaxed)) {
-    warn("the room for Python frames is used up, so operators at new places get no stack");
+    warn("the table of Python frames is full, so operators that are called from new places get no stack");
   }
   return id;
 }
@@ -156,7 +156,7 @@ void watch_stacks(Object backward_code) {
   constexpr int kDeallocSlot = 52;
   auto& dealloc = field_at<void (*)(Object)>(address_of(api().PyCode_Type) + kTypeDealloc);
   if (reinterpret_cast<void*>(dealloc) != api().PyType_GetSlot(api().PyCode_Type, kDeallocSlot)) {
-    throw Failure("its types are not laid out as expected");
+    throw Failure("this interpreter's types do not have the memory layout that opscope expects");
   }
   free_code = std::exchange(dealloc, forget_and_free_code);
   stack_layout.store(layout(), std::memory_order_release);

@@ -141,7 +141,7 @@ bool is_being_captured(Place place, int64_t id) {
   const Runtime& runtime = runtime_of(place.type);
   if (!runtime.is_whole()) {
     TORCH_CHECK(Backend{place.type} != Backend::kCuda,
-                "this torch hides its CUDA runtime, so graphs would not be safe");
+                "cannot find this torch's CUDA runtime, so recording events could break a graph capture");
     return ask_if_capturing(guard_of(place.type), stream, 0);
   }
   // The legacy default stream returns an error while any stream that it synchronises with is being captured.
@@ -188,7 +188,8 @@ EventOutcome adopt_thread(Place place, bool* relaxed) noexcept {
     const Runtime& runtime = runtime_of(place.type);
     int mode = kRelaxedCaptureMode;
     *relaxed = runtime.is_whole();
-    if (*relaxed && !runtime.succeeded(runtime.exchange_capture_mode(&mode))) return fail("no relaxed capture mode");
+    if (*relaxed && !runtime.succeeded(runtime.exchange_capture_mode(&mode)))
+      return fail("cannot switch to relaxed capture mode");
     return EventOutcome::kDone;
   });
 }

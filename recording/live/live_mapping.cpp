@@ -32,7 +32,7 @@ LiveMapping::LiveMapping(std::string path, uint64_t id, Layout layout, bool besi
   const size_t size = round_up(layout_.size, page_size()) + page_size();
   void* addresses = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (addresses == MAP_FAILED) {
-    throw Failure("{}: no room for a buffer of {} MiB: {}; choose a smaller buffer", path_, size >> 20,
+    throw Failure("{}: cannot allocate a buffer of {} MiB: {}; choose a smaller buffer", path_, size >> 20,
                   describe_errno(errno));
   }
   memory_ = {static_cast<char*>(addresses), size};
@@ -70,8 +70,9 @@ void LiveMapping::renew(bool with_file) {
 void LiveMapping::map_or_warn() {
   if (const int error = map_somewhere(); error != 0) {
     map_plain_memory();
-    warn(fmt::format("{}: {}; buffering in memory, so a crash would lose the latest records", path_,
-                     describe_errno(error)));
+    warn(fmt::format(
+        "{}: cannot create the live file: {}; buffering in memory, so a crash would lose the latest records", path_,
+        describe_errno(error)));
   }
   madvise(memory_.data(), memory_.size(), MADV_DONTFORK);
   madvise(memory_.data(), memory_.size(), MADV_DONTDUMP);
@@ -80,7 +81,7 @@ void LiveMapping::map_or_warn() {
 void LiveMapping::map_plain_memory() {
   if (mmap(memory_.data(), memory_.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
       MAP_FAILED) {
-    throw Failure("{}: no room for a buffer of {} MiB: {}; choose a smaller buffer", path_, memory_.size() >> 20,
+    throw Failure("{}: cannot allocate a buffer of {} MiB: {}; choose a smaller buffer", path_, memory_.size() >> 20,
                   describe_errno(errno));
   }
   backed_ = layout_.sparse_size;

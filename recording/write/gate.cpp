@@ -79,7 +79,7 @@ Thread* register_this_thread() noexcept {
 
 void attach(Destination& destination) {
   if (const int error = registry().key_error; error != 0) {
-    throw Failure("cannot watch for threads that end: {}", describe_errno(error));
+    throw Failure("cannot create the pthread key that detects thread exits: {}", describe_errno(error));
   }
   membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
   const std::lock_guard lock(registry().mutex);

@@ -160,7 +160,7 @@ def test_queue_times_that_cupti_withholds_are_owned_up_to(gpu, honoured):
             gpu.stand_in_set(b"queue_times", ctypes.c_int64({honoured}))
             gpu.job_launch(b"kernel")
     """
-    assert ("some kernels have none" in run(*python_command(script)).stderr) != honoured
+    assert ("some kernels have no queue times" in run(*python_command(script)).stderr) != honoured
 
 
 @pytest.mark.parametrize("captures", [False, True])

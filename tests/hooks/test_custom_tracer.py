@@ -62,8 +62,8 @@ def test_its_spans_and_metadata_survive_a_kill_in_flight_mode(toy):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        (None, "is no tracer; it must export opscope_tracer_entry"),
-        (".version = 9", "is for version 9 of the tracer interface"),
+        (None, "is not a tracer; it must export opscope_tracer_entry"),
+        (".version = 9", "built for version 9 of the tracer interface"),
         ('.version = 1, .name = "shy", .prepare = refuse', "the tracer shy cannot start: no device"),
     ],
 )

@@ -184,7 +184,7 @@ def test_cupti_that_cannot_serve_warns_and_falls_back(capfd):
     with toy_device() as toy, opscope.profile("run.opscope", device="cupti"):
         toy.spin(toy.tensor(), 0)
     without, with_backend = capfd.readouterr().err.splitlines()
-    assert without.startswith("opscope: device=cupti cannot serve: ") and without.endswith("device=off")
+    assert without.startswith("opscope: cannot use device=cupti: ") and without.endswith("device=off")
     assert with_backend.endswith("device=events")
     assert (choice("off.opscope")[0], choice()[0], timed()) == ("off", "events", 1)
 

@@ -26,7 +26,8 @@ Attachment::Attachment(const Plan& plan) : library_(plan.library), calls_(plan.c
   const Status status = library_.subscribe(&subscriber, on_driver_call, nullptr);
   if (status == Library::kHasAnotherClient && plan.beside_idle_profiler) {
     // Kineto finalises CUPTI during some later CUDA call of the job, and stays subscribed until then.
-    if (is_teardown_asked()) throw Failure("torch.profiler is yet to finalise CUPTI; unset TEARDOWN_CUPTI to use both");
+    if (is_teardown_asked())
+      throw Failure("torch.profiler has not finalised CUPTI yet; unset TEARDOWN_CUPTI to use both profilers");
     return;
   }
   library_.check(status);

@@ -26,7 +26,9 @@ std::atomic<bool> has_collector{false};
 void warn_of_queue_times() {
   static bool has_warned = false;  // There is one collector at a time.
   if (std::exchange(has_warned, true)) return;
-  warn("device_queue_times: some kernels have none; record from before the job initialises CUDA, without a pause");
+  warn(
+      "device_queue_times: some kernels have no queue times; start recording before the job initialises CUDA, and do "
+      "not pause");
 }
 
 }  // namespace
@@ -35,7 +37,8 @@ bool Collector::is_any_running() { return has_collector.load(std::memory_order_a
 
 std::shared_ptr<Collector> Collector::start(const Plan& plan) {
   auto self = std::make_shared<Collector>(plan);
-  if (has_collector.exchange(true, std::memory_order_acquire)) throw Failure("CUPTI still waits for a GPU that hangs");
+  if (has_collector.exchange(true, std::memory_order_acquire))
+    throw Failure("an earlier CUPTI call has not returned, so the GPU may be hung");
   try {
     start_background_thread("opscope-cupti", [self] { self->run(); }).detach();
   } catch (...) {
@@ -104,7 +107,9 @@ void Collector::run() noexcept {
     if (plan_.queue_times && decoder.lacks_queue_times()) warn_of_queue_times();
     // Before the job initialises CUDA, CUPTI cannot tell whether it will be able to trace the GPU.
     if (ending != Ending::kDisplaced && decoder.lacks_all_work()) {
-      throw Failure("CUPTI reported launches but none of their work; unless they were captured, try device=events");
+      throw Failure(
+          "CUPTI reported launches but none of their work on the GPU; unless they were captured into a graph, try "
+          "device=events");
     }
   } catch (const std::exception& failure) {
     announce([&] { failure_ = failure.what(); });
@@ -191,7 +196,8 @@ void Collector::end_whole(Attachment& attachment, Decoder& decoder) {
   if (is_forsaken()) return attachment.forget_switches();
   collect(decoder, Library::kForcedFlush);
   if (uses_cuda && is_idle && !decoder.has_seen_own_call()) {
-    throw Failure("another profiler took CUPTI over, or CUPTI fell silent; if none ran, try device=events");
+    throw Failure(
+        "another profiler took CUPTI over, or CUPTI stopped reporting; if no other profiler ran, try device=events");
   }
   if (finalizes) attachment.finalize();
 }

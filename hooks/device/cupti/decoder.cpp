@@ -24,7 +24,7 @@ void Decoder::read(std::span<const Buffer> buffers, bool is_last) {
   now_ns_ = recording::monotonic_ns();
   is_last_ = is_last;
   if (!clock_.read() && (has_seen_work_ || !buffers.empty())) {
-    plan_.warnings->add("the system clock was set, so device work around that moment may be missing or misplaced");
+    plan_.warnings->add("the system clock was changed, so device work around that moment may be missing or misplaced");
   }
   spans_.read_clock();
   for (const Buffer& buffer : buffers) {
@@ -60,7 +60,7 @@ Decoder::Origins& Decoder::origins_of(bool graphs) {
 void Decoder::doubt_graph_ids() const {
   plan_.warnings->add(
       "a replayed graph's work may be charged to the wrong launch, or to none: before CUDA 13.1 Update 1, CUPTI is "
-      "sure of that only in a process's first profile, up to its first pause");
+      "reliable for graph launches only in a process's first profile, until the first pause");
 }
 
 // Warns if many records in a row have no times. The last flush does not count, because it also returns work that simply

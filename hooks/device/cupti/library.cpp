@@ -26,7 +26,8 @@ struct SharedObject {
 
   template <typename Function>
   void need(Function*& function, const char* symbol) const {
-    if (!find(function, symbol)) throw Failure("{} has no {}; opscope needs that of CUDA 12 or 13", name, symbol);
+    if (!find(function, symbol))
+      throw Failure("{} has no function {}; opscope needs the library from CUDA 12 or 13", name, symbol);
   }
 };
 
@@ -91,7 +92,7 @@ SharedObject open_cupti(int driver_major) {
       if (void* handle = open_object(folder + soname("cupti", major))) return {handle, soname("cupti", major)};
     }
   }
-  throw Failure("there is no libcupti.so.13 or .12 that suits the driver; set OPSCOPE_CUPTI to its path");
+  throw Failure("found no libcupti.so.13 or .12 that works with this driver; set OPSCOPE_CUPTI to its path");
 }
 
 // CUPTI 13.2 overflows the stack in its first call if it cannot use the driver, so the driver's version is checked
@@ -157,8 +158,8 @@ Library load_library() {
   library.path = dladdr(reinterpret_cast<void*>(get_version), &found) != 0 ? found.dli_fname : object.name;
   get_version(&library.version);
   if ((library.version < 19 || library.version > 28) && library.version / 10000 != 13) {
-    throw Failure("{} is version {} of CUPTI, and this opscope knows 19 to 28 (CUDA 12) and 13xxxx", library.path,
-                  library.version);
+    throw Failure("{} is version {} of CUPTI, but this opscope supports only 19 to 28 (CUDA 12) and 13xxxx",
+                  library.path, library.version);
   }
   find_functions(object, library);
   return library;

@@ -103,7 +103,7 @@ class CuptiTracer final : public Tracer {
     }
     if (!is_wanted_) return;
     if (is_lent_ || kineto == KinetoState::kActive)
-      return plan_.warnings->add_gap("torch.profiler had CUPTI for a while");
+      return plan_.warnings->add_gap("torch.profiler was using CUPTI for part of the run");
     plan_.beside_idle_profiler = kineto == KinetoState::kIdle;
     plan_.is_first_profile = !std::exchange(live()->has_traced, true) && kineto == KinetoState::kUnused;
     collector_ = Collector::start(plan_);
@@ -119,16 +119,18 @@ class CuptiTracer final : public Tracer {
 };
 
 std::unique_ptr<Tracer> make_tracer(const TracerSettings& settings, Metadata& metadata) {
-  constexpr std::string_view kForked = "CUPTI cannot serve a forked process; start it with the spawn method";
+  constexpr std::string_view kForked =
+      "CUPTI does not work in a forked process; start the process with the spawn method";
   if (settings.forked) throw Failure("{}", kForked);
   Plan plan{load_library(), {}, settings.device_queue_times};
   if (live()->user != 0 && live()->user != getpid()) throw Failure("{}", kForked);
   AskKineto kineto = find_kineto();
   if (kineto() == KinetoState::kActive) throw Failure("another CUPTI client, torch.profiler, is active");
-  if (Collector::is_any_running()) throw Failure("CUPTI still waits for a GPU that hangs");
+  if (Collector::is_any_running()) throw Failure("an earlier CUPTI call has not returned, so the GPU may be hung");
   if (!plan.library.survives_flushes()) {
-    constexpr std::string_view kFault = "the CUPTI of CUDA 13.0 can crash or hang a job; 13.0 Update 1 mends that";
-    if (settings.device != DeviceTracer::kCupti) throw Failure("{}, and device=cupti takes the risk", kFault);
+    constexpr std::string_view kFault = "the CUPTI of CUDA 13.0 can crash or hang a job; 13.0 Update 1 fixes that";
+    if (settings.device != DeviceTracer::kCupti)
+      throw Failure("{}. Set device=cupti to use this version anyway", kFault);
     warn(kFault);
   }
 

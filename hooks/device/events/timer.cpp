@@ -104,7 +104,7 @@ void EventTimer::note_failure() {
   lock.unlock();
   if (!clock_.is_first_failure()) return;
   const std::string_view why = clock_.backend().failure();
-  warn(fmt::format("{}: cannot time operators ({}), so they count as dropped; device=off leaves the device alone",
+  warn(fmt::format("{}: cannot time operators ({}), so they count as dropped; set device=off to skip device timing",
                    clock_.device_name(), why.empty() ? "its events give impossible times" : why));
 }
 
