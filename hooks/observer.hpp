@@ -11,7 +11,7 @@
 
 namespace opscope::hooks {
 
-struct Sighting {
+struct ObservedCall {
   const Call& call;
   bool dispatched;  // If false, it is a scope, an autograd node or the like, and may end on another thread.
   bool outermost;   // It is not inside any dispatched operator that is being recorded.
@@ -19,11 +19,11 @@ struct Sighting {
 
 struct Observer {
   // Called after the begin record, so SpanWriter::describe() adds to this span. Any of the three functions may be null.
-  void (*begin)(const Sighting& sighting) noexcept = nullptr;
+  void (*begin)(const ObservedCall& observed) noexcept = nullptr;
   // Called before the end record. The span of a dispatched operator is then the innermost on this thread.
-  void (*end)(const Sighting& sighting) noexcept = nullptr;
+  void (*end)(const ObservedCall& observed) noexcept = nullptr;
   // Called at the begin of a dispatched operator that the filter leaves out.
-  void (*hidden)(const Sighting& sighting) noexcept = nullptr;
+  void (*hidden)(const ObservedCall& observed) noexcept = nullptr;
   bool sees_dispatched = true;  // If false, the observer adds no cost to dispatched operators.
   bool needs_inputs = false;
   bool needs_outputs = false;

@@ -39,7 +39,7 @@ std::atomic<Free*> real_free{nullptr};
 std::atomic<Report*> real_report{nullptr};
 
 // This lock is held for only a few dozen instructions, and costs one atomic exchange where a mutex costs two.
-class BriefLock {
+class SpinLock {
  public:
   void lock() noexcept {
     while (held_.exchange(true, std::memory_order_acquire)) wait();
@@ -60,7 +60,7 @@ class BriefLock {
 // The host's blocks that were allocated while recording. They are tracked here because the host's allocators keep no
 // total, and a free does not give the block's size.
 struct HostBlocks {
-  BriefLock mutex;
+  SpinLock mutex;
   BlockSizes sizes;
 };
 

@@ -42,7 +42,7 @@ Operation operation_of(std::string_view name) {
 
 // The state for numbering the collectives of one backend of one process group. Those collectives come one at a time,
 // and `owner` is only claimed and compared, so relaxed order is enough.
-struct History {
+struct GroupState {
   std::atomic<uint64_t> owner;
   std::atomic<int64_t> last_call;  // The backend's count of calls, as of the latest call.
   std::atomic<bool> was_message;
@@ -50,13 +50,13 @@ struct History {
   // The number of sends and receives so far. Some backends count them together with the collectives, but ranks make
   // different numbers of them, so they are subtracted.
   std::atomic<int64_t> messages;
-  std::atomic<uint32_t> namesakes;  // Earlier groups with this name, as after destroy_process_group().
+  std::atomic<uint32_t> earlier_groups;  // Earlier groups with this name, as after destroy_process_group().
 };
-std::array<History, 4096> histories{};
+std::array<GroupState, 4096> group_states{};
 
-History* history_of(uint64_t owner) {
-  for (size_t probe = 0; probe < histories.size(); ++probe) {
-    History& slot = histories[(owner + probe) % histories.size()];
+GroupState* group_state_of(uint64_t owner) {
+  for (size_t probe = 0; probe < group_states.size(); ++probe) {
+    GroupState& slot = group_states[(owner + probe) % group_states.size()];
     uint64_t seen = 0;
     if (slot.owner.compare_exchange_strong(seen, owner, std::memory_order_relaxed) || seen == owner) return &slot;
   }
@@ -65,7 +65,7 @@ History* history_of(uint64_t owner) {
 
 struct Numbering {
   uint64_t sequence = 0;
-  uint32_t namesakes = 0;
+  uint32_t earlier_groups = 0;
   bool lacks_room = false;
 };
 
@@ -75,7 +75,7 @@ Numbering number(const CollectiveCall& call, std::string_view name) {
   const std::string_view backend = call.backend;
   const bool is_gloo = backend == "gloo";
   const uint64_t owner = std::hash<std::string_view>{}(call.group) << 2 | (is_gloo ? 1U : 2U);
-  History* own = call.earlier_calls >= 0 ? history_of(owner) : nullptr;
+  GroupState* own = call.earlier_calls >= 0 ? group_state_of(owner) : nullptr;
   if (own == nullptr) return {.lacks_room = call.earlier_calls >= 0};
   // A monitored barrier is made of sends and receives, of which rank 0 has more.
   const bool is_message = name == "send" || name == "recv" || name == "monitored_barrier";
@@ -88,10 +88,10 @@ Numbering number(const CollectiveCall& call, std::string_view name) {
   // threads that send and receive can overtake each other.
   if (call.earlier_calls == 0 && (last_call > 0 || was_collective)) {
     own->messages.store(0, kRelaxed);
-    own->namesakes.fetch_add(1, kRelaxed);
+    own->earlier_groups.fetch_add(1, kRelaxed);
   }
   return {is_message ? 0 : static_cast<uint64_t>(call.earlier_calls + 1 - own->messages.load(kRelaxed)),
-          own->namesakes.load(kRelaxed)};
+          own->earlier_groups.load(kRelaxed)};
 }
 
 recording::NameId intern_ranks(const CollectiveCall& call) {
@@ -107,11 +107,11 @@ std::atomic<const CollectivesPart*> part{nullptr};  // Its release store publish
 
 uint64_t begin(const CollectiveCall& call) noexcept try {
   const Operation operation = operation_of(call.operation);
-  const auto [sequence, namesakes, lacks_room] = number(call, operation.name);
+  const auto [sequence, earlier_groups, lacks_room] = number(call, operation.name);
   if (!traced.load(std::memory_order_relaxed)) return 0;
 
   const recording::NameId group =
-      tracks::intern(namesakes == 0 ? call.group : fmt::format("{} ({})", call.group, namesakes + 1));
+      tracks::intern(earlier_groups == 0 ? call.group : fmt::format("{} ({})", call.group, earlier_groups + 1));
   const uint64_t bytes = operation.name.ends_with("barrier") ? 0 : call.bytes;
   const recording::CollectiveRecord record{sequence, bytes, group, intern_ranks(call), call.group_size, 0};
   const bool is_whole = !lacks_room && group != 0 && (record.ranks != 0 || call.rank_count == 0);
@@ -137,8 +137,8 @@ uint64_t begin(const CollectiveCall& call) noexcept try {
 
 constexpr CollectivesHost kHost{begin, end_keyed};
 
-void note_end(const Sighting& sighting) noexcept {
-  if (const CollectivesPart* loaded = part.load(std::memory_order_acquire)) loaded->note_end(sighting.call.function);
+void note_end(const ObservedCall& observed) noexcept {
+  if (const CollectivesPart* loaded = part.load(std::memory_order_acquire)) loaded->note_end(observed.call.function);
 }
 
 class CollectivesTracer final : public Tracer {

@@ -16,7 +16,7 @@ using recording::SpanWriter;
 // Set once, before LibTorch gets the callbacks that read these members. LibTorch's lock on its callbacks publishes
 // them.
 template <bool kTopOnly>
-struct Fixed {
+struct Config {
   static inline Callbacks general{};
   static inline size_t schema_offset = 0;
 };
@@ -25,7 +25,7 @@ struct Fixed {
 template <bool kTopOnly>
 [[gnu::flatten]] Context begin(const void* function) {
   const void* schema = nullptr;
-  std::memcpy(&schema, static_cast<const char*>(function) + Fixed<kTopOnly>::schema_offset, sizeof schema);
+  std::memcpy(&schema, static_cast<const char*>(function) + Config<kTopOnly>::schema_offset, sizeof schema);
   const operator_names::Slot* slot = operator_names::find(schema);
   if (slot != nullptr && recording::gate::try_with_writer([&](SpanWriter& writer, size_t used) {
         return (kTopOnly && writer.is_in_operator(true)) ||
@@ -33,7 +33,7 @@ template <bool kTopOnly>
       })) [[likely]] {
     return {nullptr};
   }
-  return Fixed<kTopOnly>::general.begin(function);
+  return Config<kTopOnly>::general.begin(function);
 }
 
 template <bool kTopOnly>
@@ -44,14 +44,14 @@ template <bool kTopOnly>
       })) [[likely]] {
     return;
   }
-  Fixed<kTopOnly>::general.end(function, context);
+  Config<kTopOnly>::general.end(function, context);
 }
 
 template <bool kTopOnly>
 Callbacks make(Callbacks general, size_t schema_offset) noexcept {
-  if (Fixed<kTopOnly>::general.begin == nullptr) {
-    Fixed<kTopOnly>::general = general;
-    Fixed<kTopOnly>::schema_offset = schema_offset;
+  if (Config<kTopOnly>::general.begin == nullptr) {
+    Config<kTopOnly>::general = general;
+    Config<kTopOnly>::schema_offset = schema_offset;
   }
   return {begin<kTopOnly>, end<kTopOnly>};
 }

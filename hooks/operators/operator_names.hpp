@@ -22,25 +22,25 @@ struct Slot {
 inline constexpr int kSmallBits = 9;
 inline constexpr int kLargeBits = 13;
 inline constexpr size_t kMaxProbes = 8;
-using Run = std::span<Slot, kMaxProbes>;
+using ProbeRange = std::span<Slot, kMaxProbes>;
 
 template <int kBits>
 inline constinit std::array<Slot, (1 << kBits) + kMaxProbes> table{};
 
 // Returns the slots of one table that may hold this address.
 template <int kBits>
-Run run_for(const void* address) noexcept {
+ProbeRange probe_range_for(const void* address) noexcept {
   const uint32_t hash = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(address)) * 0x9e3779b1;
-  return Run(&table<kBits>[hash >> (32 - kBits)], kMaxProbes);
+  return ProbeRange(&table<kBits>[hash >> (32 - kBits)], kMaxProbes);
 }
 
 // Returns null if the address is unknown. `address` must not be null.
 inline const Slot* find(const void* address) noexcept {
-  const Slot* slot = run_for<kSmallBits>(address).data();
+  const Slot* slot = probe_range_for<kSmallBits>(address).data();
   const void* held = slot->address.load(std::memory_order_acquire);
   for (size_t probes = 1; held != address; ++probes) [[unlikely]] {
       if (held == nullptr || probes == 2 * kMaxProbes) return nullptr;
-      slot = probes == kMaxProbes ? run_for<kLargeBits>(address).data() : slot + 1;
+      slot = probes == kMaxProbes ? probe_range_for<kLargeBits>(address).data() : slot + 1;
       held = slot->address.load(std::memory_order_acquire);
     }
   return slot;

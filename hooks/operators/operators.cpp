@@ -32,18 +32,18 @@ void end_operator(const void* call) noexcept {
 // The observers' functions for one kind of event, in calling order. A null ends the list.
 using Listeners = std::array<decltype(Observer::begin), kMaxObservers + 1>;
 
-struct Audience {
+struct ListenerTable {
   Listeners begin, hidden, end;  // For dispatched operators.
   Listeners keyed_begin, keyed_end;
 
-  bool operator==(const Audience&) const = default;
+  bool operator==(const ListenerTable&) const = default;
 };
 
-constexpr Audience kNobody{};
-const Audience* audience = &kNobody;  // Opening the gate publishes it.
+constexpr ListenerTable kNoListeners{};
+const ListenerTable* listener_table = &kNoListeners;  // Opening the gate publishes it.
 
-void tell(const Listeners& listeners, const Sighting& sighting) noexcept {
-  for (const auto* listener = listeners.data(); *listener != nullptr; ++listener) (*listener)(sighting);
+void notify(const Listeners& listeners, const ObservedCall& observed) noexcept {
+  for (const auto* listener = listeners.data(); *listener != nullptr; ++listener) (*listener)(observed);
 }
 
 [[gnu::flatten]] bool begin_observed(const void* schema, const Call& call) noexcept {
@@ -51,18 +51,18 @@ void tell(const Listeners& listeners, const Sighting& sighting) noexcept {
   if (slot == nullptr) [[unlikely]] {
     return false;
   }
-  const Listeners* listeners = &kNobody.begin;
+  const Listeners* listeners = &kNoListeners.begin;
   bool outermost = false;
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
     const recording::NameId name = operator_names::name_in(*slot);
     outermost = !writer.is_in_operator(false);
     if (has_filter() && !passes_filter(writer, Category::kOperator, name, call.name())) {
-      listeners = &audience->hidden;
+      listeners = &listener_table->hidden;
     } else if (writer.begin(name, call.function)) {
-      listeners = &audience->begin;
+      listeners = &listener_table->begin;
     }
   });
-  tell(*listeners, {call, true, outermost});
+  notify(*listeners, {call, true, outermost});
   return true;
 }
 
@@ -71,39 +71,39 @@ void tell(const Listeners& listeners, const Sighting& sighting) noexcept {
   bool outermost = false;
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
     if (!writer.make_innermost(call.function)) return;
-    if (audience->end.front() == nullptr) return writer.end(call.function);
+    if (listener_table->end.front() == nullptr) return writer.end(call.function);
     outermost = !writer.is_in_operator(false, 1);
-    listeners = &audience->end;
+    listeners = &listener_table->end;
   });
   if (listeners == nullptr) return;
-  tell(*listeners, {call, true, outermost});
+  notify(*listeners, {call, true, outermost});
   end_operator(call.function);
 }
 
 uint64_t begin_other(const Call& call) noexcept {
-  const Listeners* listeners = &kNobody.keyed_begin;
+  const Listeners* listeners = &kNoListeners.keyed_begin;
   recording::Key key = 0;
   bool outermost = false;
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t epoch) {
     key = begin_keyed(writer, epoch, call.is_scope ? Category::kScope : Category::kOperator, call.name(), 0);
     if (key == 0) return;
-    listeners = &audience->keyed_begin;
+    listeners = &listener_table->keyed_begin;
     outermost = !writer.is_in_operator(false);
   });
-  tell(*listeners, {call, false, outermost});
+  notify(*listeners, {call, false, outermost});
   return key;
 }
 
 void end_other(const Call& call, uint64_t key) noexcept {
   if (key == 0) return;
-  const Listeners* listeners = &kNobody.keyed_end;
+  const Listeners* listeners = &kNoListeners.keyed_end;
   bool outermost = false;
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t epoch) {
     if (!SpanWriter::is_of_epoch(key, epoch)) return;
-    listeners = &audience->keyed_end;
+    listeners = &listener_table->keyed_end;
     outermost = !writer.is_in_operator(false);
   });
-  tell(*listeners, {call, false, outermost});
+  notify(*listeners, {call, false, outermost});
   end_keyed(key);
 }
 
@@ -115,7 +115,7 @@ void add_listener(Listeners& listeners, decltype(Observer::begin) listener) {
 
 void set_observers(std::span<const Observer* const> observers) {
   observers = observers.first(std::min(observers.size(), kMaxObservers));
-  Audience wanted{};
+  ListenerTable wanted{};
   for (size_t index = 0; index < observers.size(); ++index) {
     const Observer& first = *observers[index];
     const Observer& last = *observers[observers.size() - 1 - index];
@@ -126,9 +126,9 @@ void set_observers(std::span<const Observer* const> observers) {
   }
   // Listeners are called outside the gate, so a table is never freed. There is at most one for each combination of
   // options.
-  static auto* const known = new std::list<Audience>;
+  static auto* const known = new std::list<ListenerTable>;
   const auto found = std::find(known->begin(), known->end(), wanted);
-  audience = found != known->end() ? &*found : &known->emplace_back(wanted);
+  listener_table = found != known->end() ? &*found : &known->emplace_back(wanted);
 }
 
 const Host& operator_host() {

@@ -110,8 +110,8 @@ constinit WordCache<1 << 9> latest_shapes;
 constinit WordCache<1 << 14> known_shapes;
 
 // A disable may have cut the span since it began.
-bool is_open(const recording::SpanWriter& writer, const Sighting& sighting) {
-  return !sighting.dispatched || writer.innermost() == reinterpret_cast<recording::Key>(sighting.call.function);
+bool is_open(const recording::SpanWriter& writer, const ObservedCall& observed) {
+  return !observed.dispatched || writer.innermost() == reinterpret_cast<recording::Key>(observed.call.function);
 }
 
 // Writes a record that refers to a cached detail. Returns false if there is no entry, or it is from another recording.
@@ -128,7 +128,8 @@ bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optiona
     const char* end = put_values<false>(buffer.data(), buffer.data() + buffer.size(),
                                         *loaded_part.load(std::memory_order_relaxed), hashed.values, are_inputs);
     const std::string_view bytes(buffer.data(), end);
-    const recording::NameId id = bytes.size() <= kMaxSharedBytes ? NameTable::instance().add_passing_detail(bytes) : 0;
+    const recording::NameId id =
+        bytes.size() <= kMaxSharedBytes ? NameTable::instance().add_recording_detail(bytes) : 0;
     if (id == 0) return writer.describe_bytes(are_inputs ? RecordKind::kInputs : RecordKind::kOutputs, bytes);
     entry = uint64_t{NameTable::recording_number()} << 32 | id;
     known_shapes.put(hashed.hash, hashed.hash, *entry);
@@ -137,9 +138,9 @@ bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optiona
   latest_shapes.put(hashed.hash, hashed.hash, *entry);
 }
 
-void describe(const Sighting& sighting, bool are_inputs, const HashedValues& hashed) {
+void describe(const ObservedCall& observed, bool are_inputs, const HashedValues& hashed) {
   recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t /*epoch*/) {
-    if (is_open(writer, sighting) &&
+    if (is_open(writer, observed) &&
         !describe_known(writer, are_inputs, latest_shapes.find(hashed.hash, hashed.hash))) {
       describe_slowly(writer, are_inputs, hashed);
     }
@@ -147,15 +148,15 @@ void describe(const Sighting& sighting, bool are_inputs, const HashedValues& has
 }
 
 // A reader accepts outputs only for a span that has an inputs record, so an operator gets one even if it has no inputs.
-[[gnu::flatten]] void on_begin(const Sighting& sighting) noexcept {
-  const HashedValues inputs = loaded_part.load(std::memory_order_relaxed)->inputs(sighting.call.function);
-  if (sighting.dispatched || inputs.values.count > 0) describe(sighting, true, inputs);
+[[gnu::flatten]] void on_begin(const ObservedCall& observed) noexcept {
+  const HashedValues inputs = loaded_part.load(std::memory_order_relaxed)->inputs(observed.call.function);
+  if (observed.dispatched || inputs.values.count > 0) describe(observed, true, inputs);
 }
 
-[[gnu::flatten]] void on_end(const Sighting& sighting) noexcept {
-  if (!sighting.dispatched) return;
-  const HashedValues outputs = loaded_part.load(std::memory_order_relaxed)->outputs(sighting.call.function);
-  if (outputs.values.count > 0) describe(sighting, false, outputs);
+[[gnu::flatten]] void on_end(const ObservedCall& observed) noexcept {
+  if (!observed.dispatched) return;
+  const HashedValues outputs = loaded_part.load(std::memory_order_relaxed)->outputs(observed.call.function);
+  if (outputs.values.count > 0) describe(observed, false, outputs);
 }
 
 constexpr Observer kObserver{.begin = on_begin, .end = on_end, .needs_inputs = true, .needs_outputs = true};

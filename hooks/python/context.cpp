@@ -68,29 +68,29 @@ constinit thread_local OuterCall outer_call{};
 
 // Counts the operators that run while another greenlet is suspended inside an operator. Spans nest by thread, so these
 // wrongly appear to be inside the suspended operator.
-[[gnu::noinline]] void watch_for_switches(const Sighting& sighting) noexcept {
-  if (!sighting.dispatched && (sighting.call.is_scope || !is_numbered_forward(sighting.call))) return;
+[[gnu::noinline]] void watch_for_switches(const ObservedCall& observed) noexcept {
+  if (!observed.dispatched && (observed.call.is_scope || !is_numbered_forward(observed.call))) return;
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t epoch) {
     if (outer_call.function == nullptr || outer_call.epoch != epoch || !writer.is_in_operator(true, 1)) {
-      outer_call = {sighting.call.function, FrameReader(*layout()).innermost(), epoch};
+      outer_call = {observed.call.function, FrameReader(*layout()).innermost(), epoch};
     } else if (outer_call.frame != 0 && !greenlets::is_running(outer_call.frame)) {
       count_hit(Limit::kGreenletSwitches);
     }
   });
 }
 
-[[gnu::flatten]] void begin_in_context(const Sighting& sighting) noexcept {
+[[gnu::flatten]] void begin_in_context(const ObservedCall& observed) noexcept {
   if (has_greenlets()) [[unlikely]] {
-    watch_for_switches(sighting);
+    watch_for_switches(observed);
   }
-  if (sighting.dispatched && !sighting.outermost) return;
+  if (observed.dispatched && !observed.outermost) return;
   // Frames are read inside the gate, so the stop at exit waits for the read to finish before Python frees the frames.
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
-    const Call& call = sighting.call;
+    const Call& call = observed.call;
     const Wanted wanted = context_wanted.load(std::memory_order_relaxed);
     const Backward backward = running_backward();
-    if (sighting.outermost) describe_origin(writer, backward, wanted, sighting.dispatched);
-    if (sighting.dispatched) return;
+    if (observed.outermost) describe_origin(writer, backward, wanted, observed.dispatched);
+    if (observed.dispatched) return;
     // A custom autograd.Function always creates one node, whose number is the call's sequence number.
     if (is_numbered_forward(call)) set_origin(first_node_of(call), outermost_origin);
     // With level=top, the node's own span is filtered out, and only the engine's span around it is recorded.
@@ -111,13 +111,13 @@ void write_forward(uint64_t node_id) {
 // Finds the autograd nodes that an operator created. Its sequence number alone does not tell: an operator that creates
 // no node still carries the next node's number, and so do the operators around the one that creates it. The creator is
 // the first operator to end after the number was used.
-void end_in_context(const Sighting& sighting) noexcept {
-  const Call& call = sighting.call;
+void end_in_context(const ObservedCall& observed) noexcept {
+  const Call& call = observed.call;
   if (has_greenlets() && call.function == outer_call.function) outer_call = {};
   if (!is_numbered_forward(call)) return;
   const uint64_t next = recording::node_id(call.thread, next_node_number());
   const uint64_t first = first_node_of(call);
-  if (!sighting.dispatched) {
+  if (!observed.dispatched) {
     if (first < next) write_forward(first);
     return;
   }

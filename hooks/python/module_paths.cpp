@@ -169,7 +169,7 @@ void ModulePaths::forget(Object weak_reference) {
 void ModulePaths::retire(Model& model) {
   model.is_current = false;
   recent_ = {};
-  for (const std::string& first : model.firsts) firsts_in_use_.erase(first);
+  for (const std::string& first : model.top_names) top_names_in_use_.erase(first);
 }
 
 // Lists the paths of `module` and its descendants. A known model that turns out to be inside this one is merged into
@@ -196,15 +196,16 @@ void ModulePaths::name_model(Object root) {
 
   // Paths start with the root's label only if they could otherwise be confused with the paths of another live model.
   const auto model = std::make_shared<Model>(Model{root, class_name_of(root), {}});
-  const auto is_in_use = [&](const std::string& first) { return firsts_in_use_.contains(first); };
-  for_each_child(root, [&](const char* name, Object /*child*/) { model->firsts.emplace_back(name); });
-  const bool clashes = is_in_use(model->label) || std::any_of(model->firsts.begin(), model->firsts.end(), is_in_use);
+  const auto is_in_use = [&](const std::string& first) { return top_names_in_use_.contains(first); };
+  for_each_child(root, [&](const char* name, Object /*child*/) { model->top_names.emplace_back(name); });
+  const bool clashes =
+      is_in_use(model->label) || std::any_of(model->top_names.begin(), model->top_names.end(), is_in_use);
   for (int number = 2; is_in_use(model->label); ++number) {
     model->label = fmt::format("{}#{}", class_name_of(root), number);
   }
-  if (clashes) model->firsts.clear();
-  model->firsts.push_back(model->label);
-  firsts_in_use_.insert(model->firsts.begin(), model->firsts.end());
+  if (clashes) model->top_names.clear();
+  model->top_names.push_back(model->label);
+  top_names_in_use_.insert(model->top_names.begin(), model->top_names.end());
 
   for (const auto& [module, prefix] : found) {
     Entry* entry = find_named(module);

@@ -40,8 +40,8 @@ class ModulePaths {
   // A module that has no parent, and all its descendants.
   struct Model {
     Object root;
-    std::string label;                // The name of the root itself.
-    std::vector<std::string> firsts;  // The first components of its paths, which no other model may use.
+    std::string label;                   // The name of the root itself.
+    std::vector<std::string> top_names;  // The first components of its paths, which no other model may use.
     bool is_current = true;
   };
 
@@ -84,7 +84,7 @@ class ModulePaths {
   std::array<Caller, 1024> recent_{};
   std::unordered_map<Object, Entry> entries_;
   std::unordered_map<Object, Object> modules_by_reference_;
-  std::set<std::string> firsts_in_use_;
+  std::set<std::string> top_names_in_use_;
   std::unordered_map<recording::NameId, std::string> prefixes_;
 };
 

@@ -106,14 +106,14 @@ std::vector<uint64_t> ranks_of(Backend& /*backend*/, ...) {
   return {};
 }
 
-struct Begun {
+struct StartedCall {
   uint64_t key = 0;
   c10::intrusive_ptr<c10d::Backend> gloo;  // Gloo may start several works for one call; its count tells how many.
   int64_t earlier_calls = 0;
   bool only_queues = false;  // The call only queues a GPU kernel, whose own span shows the completion.
 };
 
-Begun begin(const c10::FunctionSchema& schema, const torch::jit::Stack& stack) noexcept try {
+StartedCall begin(const c10::FunctionSchema& schema, const torch::jit::Stack& stack) noexcept try {
   const auto arguments = torch::jit::last(stack, schema.arguments().size());
   const auto group_at = static_cast<size_t>(schema.argumentIndexWithName("process_group").value_or(0));
   if (group_at == 0) return {};
@@ -140,10 +140,10 @@ Begun begin(const c10::FunctionSchema& schema, const torch::jit::Stack& stack) n
 
 void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   keys = keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect);
-  const Begun begun = begin(op.schema(), *stack);
-  if (begun.key == 0) return op.redispatchBoxed(keys, stack);
+  const StartedCall started = begin(op.schema(), *stack);
+  if (started.key == 0) return op.redispatchBoxed(keys, stack);
 
-  const auto pending = std::make_shared<Pending>(begun.key);
+  const auto pending = std::make_shared<Pending>(started.key);
   std::weak_ptr<c10::ThreadLocalDebugInfo> state;
   {
     const c10::DebugInfoGuard guard(slot(), pending);
@@ -152,8 +152,8 @@ void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::j
   }
   // Work that is still running holds a reference to the state, so an expired state means that none is.
   const int64_t counted =
-      begun.gloo ? static_cast<int64_t>(begun.gloo->getSequenceNumberForGroup()) - begun.earlier_calls : 1;
-  pending->call_returned(begun.only_queues || state.expired() ? 0 : std::max<int64_t>(counted, 1));
+      started.gloo ? static_cast<int64_t>(started.gloo->getSequenceNumberForGroup()) - started.earlier_calls : 1;
+  pending->call_returned(started.only_queues || state.expired() ? 0 : std::max<int64_t>(counted, 1));
 }
 
 bool connect(const CollectivesHost& given) {

@@ -20,11 +20,11 @@ namespace {
 using Kind = ValueView::Kind;
 
 // Gives access to TensorImpl's protected members. It is never instantiated.
-struct Stored : c10::TensorImpl {
-  static const auto& dimensions(const TensorImpl& tensor) { return tensor.*&Stored::sizes_and_strides_; }
-  static const auto& place(const TensorImpl& tensor) { return tensor.*&Stored::device_opt_; }
+struct TensorFields : c10::TensorImpl {
+  static const auto& dimensions(const TensorImpl& tensor) { return tensor.*&TensorFields::sizes_and_strides_; }
+  static const auto& place(const TensorImpl& tensor) { return tensor.*&TensorFields::device_opt_; }
   static bool overrides(const TensorImpl& tensor, SizesStridesPolicy what) {
-    return (tensor.*&Stored::matches_policy)(what);
+    return (tensor.*&TensorFields::matches_policy)(what);
   }
 };
 
@@ -43,23 +43,24 @@ void correct_dimensions(const c10::TensorImpl& tensor, ValueView& view) {
     view.strides = strides.size() == sizes.size() ? as_numbers(strides) : nullptr;
   } else if (!tensor.key_set().has(c10::DispatchKey::Functionalize)) {  // That wrapper's stored sizes are correct.
     view.strides = nullptr;
-    if (Stored::overrides(tensor, c10::TensorImpl::SizesStridesPolicy::CustomSizes)) view.sizes = nullptr;
+    if (TensorFields::overrides(tensor, c10::TensorImpl::SizesStridesPolicy::CustomSizes)) view.sizes = nullptr;
   }
 }
 
 void view_tensor(const c10::TensorImpl& tensor, ValueView& view) {
-  const auto& device = Stored::place(tensor);
+  const auto& device = TensorFields::place(tensor);
   if (!device.has_value()) return;  // It is undefined.
   view.kind = Kind::kTensor;
   caffe2::TypeMeta dtype = tensor.dtype();
   view.dtype = dtype.isScalarType() ? static_cast<int8_t>(dtype.toScalarType()) : int8_t{-1};
   view.device_type = static_cast<int8_t>(device->type());
   view.device_index = device->index();  // NOLINT(bugprone-signed-char-misuse): it is a number.
-  const auto& dimensions = Stored::dimensions(tensor);
+  const auto& dimensions = TensorFields::dimensions(tensor);
   view.rank = dimensions.size();
   view.sizes = dimensions.sizes_data();
   view.strides = tensor.is_sparse() ? nullptr : dimensions.strides_data();
-  if (Stored::overrides(tensor, c10::TensorImpl::SizesStridesPolicy::CustomStrides)) correct_dimensions(tensor, view);
+  if (TensorFields::overrides(tensor, c10::TensorImpl::SizesStridesPolicy::CustomStrides))
+    correct_dimensions(tensor, view);
 }
 
 void view_list(const c10::IValue& value, ValueView& view) {

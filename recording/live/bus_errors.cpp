@@ -51,7 +51,7 @@ bool is_truncated() {
 }
 
 // Returns true if the signal is due to the live file, and the faulting access can be retried.
-bool mend(const siginfo_t& info) {
+bool try_repair(const siginfo_t& info) {
   char* mapping = watched.load(std::memory_order_acquire);
   const size_t size = watched_size.load(std::memory_order_relaxed);
   if (mapping == nullptr || watcher.load(std::memory_order_relaxed) != getpid()) return false;
@@ -85,9 +85,9 @@ void pass_on(const Action& next, siginfo_t* info, void* context) {
 template <size_t kPlace>
 void on_bus_error(int /*number*/, siginfo_t* info, void* context) {
   const int error = errno;
-  const bool mended = mend(*info);
+  const bool repaired = try_repair(*info);
   errno = error;
-  if (!mended) pass_on(displaced[kPlace], info, context);
+  if (!repaired) pass_on(displaced[kPlace], info, context);
 }
 
 constexpr auto kEntryPoints = []<size_t... kPlace>(std::index_sequence<kPlace...>) {

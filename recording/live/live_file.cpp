@@ -81,7 +81,7 @@ void LiveFile::add_name_entry(std::initializer_list<std::string_view> parts) con
 }
 
 void LiveFile::copy_new_names() const noexcept {
-  if (!mapping_.back(own_.names_used)) return;  // The copy is tried again with the next name.
+  if (!mapping_.reserve_sparse(own_.names_used)) return;  // The copy is tried again with the next name.
   std::copy(&names_[names_copied_], names_.get() + own_.names_used, mapping_.data() + kLiveHeaderSize + names_copied_);
   publish(mapped_header().names_used, names_copied_ = own_.names_used);
 }

@@ -145,7 +145,7 @@ int LiveMapping::map_file(const std::string& path, bool is_beside) {
   return 0;
 }
 
-bool LiveMapping::back(size_t size) noexcept {
+bool LiveMapping::reserve_sparse(size_t size) noexcept {
   if (std::min(size, layout_.sparse_size) <= backed_) return true;
   const size_t more = std::min(round_up(size, kBackingStep), layout_.sparse_size) - backed_;
   if (!file_.is_still_ours() || reserve(layout_.sparse_from + backed_, more) != 0) return false;

@@ -18,7 +18,7 @@ class LiveMapping {
  public:
   struct Layout {
     size_t size;
-    // This range gets disk space only when back() reserves it.
+    // This range gets disk space only when reserve_sparse() reserves it.
     size_t sparse_from;
     size_t sparse_size;
   };
@@ -36,7 +36,7 @@ class LiveMapping {
   // How many bytes the file takes on the recording's disk.
   uint64_t bytes_beside() const { return bytes_beside_.load(std::memory_order_relaxed); }
   // Reserves disk space for the first `size` bytes of the sparse range. Returns false if the disk is full.
-  bool back(size_t size) noexcept;
+  bool reserve_sparse(size_t size) noexcept;
 
   // False once the file has been truncated, even if it has been filled again since.
   bool is_intact() const noexcept;

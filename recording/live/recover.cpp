@@ -74,14 +74,14 @@ bool recover_live_file(const File& file, const std::string& path) noexcept try {
   FileHeader header{};
   // On a file system without locks, there is no way to know that the writing process has ended.
   if (!file.read_at(0, &header, sizeof header) || header.version != kFormatVersion || !has_locks(file)) return false;
-  auto side = read_live_file(path, header.id);
-  if (!side || side->cut_short) return false;
+  auto live = read_live_file(path, header.id);
+  if (!live || live->cut_short) return false;
   if (!read_stop(file)) {
     std::string blocks;
     ChunkEncoder encoder;
-    for (auto& chunk : side->chunks) encoder.append_block(blocks, *std::exchange(chunk, nullptr));
-    append_block(blocks, BlockKind::kJournal, {}, side->journal);
-    if (side->ending.is_known()) append_ending(blocks, side->ending);
+    for (auto& chunk : live->chunks) encoder.append_block(blocks, *std::exchange(chunk, nullptr));
+    append_block(blocks, BlockKind::kJournal, {}, live->journal);
+    if (live->ending.is_known()) append_ending(blocks, live->ending);
     if (!leaves_min_free(file, path, blocks.size()) || !append_blocks(file, blocks)) return false;
   }
   remove_live_file(live_path_of(path));

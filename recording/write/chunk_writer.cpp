@@ -35,7 +35,7 @@ bool ChunkWriter::reserve(size_t words, Ticks now, std::span<const OpenSpan> ope
 void ChunkWriter::put(RecordKind kind, uint32_t argument) noexcept {
   const Word record = make_record(kind, argument, std::exchange(pending_delta_, 0));
   chunk_->records[used_] = record;
-  claim_ahead(*chunk_, used_);
+  prefetch_ahead(*chunk_, used_);
   set_used(*chunk_, used_ + 1 + payload_words_of(record));
 }
 

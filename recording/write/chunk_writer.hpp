@@ -32,7 +32,7 @@ class ChunkWriter {
   // The hot path. Appends a record that has no payload. `used` must be the value of used(), and less than kChunkWords.
   // Returns false, and writes nothing, if the time since the previous record does not fit in 31 bits; the caller must
   // then use reserve().
-  template <bool kClaimsAhead = false>
+  template <bool kPrefetches = false>
   bool try_put(size_t used, Head head, Ticks now) noexcept {
     const Ticks delta = now - last_;
     if (delta > std::numeric_limits<int32_t>::max()) [[unlikely]] {
@@ -44,7 +44,7 @@ class ChunkWriter {
     using Half [[gnu::may_alias]] = uint32_t;
     reinterpret_cast<Half*>(chunk.records.data())[2 * used] = head;
     reinterpret_cast<Half*>(chunk.records.data())[2 * used + 1] = static_cast<uint32_t>(delta);
-    if (kClaimsAhead) claim_ahead(chunk, used);
+    if (kPrefetches) prefetch_ahead(chunk, used);
     set_used(chunk, used + 1);
     return true;
   }
@@ -74,7 +74,7 @@ class ChunkWriter {
   // Prefetches, for writing, a cache line that later records will use. The drain's core was the last to read this
   // chunk, and a store that has to take a line back from that core stalls the job's next atomic operation. A prefetch
   // past the chunk's end does no harm.
-  static void claim_ahead(const Chunk& chunk, size_t used) noexcept {
+  static void prefetch_ahead(const Chunk& chunk, size_t used) noexcept {
     constexpr size_t kAhead = offsetof(Chunk, records) + 256;
 #if defined(__x86_64__)
     // The builtin would prefetch only for reading, unless the whole library were built for newer processors.

@@ -48,7 +48,7 @@ Thread* register_locked(Registry& all) {
 
 void on_thread_exit(void* thread) {
   const std::unique_ptr<Thread> ending(static_cast<Thread*>(thread));
-  this_thread = &nobody;
+  this_thread = &unregistered_thread;
   const std::lock_guard lock(registry().mutex);
   ending->writer.cut(read_ticks());
   ending->writer.chunks().switch_to(nullptr);
@@ -91,12 +91,12 @@ void open() {
   const std::lock_guard lock(registry().mutex);
   if (++registry().openings == 0) ++registry().openings;
   epoch.store(registry().openings, std::memory_order_release);
-  if (ticks_from_counter.load(std::memory_order_relaxed)) quick_words.store(kChunkWords, std::memory_order_release);
+  if (ticks_from_counter.load(std::memory_order_relaxed)) fast_path_limit.store(kChunkWords, std::memory_order_release);
 }
 
 Ticks close() {
   const std::lock_guard lock(registry().mutex);
-  quick_words.store(0, std::memory_order_seq_cst);
+  fast_path_limit.store(0, std::memory_order_seq_cst);
   epoch.store(0, std::memory_order_seq_cst);
   fence_every_core();
   for (const Thread* thread : registry().threads) {
@@ -137,11 +137,11 @@ void after_fork_in_parent() {
 
 void after_fork_in_child() {
   // The writers point into the parent's live file, and some may be in the middle of a record, so they are leaked.
-  quick_words.store(0, std::memory_order_relaxed);
+  fast_path_limit.store(0, std::memory_order_relaxed);
   epoch.store(0, std::memory_order_relaxed);
   registry().destination = nullptr;
   registry().threads.clear();
-  this_thread = &nobody;
+  this_thread = &unregistered_thread;
   if (registry().key_error == 0) pthread_setspecific(registry().exit_key, nullptr);
   Channel::instance().forget_in_child();
   after_fork_in_parent();

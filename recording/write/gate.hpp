@@ -29,12 +29,12 @@ inline std::atomic<uint32_t> epoch{0};
 // kChunkWords while the gate is open and ticks come from the processor's counter, and otherwise 0. With one comparison
 // against it, the fast path checks the gate, the clock and the room in the chunk. Its release store publishes the same
 // state as that of `epoch`.
-inline std::atomic<size_t> quick_words{0};
+inline std::atomic<size_t> fast_path_limit{0};
 // The placeholder for every thread that is not registered. It never has a chunk, so the fast path rejects it without a
 // test for null.
-inline constinit Thread nobody(0);
-inline constinit thread_local Thread* this_thread = &nobody;
-inline bool is_registered() noexcept { return this_thread != &nobody; }
+inline constinit Thread unregistered_thread(0);
+inline constinit thread_local Thread* this_thread = &unregistered_thread;
+inline bool is_registered() noexcept { return this_thread != &unregistered_thread; }
 // Whether this thread is in the middle of writing a record, as it can be when the caller is a signal handler.
 inline bool is_writing() noexcept { return is_registered() && this_thread->busy.load(std::memory_order_relaxed); }
 
@@ -51,7 +51,7 @@ inline bool is_open() noexcept { return epoch.load(std::memory_order_relaxed) !=
 template <typename Write>
 void with_writer(Write write) noexcept {
   Thread* thread = this_thread;
-  if (thread == &nobody) [[unlikely]] {
+  if (thread == &unregistered_thread) [[unlikely]] {
     thread = register_this_thread();
     if (thread == nullptr) return;
   }
@@ -70,7 +70,7 @@ template <typename Write>
   Thread* thread = this_thread;
   thread->busy.store(true, std::memory_order_relaxed);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  const size_t limit = quick_words.load(std::memory_order_acquire);
+  const size_t limit = fast_path_limit.load(std::memory_order_acquire);
   const size_t used = thread->writer.chunks().used();
   if (used < limit && write(thread->writer, used)) [[likely]] {
     thread->busy.store(false, std::memory_order_release);

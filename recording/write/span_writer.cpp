@@ -124,7 +124,7 @@ void SpanWriter::end_slowly(Key key, Ticks now) noexcept {
   OpenSpan* span = find(key);
   const auto keyed = [](const OpenSpan& above) { return is_keyed(above.key); };
   if (span != nullptr && (!is_keyed(key) || std::all_of(span + 1, top_, keyed))) {
-    clear_above(span, now);
+    detach_above(span, now);
     if (reserve(1, now)) out_.put(RecordKind::kEnd, static_cast<uint32_t>(span - stack_.get()));
     top_ = span;
     return;
@@ -143,15 +143,15 @@ void SpanWriter::end_slowly(Key key, Ticks now) noexcept {
 }
 
 // Detaches the keyed spans above `span`, which will outlive it. `span` keeps its position and its finished children.
-void SpanWriter::clear_above(OpenSpan* span, Ticks now) noexcept {
+void SpanWriter::detach_above(OpenSpan* span, Ticks now) noexcept {
   for (OpenSpan* above = top_ - 1; above != span; --above) {
     if (is_keyed(above->key)) detach(above, now);
   }
 }
 
-bool SpanWriter::uncover(Key key) noexcept {
+bool SpanWriter::find_and_detach_above(Key key) noexcept {
   OpenSpan* span = find(key);
-  if (span != nullptr && span + 1 != top_) clear_above(span, read_ticks());
+  if (span != nullptr && span + 1 != top_) detach_above(span, read_ticks());
   return span != nullptr;
 }
 

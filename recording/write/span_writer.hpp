@@ -87,7 +87,7 @@ class SpanWriter {
   // Prepares a span for its end, by detaching the spans inside it that are still open. Returns false if the span is not
   // open.
   bool make_innermost(const void* address) noexcept {
-    return innermost() == reinterpret_cast<Key>(address) || uncover(reinterpret_cast<Key>(address));
+    return innermost() == reinterpret_cast<Key>(address) || find_and_detach_above(reinterpret_cast<Key>(address));
   }
   static bool is_of_epoch(Key key, uint32_t epoch) noexcept;
 
@@ -109,9 +109,9 @@ class SpanWriter {
   bool begin_slowly(NameId name, Key key, Category category, std::string_view text) noexcept;
   void end_slowly(Key key, Ticks now) noexcept;
   bool finds_operator(bool keyed_too, uint32_t skip) const noexcept;
-  bool uncover(Key key) noexcept;
+  bool find_and_detach_above(Key key) noexcept;
   OpenSpan* find(Key key) noexcept;
-  void clear_above(OpenSpan* span, Ticks now) noexcept;
+  void detach_above(OpenSpan* span, Ticks now) noexcept;
   void detach(OpenSpan* span, Ticks now) noexcept;
   bool grow_stack() noexcept;
   Key next_key(Category category, uint32_t epoch) noexcept;

@@ -33,7 +33,8 @@ TEST(OperatorNames, ThreadsThatMeetANewOperatorTogetherShareOneSlot) {
   const auto holders = [](names::Run run) {
     return std::ranges::count_if(run, [](const names::Slot& slot) { return slot.address == &kSchema; });
   };
-  EXPECT_EQ(holders(names::run_for<names::kSmallBits>(&kSchema)) + holders(names::run_for<names::kLargeBits>(&kSchema)),
+  EXPECT_EQ(holders(names::probe_range_for<names::kSmallBits>(&kSchema)) +
+                holders(names::run_for<names::kLargeBits>(&kSchema)),
             1);
 }
 

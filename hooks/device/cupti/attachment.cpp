@@ -124,7 +124,7 @@ void Attachment::restore() {
   if (const auto type = std::exchange(earlier_thread_id_type_, std::nullopt)) library_.set_thread_id_type(*type);
 }
 
-void Attachment::forget_switches() {
+void Attachment::skip_restore() {
   kinds_.clear();
   earlier_thread_id_type_.reset();
   earlier_pool_limit_.reset();

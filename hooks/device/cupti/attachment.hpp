@@ -35,7 +35,7 @@ class Attachment {
   void finalize();
   // Keeps the destructor from restoring the settings. Call it when they belong to another client, or CUDA is shutting
   // down.
-  void forget_switches();
+  void skip_restore();
 
  private:
   void set_buffer_callbacks() const;

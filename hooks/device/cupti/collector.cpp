@@ -48,8 +48,8 @@ std::shared_ptr<Collector> Collector::start(const Plan& plan) {
   std::unique_lock lock(self->mutex_);
   self->changed_.wait_for(lock, kStartLimit, [&] { return self->is_tracing_ || self->is_over_; });
   if (self->is_tracing_) return self;
-  self->is_forsaken_ = true;
-  self->ending_ = Ending::kWhole;
+  self->is_abandoned_ = true;
+  self->ending_ = Ending::kNormal;
   throw Failure("{}", self->is_over_ ? self->failure_ : "CUPTI took too long to start");
 }
 
@@ -64,8 +64,8 @@ uint64_t Collector::stop(Ending ending) {
   std::unique_lock lock(mutex_);
   ending_ = ending;
   changed_.notify_all();
-  is_forsaken_ = !changed_.wait_for(lock, kStopLimit, [&] { return is_over_; });
-  const std::string failure = is_forsaken_ ? "the GPU or CUPTI did not answer in time" : failure_;
+  is_abandoned_ = !changed_.wait_for(lock, kStopLimit, [&] { return is_over_; });
+  const std::string failure = is_abandoned_ ? "the GPU or CUPTI did not answer in time" : failure_;
   const uint64_t ids_used = ids_used_;
   lock.unlock();
   if (!failure.empty()) plan_.warnings->add_gap(failure);
@@ -79,9 +79,9 @@ void Collector::announce(Change change) {
   changed_.notify_all();
 }
 
-bool Collector::is_forsaken() {
+bool Collector::is_abandoned() {
   const std::lock_guard lock(mutex_);
-  return is_forsaken_;
+  return is_abandoned_;
 }
 
 void Collector::run() noexcept {
@@ -93,10 +93,10 @@ void Collector::run() noexcept {
     announce([&] { is_tracing_ = true; });
 
     const Ending ending = collect_until_stopped(decoder);
-    if (ending == Ending::kWhole) {
-      end_whole(attachment, decoder);
+    if (ending == Ending::kNormal) {
+      end_normally(attachment, decoder);
     } else {
-      attachment.forget_switches();
+      attachment.skip_restore();
       if (ending == Ending::kExit && Buffers::instance().lent() > 0) {
         collect_lent(decoder, kWorkLimitAtExit);
         collect(decoder, Library::kForcedFlush);
@@ -153,7 +153,7 @@ size_t Collector::collect(Decoder& decoder, std::optional<uint32_t> flush_flags)
     plan_.library.take_dropped(nullptr, 0, &dropped);
   }
   const std::vector<Buffer> buffers = Buffers::instance().take_returned();
-  if (is_forsaken()) return 0;
+  if (is_abandoned()) return 0;
   if (dropped > 0) tracks::count_lost(dropped);
   decoder.read(buffers, flush_flags == Library::kForcedFlush);
   size_t bytes = 0;
@@ -175,7 +175,7 @@ bool Collector::collect_lent(Decoder& decoder, milliseconds limit) {
   }
 }
 
-void Collector::end_whole(Attachment& attachment, Decoder& decoder) {
+void Collector::end_normally(Attachment& attachment, Decoder& decoder) {
   const Driver& driver = plan_.library.driver;
   if (Buffers::instance().lent() > 0) collect(decoder, 0);  // Makes room for the record of the next call.
   int devices = 0;
@@ -186,14 +186,14 @@ void Collector::end_whole(Attachment& attachment, Decoder& decoder) {
   collect(decoder, 0);
   // A synchronisation would break a capture that we have not noticed, so it is done for only two reasons: the nodes of
   // a graph may get their records late, and CUPTI must be idle to be finalised.
-  const bool may_disturb = is_idle && !decoder.may_be_capturing() && !is_forsaken();
+  const bool may_disturb = is_idle && !decoder.may_be_capturing() && !is_abandoned();
   const bool finalizes = may_disturb && attachment.should_finalize();
   if (may_disturb && (decoder.has_seen_graph_launch() || (finalizes && decoder.has_seen_work()))) {
     synchronize_devices(driver);
   } else if (is_idle) {
     collect_lent(decoder, kWorkLimit / 2);  // For the work that other threads launched meanwhile.
   }
-  if (is_forsaken()) return attachment.forget_switches();
+  if (is_abandoned()) return attachment.skip_restore();
   collect(decoder, Library::kForcedFlush);
   if (uses_cuda && is_idle && !decoder.has_seen_own_call()) {
     throw Failure(

@@ -15,7 +15,7 @@
 namespace opscope::hooks::cupti {
 
 enum class Ending {
-  kWhole,      // Wait for the GPU, and turn CUPTI off.
+  kNormal,     // Wait for the GPU, and turn CUPTI off.
   kExit,       // CUDA may be shutting down, so only collect the records.
   kDisplaced,  // Another profiler has taken CUPTI over.
 };
@@ -38,8 +38,8 @@ class Collector {
   Ending collect_until_stopped(Decoder& decoder);
   size_t collect(Decoder& decoder, std::optional<uint32_t> flush_flags);
   bool collect_lent(Decoder& decoder, std::chrono::milliseconds limit);
-  void end_whole(Attachment& attachment, Decoder& decoder);
-  bool is_forsaken();
+  void end_normally(Attachment& attachment, Decoder& decoder);
+  bool is_abandoned();
   template <typename Change>
   void announce(Change change);
 
@@ -48,7 +48,7 @@ class Collector {
   std::condition_variable changed_;
   bool is_tracing_ = false;
   bool is_over_ = false;
-  bool is_forsaken_ = false;  // The job gave up waiting, so the recording and CUPTI may have new owners.
+  bool is_abandoned_ = false;  // The job gave up waiting, so the recording and CUPTI may have new owners.
   std::string failure_;
   std::optional<Ending> ending_;
   uint64_t ids_used_ = plan_.ids_used + UINT32_MAX;  // An upper bound, until the thread stores the real value.

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kMaxWaiting = 1 << 15;
 constexpr uint64_t kMaxUntimedInARow = 1000;
-constexpr int64_t kPatienceNs = 5'000'000'000;
+constexpr int64_t kMaxWaitForCallNs = 5'000'000'000;
 // A wait is held back this long, because its event's record may be in another thread's buffer, which arrives with the
 // next flush.
 constexpr int64_t kEventDelayNs = 300'000'000;
@@ -57,7 +57,7 @@ Decoder::Origins& Decoder::origins_of(bool graphs) {
   return graphs && !plan_.library.keeps_graph_ids() ? graph_origins_ : origins_;
 }
 
-void Decoder::doubt_graph_ids() const {
+void Decoder::warn_of_graph_ids() const {
   plan_.warnings->add(
       "a replayed graph's work may be charged to the wrong launch, or to none: before CUDA 13.1 Update 1, CUPTI is "
       "reliable for graph launches only in a process's first profile, until the first pause");
@@ -157,18 +157,18 @@ void Decoder::take_work(const Record& record) {
 }
 
 bool Decoder::try_write(const Waiting& waiting, bool is_overdue) {
-  const int64_t waited_ns = is_overdue ? kPatienceNs : now_ns_ - waiting.since_ns;
+  const int64_t waited_ns = is_overdue ? kMaxWaitForCallNs : now_ns_ - waiting.since_ns;
   return std::visit([&](const auto& record) { return try_write(record, waited_ns); }, waiting.work);
 }
 
 template <typename Record>
 bool Decoder::try_write(const Record& record, int64_t waited_ns) {
   const CallRecord* call = origins_of(record.graph != 0).find(record.correlation);
-  if (call == nullptr && waited_ns < kPatienceNs) return false;
+  if (call == nullptr && waited_ns < kMaxWaitForCallNs) return false;
   Record written = record;
   if (record.graph != 0 && !plan_.library.keeps_graph_ids() && (call == nullptr || !plan_.is_first_profile)) {
     if (call == nullptr) written.correlation = 0;  // Other tools would join it to whichever call has that id.
-    if (!std::exchange(has_doubted_graph_ids_, true)) doubt_graph_ids();
+    if (!std::exchange(has_warned_of_graph_ids_, true)) warn_of_graph_ids();
   }
   spans_.write(written, call != nullptr ? Origin{call->tid, call->begin} : Origin{});
   return true;
@@ -184,8 +184,8 @@ bool Decoder::try_write(const SyncRecord& sync, int64_t waited_ns) {
   }
   // CUPTI also reports a query of an event or a stream as a wait. A query waits for nothing, and its call is not
   // recorded, so a wait without a call does not count as lost.
-  if (waited_ns >= kPatienceNs && call != nullptr) tracks::count_lost(1);
-  return waited_ns >= kPatienceNs;
+  if (waited_ns >= kMaxWaitForCallNs && call != nullptr) tracks::count_lost(1);
+  return waited_ns >= kMaxWaitForCallNs;
 }
 
 // Finds where the awaited event was last recorded before the wait. Correlation ids give the order, and may have wrapped

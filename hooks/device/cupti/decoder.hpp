@@ -75,7 +75,7 @@ class Decoder {
   Record read_timed(const void* bytes) const;
   Origins& origins_of(bool graphs);
   void note_timing(bool is_timed);
-  void doubt_graph_ids() const;
+  void warn_of_graph_ids() const;
   const CallType* type_of(const CallRecord& call) const;
   void remember(Kind kind, const void* record);
   void remember(const CallRecord& call);
@@ -112,7 +112,7 @@ class Decoder {
   bool has_seen_work_ = false;  // A graph's launch counts.
   bool has_work_record_ = false;
   bool lacks_queue_times_ = false;
-  bool has_doubted_graph_ids_ = false;
+  bool has_warned_of_graph_ids_ = false;
 };
 
 }  // namespace opscope::hooks::cupti

@@ -98,7 +98,7 @@ class CuptiTracer final : public Tracer {
   void update() noexcept try {
     const KinetoState kineto = kineto_();
     if (const auto collector = std::exchange(collector_, nullptr)) {
-      plan_.ids_used = collector->stop(kineto == KinetoState::kActive ? Ending::kDisplaced : Ending::kWhole);
+      plan_.ids_used = collector->stop(kineto == KinetoState::kActive ? Ending::kDisplaced : Ending::kNormal);
       if (kineto == KinetoState::kActive) return plan_.warnings->add_gap("torch.profiler took CUPTI over");
     }
     if (!is_wanted_) return;

@@ -41,14 +41,14 @@ bool EventClock::restart() {
   return stream_.has_value();
 }
 
-bool EventClock::renew(Urge urge) {
+bool EventClock::renew(RenewWhen when) {
   if (probe_sent_) return receive_probe() != EventOutcome::kFailed;
-  const bool is_due = urge == Urge::kNow || !based_at_ns_ || now().ns - *based_at_ns_ >= interval_ns_;
-  const bool may_do_better = urge == Urge::kDeviceIsIdle && base_doubt_ns_ > 2 * kProbeSpinNs;
+  const bool is_due = when == RenewWhen::kNow || !based_at_ns_ || now().ns - *based_at_ns_ >= interval_ns_;
+  const bool may_do_better = when == RenewWhen::kDeviceIsIdle && base_uncertainty_ns_ > 2 * kProbeSpinNs;
   if (!is_due && !may_do_better) return true;
   if (is_due) {
     interval_ns_ = std::clamp(2 * interval_ns_, kFirstBaseIntervalNs, kBaseIntervalNs);
-    base_doubt_ns_ = std::numeric_limits<int64_t>::max();
+    base_uncertainty_ns_ = std::numeric_limits<int64_t>::max();
   }
   EventOutcome outcome = EventOutcome::kDone;
   for (int probe = 0; probe < kProbesPerBase && outcome == EventOutcome::kDone; ++probe) outcome = send_probe();
@@ -74,13 +74,13 @@ EventOutcome EventClock::receive_probe() {
   const Moment seen = now();
   const Moment sent = std::exchange(probe_sent_, std::nullopt).value_or(seen);
   // Within one renewal, a later probe replaces the base only if it was clearly quicker.
-  if (outcome != EventOutcome::kDone || seen.ns - sent.ns > base_doubt_ns_ / 4 * 3) return outcome;
+  if (outcome != EventOutcome::kDone || seen.ns - sent.ns > base_uncertainty_ns_ / 4 * 3) return outcome;
   const std::optional<int64_t> device_ns = base_ != nullptr ? read(probe_) : 0;
   if (!device_ns) return EventOutcome::kFailed;
   std::swap(base_, probe_);
   base_device_ns_ = *device_ns;
   based_at_ns_ = seen.ns;
-  base_doubt_ns_ = seen.ns - sent.ns;
+  base_uncertainty_ns_ = seen.ns - sent.ns;
   has_read_ = false;
   tracks::tie_clock(id_, base_device_ns_, sent.ticks, seen.ticks);
   return outcome;

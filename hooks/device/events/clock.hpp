@@ -33,9 +33,9 @@ class EventClock {
 
   // restart() and renew() return false if the backend failed.
   bool restart();
-  enum class Urge { kIfDue, kDeviceIsIdle, kNow };
+  enum class RenewWhen { kIfDue, kDeviceIsIdle, kNow };
   // Takes a new base, and ties it to the host's clock. On a busy stream this may need several calls.
-  bool renew(Urge urge);
+  bool renew(RenewWhen when);
 
   // Whether the base is recent enough for read() to be exact to a microsecond.
   bool is_fresh() const;
@@ -67,7 +67,7 @@ class EventClock {
   std::optional<Moment> probe_sent_;
   int64_t base_device_ns_ = 0;
   std::optional<int64_t> based_at_ns_;  // Unset until the first base after a restart.
-  int64_t base_doubt_ns_ = 0;           // The time from recording the base to seeing it finish.
+  int64_t base_uncertainty_ns_ = 0;     // The time from recording the base to seeing it finish.
   int64_t interval_ns_ = 0;
   bool has_read_ = false;
 };

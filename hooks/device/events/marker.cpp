@@ -24,11 +24,11 @@ EventMarker::~EventMarker() {
   while (!frames_.empty()) close_innermost(false);
 }
 
-void EventMarker::begin(const Sighting& sighting, EventRules rules) {
-  const Call& call = sighting.call;
-  if (!sighting.dispatched && (call.is_scope || !rules.only_top)) return;
-  while (sighting.outermost && !frames_.empty() && frames_.back().kind != Kind::kKernel) close_innermost(false);
-  if (!sighting.dispatched) {
+void EventMarker::begin(const ObservedCall& observed, EventRules rules) {
+  const Call& call = observed.call;
+  if (!observed.dispatched && (call.is_scope || !rules.only_top)) return;
+  while (observed.outermost && !frames_.empty() && frames_.back().kind != Kind::kKernel) close_innermost(false);
+  if (!observed.dispatched) {
     keyed_name_ = call.name();
     return open({Kind::kKeyed, call.function, keyed_name_, OperatorWork::kComposite}, rules);
   }
@@ -37,8 +37,8 @@ void EventMarker::begin(const Sighting& sighting, EventRules rules) {
   for_each_place(call.function, false, [&](Place place) { cover(place, frames_.size()); });
 }
 
-void EventMarker::end(const Sighting& sighting) {
-  const void* function = sighting.call.function;
+void EventMarker::end(const ObservedCall& observed) {
+  const void* function = observed.call.function;
   if (!unwind_to(function)) return;
   const size_t index = frames_.size() - 1;
   if (frames_[index].work == OperatorWork::kOwn) {
@@ -50,10 +50,10 @@ void EventMarker::end(const Sighting& sighting) {
   close_innermost(true);
 }
 
-void EventMarker::hidden(const Sighting& sighting) {
+void EventMarker::hidden(const ObservedCall& observed) {
   abandon_cut();
-  if (frames_.empty() || work_of(sighting.call) != OperatorWork::kOwn) return;
-  for_each_place(sighting.call.function, false, [&](Place place) { cover(place, frames_.size()); });
+  if (frames_.empty() || work_of(observed.call) != OperatorWork::kOwn) return;
+  for_each_place(observed.call.function, false, [&](Place place) { cover(place, frames_.size()); });
 }
 
 void EventMarker::begin_kernel(const void* key, std::string_view name, bool has_span, EventRules rules) {

@@ -29,9 +29,9 @@ class EventMarker {
   ~EventMarker();
 
   // These match the functions of an Observer.
-  void begin(const Sighting& sighting, EventRules rules);
-  void end(const Sighting& sighting);
-  void hidden(const Sighting& sighting);
+  void begin(const ObservedCall& observed, EventRules rules);
+  void end(const ObservedCall& observed);
+  void hidden(const ObservedCall& observed);
 
   // These time a kernel that is launched on the current device without the dispatcher. end_kernel() is always called,
   // even after a disable.

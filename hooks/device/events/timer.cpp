@@ -203,12 +203,13 @@ EventTimer::Round EventTimer::begin_round(EventReader& reader) {
 }
 
 bool EventTimer::read_round(EventReader& reader, bool is_awaited) {
-  using Urge = EventClock::Urge;
+  using RenewWhen = EventClock::RenewWhen;
   if (reader.is_empty() && !clock_.has_read()) return true;
-  if (!clock_.renew(Urge::kIfDue)) return false;
+  if (!clock_.renew(RenewWhen::kIfDue)) return false;
   if (!clock_.is_fresh()) return true;
   if (!settle(reader.collect())) return false;
-  return !reader.is_empty() || !clock_.has_read() || clock_.renew(is_awaited ? Urge::kNow : Urge::kDeviceIsIdle);
+  return !reader.is_empty() || !clock_.has_read() ||
+         clock_.renew(is_awaited ? RenewWhen::kNow : RenewWhen::kDeviceIsIdle);
 }
 
 bool EventTimer::settle(const std::vector<EventPair>& done) {

@@ -67,16 +67,16 @@ void begin_with_marker(Begin begin) noexcept {
   });
 }
 
-void on_begin(const Sighting& sighting) noexcept {
-  begin_with_marker([&](EventMarker& mine, EventRules rules) { mine.begin(sighting, rules); });
+void on_begin(const ObservedCall& observed) noexcept {
+  begin_with_marker([&](EventMarker& mine, EventRules rules) { mine.begin(observed, rules); });
 }
 
-void on_end(const Sighting& sighting) noexcept {
-  if (marker != nullptr) guarded([&] { marker->end(sighting); });
+void on_end(const ObservedCall& observed) noexcept {
+  if (marker != nullptr) guarded([&] { marker->end(observed); });
 }
 
-void on_hidden(const Sighting& sighting) noexcept {
-  if (marker != nullptr) guarded([&] { marker->hidden(sighting); });
+void on_hidden(const ObservedCall& observed) noexcept {
+  if (marker != nullptr) guarded([&] { marker->hidden(observed); });
 }
 
 // This also runs for a fork between recordings, because the list of devices outlasts a recording.
