@@ -1,4 +1,4 @@
-// What needs the sanitizers or many cases. The Python tests beside it have the rest.
+// The CUPTI tests that need the sanitizers or many cases. The Python tests in this folder cover everything else.
 #include <dlfcn.h>
 
 #include <atomic>
@@ -18,7 +18,7 @@ namespace {
 TEST(Captures, AreCountedInTheOrderOfTimeHoweverManyThereAre) {
   hooks::cupti::Captures captures;
   captures.note(2, true);
-  captures.note(1, false);  // Of one that began unseen.
+  captures.note(1, false);  // The end of a capture whose begin was not seen.
   EXPECT_TRUE(captures.is_any_open());
   for (uint64_t ticks = 10; ticks < 10'000; ticks += 2) {
     captures.note(ticks + 1, false);

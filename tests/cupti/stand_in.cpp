@@ -15,7 +15,7 @@ CUptiResult switch_call(stand_in::Call call, uint8_t on) {
   return CUPTI_SUCCESS;
 }
 
-// A kind's switch overrides those of its single calls.
+// Enabling or disabling a kind of record resets the settings of its individual calls.
 void switch_kind(const Locked& cupti, CUpti_ActivityKind kind, bool on) {
   std::erase_if(cupti->calls, [&](const auto& entry) { return entry.first.kind() == kind; });
   if (on) {
@@ -58,7 +58,7 @@ void stand_in_reset() {
   cupti->knobs = stand_in::State().knobs;
 }
 
-// As CUPTI's own thread does now and then.
+// Does what CUPTI's own thread does from time to time.
 void stand_in_return_buffers() { Locked()->flush(false); }
 
 // What Kineto does to CUPTI in one profile, and leaves behind. Its clock is the processor's counter, or with

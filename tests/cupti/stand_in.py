@@ -53,10 +53,10 @@ def built(headers):
 
 
 class StandIn:
-    """Its items are the knobs, and its attributes are the job_ functions."""
+    """Drives the stand-in library. `gpu["name"]` reads a knob, and `gpu.name()` calls the function job_name."""
 
     def __init__(self, monkeypatch, headers=None):
-        """It acts as the version of its `headers`, and without any as the CUPTI of torch 2.11."""
+        """Acts as the CUPTI version of its `headers`, or without them as the CUPTI of torch 2.11."""
         self.path = built(headers or "triton")
         self._library = ctypes.CDLL(str(self.path))
         self._library.stand_in_get.restype = ctypes.c_int64
@@ -96,5 +96,5 @@ def warning_of(path="run.opscope"):
 
 
 def launches(trace):
-    """For each piece of device work, the nested names at the start of its arrow."""
+    """Returns each piece of device work's name, with the nested names of the spans that launched it."""
     return [(work.name, source.path) for source, work in trace.arrows()]

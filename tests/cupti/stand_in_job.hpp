@@ -23,7 +23,7 @@ inline bool takes_room_in_pool(const Locked& cupti) {
   return true;
 }
 
-// The knobs say where it runs, for how long, and what goes wrong.
+// The knobs set where the work runs, how long it takes, and what goes wrong.
 template <typename Record>
 void run(const Locked& cupti, Record record, CUpti_ActivityKind kind, uint32_t correlation) {
   cupti["initialised"] = has_context(static_cast<int>(cupti["device"])) = 1;
@@ -91,7 +91,7 @@ inline void wait(const Locked& cupti, Call call, CUpti_ActivitySynchronizationTy
 // NOLINTBEGIN(misc-definitions-in-headers)
 extern "C" {
 
-// As torch does it: among getters, and through the runtime, which calls the driver.
+// Launches as torch does: among getter calls, and through the runtime, which calls the driver.
 void job_launch(const char* name) {
   const stand_in::Locked cupti;
   stand_in::make(cupti, RUNTIME_CALL(cudaGetDevice_v3020));
@@ -101,7 +101,7 @@ void job_launch(const char* name) {
   stand_in::run(cupti, stand_in::kernel_named(cupti, name), CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, correlation);
 }
 
-// As Triton does it.
+// Launches as Triton does.
 void job_launch_through_driver(const char* name) {
   const stand_in::Locked cupti;
   const uint32_t correlation = stand_in::make(cupti, DRIVER_CALL(cuLaunchKernel));
@@ -197,7 +197,7 @@ void job_wait_for_event(uint32_t event) {
                  false, event);
 }
 
-// A query that finds its event done makes a record of a wait, whatever the switches say.
+// A query that finds its event finished makes a sync record, whatever CUPTI's settings are.
 void job_query_event(int is_done, int times) {
   const stand_in::Locked cupti;
   const auto call = RUNTIME_CALL(cudaEventQuery_v3020);

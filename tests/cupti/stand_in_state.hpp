@@ -1,4 +1,4 @@
-// What the stand-in for CUPTI and the driver knows, and how it fills and returns buffers. Hold `mutex` to use it.
+// The state of the stand-in for CUPTI and the driver, and how it fills and returns buffers. Hold `mutex` to use it.
 #pragma once
 
 #include <cupti_activity.h>
@@ -92,8 +92,8 @@ struct State {
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
   std::set<CUpti_ActivityKind> kinds;
-  std::set<CUpti_ActivityKind> disabled_kinds;  // Those that were on, and were switched off.
-  std::map<Call, bool> calls;                   // The switches of single calls.
+  std::set<CUpti_ActivityKind> disabled_kinds;  // Kinds that were enabled, and then disabled.
+  std::map<Call, bool> calls;                   // The settings of individual calls.
   std::list<Buffer> buffers;
   std::set<std::string> kernel_names;
 
@@ -107,14 +107,14 @@ struct State {
   bool confuses_graph_ids() { return knobs["version"] < 130101 && knobs["sessions"] > 1; }
   bool may_crash_or_deadlock() { return knobs["version"] == 130000; }
 
-  // As seen on hardware: once its kind was disabled, a call's own switch has no effect.
+  // As seen on hardware: once a kind has been disabled, the settings of its individual calls have no effect.
   bool is_traced(Call made) const {
     if (disabled_kinds.contains(made.kind())) return false;
     const auto own = calls.find(made);
     return own != calls.end() ? own->second : kinds.contains(made.kind());
   }
 
-  // Calls and device work go to different buffers, so that either can be the later.
+  // Calls and device work go to different buffers, so that either can arrive first.
   Buffer* buffer_for(size_t size, bool is_call) {
     const auto last = std::find_if(buffers.rbegin(), buffers.rend(), [&](auto& b) { return b.has_calls == is_call; });
     if (last != buffers.rend() && last->used + size <= last->size) return &*last;
@@ -139,7 +139,7 @@ struct State {
     buffer->is_unfinished |= is_unfinished;
   }
 
-  // Newest first.
+  // Returns the buffers, newest first.
   void flush(bool is_forced) {
     for (auto at = buffers.end(); at != buffers.begin();) {
       const Buffer buffer = *--at;

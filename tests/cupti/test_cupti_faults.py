@@ -1,4 +1,4 @@
-"""What real versions of CUPTI get wrong, by NVIDIA's release notes and headers and by logs from hardware."""
+"""The faults of real CUPTI versions, known from NVIDIA's release notes and headers, and from logs of hardware."""
 
 import pytest
 
@@ -35,7 +35,7 @@ def test_no_enable_costs_a_kernel_and_kineto_finds_cupti_as_it_expects(gpu, monk
             in_operator(lambda: gpu.launch(b"kernel"))
             opscope.disable()
     assert launches(exported("run.opscope")) == [IN_ITS_OPERATOR] * 3
-    assert gpu["clocks_registered"] == 0  # One could never be taken back, and other clients expect nanoseconds.
+    assert gpu["clocks_registered"] == 0  # A clock cannot be unregistered, and other clients expect nanoseconds.
     gpu.run_kineto(False)
     assert (gpu["kineto_lost_kernels"], gpu["kineto_saw_launches"], gpu["kineto_saw_queries"]) == (0, 1, 1)
 

@@ -71,7 +71,7 @@ def test_every_kind_of_record_is_read_in_each_versions_layout(monkeypatch, heade
     assert ("Memset (Device)", ("cudaMemsetAsync",)) in launches(trace)
 
     event = {"wait_on_stream": 9, "wait_on_cuda_event_id": 41, "wait_on_cuda_event_record_corr_id": recorded}
-    if 26 <= gpu["version"] < 130000:  # These would time every event on the GPU, so they are not asked.
+    if 26 <= gpu["version"] < 130000:  # These versions would time every event on the GPU, so opscope does not ask.
         event.update(wait_on_stream=-1, wait_on_cuda_event_record_corr_id=-1)
     assert holds(trace.only("Stream Wait Event"), device=1, stream=12, **event)
     assert holds(trace.only("Event Sync"), stream=-1, **event)
@@ -124,7 +124,7 @@ def test_occupancy_and_blocks_match_those_that_torch_profiler_gave_on_an_a100(gp
     real = json.loads(gzip.decompress((TRACES / "alexnet.json.gz").read_bytes()))
     assert real["deviceProperties"][0]["numSms"] == 108
     theirs = [event["args"] for event in real["traceEvents"] if event.get("cat") == "kernel"]
-    theirs = [args for args in theirs if args["shared memory"] <= 48 << 10]  # Above that, it gives 0.
+    theirs = [args for args in theirs if args["shared memory"] <= 48 << 10]  # Above that, torch.profiler gives 0.
     with profile():
         for args in theirs:
             gpu.set(**{f"{key}_{axis}": args[key][at] for key in ("grid", "block") for at, axis in enumerate("xyz")})

@@ -1,4 +1,4 @@
-"""One zip file of a check's log and traces, small enough to send. It is whole after each addition."""
+"""One zip file of a check's log and traces, small enough to send. The file is valid after each addition."""
 
 import zipfile
 import zlib

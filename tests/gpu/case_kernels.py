@@ -99,7 +99,7 @@ def check_copies():
 
 
 class Graphs:
-    """Each has three kernels."""
+    """CUDA graphs of three kernels each."""
 
     def __init__(self):
         self.counter, self.all = new_counter(), []
@@ -131,7 +131,7 @@ def check_a_cuda_graph():
     nodes = {(kernel["args"].get("graph id"), kernel["args"].get("graph node id")) for kernel in kernels}
     found = (len(kernels), len({graph for graph, _ in nodes}), len(nodes))
     expect("cupti: 18 kernels, of 3 graphs and 9 nodes", found == (18, 3, 9), found)
-    # Not their launches, which CUPTI may get wrong in this second profile.
+    # The launches are not compared, because CUPTI may get them wrong in this second profile.
     theirs = with_torch_profiler(graphs.replay)
     expect("cupti: the same kernels as torch.profiler", *same_work(ours, theirs))
     expect("cupti: durations within 5% of torch.profiler's", *same_durations(ours, theirs))

@@ -16,7 +16,7 @@ import opscope
 
 
 def expect_kernels(claim, timeline, count):
-    """It allows for a few that the recording counts as dropped. Whether any may be is up to read()."""
+    """Accepts up to three missing kernels if the recording counts them as dropped. read() checks whether it may."""
     kernels, dropped = timeline.of("kernel"), timeline.facts.get("dropped", 0)
     joined = sum(timeline.operator_of(kernel) == "aten::add_" for kernel in kernels)
     holds = count - min(dropped, 3) <= len(kernels) == joined <= count

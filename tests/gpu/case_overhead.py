@@ -38,7 +38,7 @@ def recording(tracer):
 
 
 def measure(work, repeats, beside_others=True):
-    """Each profiler's share on top of the plain time. CUPTI leaves the job slower, so what needs none comes first."""
+    """Measures each profiler's overhead. CUPTI leaves the job slower, so the setups without CUPTI run first."""
     warm_up(work)
     sample = functools.partial(seconds_under, work=work, repeats=repeats)
     times = {"before": [sample(contextlib.nullcontext) for _ in range(ROUNDS)], "after": [], "cupti": []}

@@ -10,13 +10,13 @@ import opscope
 
 NODES = 1000
 KERNELS = 27_000_000  # CUPTI's own limit on its pool holds the times of 25 million.
-LEAST_KERNELS = 5_000_000  # opscope's limit holds those of 2 million.
+LEAST_KERNELS = 5_000_000  # opscope's limit on the pool holds the times of 2 million.
 MOST_KERNELS_PER_SECOND = 300_000
 MOST_SECONDS = 120
 
 
 def used_mib():
-    """Of the GPU, and the most so far of the host."""
+    """Returns the GPU memory in use, and the peak host memory so far."""
     free, total = torch.cuda.mem_get_info()
     return (total - free) >> 20, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 

@@ -1,4 +1,4 @@
-"""TEARDOWN_CUPTI=1, with which each disable finalises CUPTI. It stays a choice until these have passed on hardware."""
+"""TEARDOWN_CUPTI=1, with which each disable finalises CUPTI. It stays opt-in until these cases pass on hardware."""
 
 import os
 

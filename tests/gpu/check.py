@@ -24,7 +24,7 @@ else:
     from archive import Archive
 
 HERE = Path(__file__).resolve().parent
-# The most telling first. Each has its case_*.py files, and the seconds that one case may take.
+# The most informative parts come first. Each lists its case_*.py files, and the seconds that one case may take.
 PARTS = {
     "kernels": (["kernels", "life"], 60),
     "jobs": (["models", "events", "memory", "nccl"], 120),
@@ -32,7 +32,7 @@ PARTS = {
     "overhead": (["overhead"], 120),
     "teardown": (["teardown"], 90),
 }
-PART_SECONDS = 345  # The first one's include the setting up. The rest of six minutes is for the archive.
+PART_SECONDS = 345  # For the first part, this includes the setup. The rest of six minutes is for the archive.
 PREPARE_SECONDS = 100
 MOST_FAILURES_SHOWN = 12
 PREPARE = "run `make gpu-wheel` on a machine with a network, and bring its dist/ folder along"
@@ -124,14 +124,14 @@ def set_up(folder, log):
 
 
 def find_cases(paths, words=()):
-    """Pairs of a file and a function."""
+    """Returns (file, function name) pairs."""
     functions = [(path, node) for path in paths for node in ast.parse(path.read_text()).body]
     cases = [(path, node.name) for path, node in functions if getattr(node, "name", "").startswith("check_")]
     return [(path, name) for path, name in cases if not words or any(word in f"{path.stem} {name}" for word in words)]
 
 
 def find_parts(names=(), words=()):
-    """For each part that has any of the cases asked for: those, and the seconds that each may take."""
+    """Returns, for each part that has any of the requested cases, those cases and the seconds that each may take."""
     parts = {
         part: (find_cases([HERE / f"case_{file}.py" for file in files], words), seconds)
         for part, (files, seconds) in PARTS.items()

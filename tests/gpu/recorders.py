@@ -35,7 +35,7 @@ def read(recording, tracer, untimed=False):
 
 
 def with_opscope(work, tracer, untimed=False, doubts_graphs=False, **options):
-    """It does not wait for the GPU, since the stop must."""
+    """Does not wait for the GPU, because opscope's stop must do that."""
     torch.cuda.synchronize()
     with opscope.profile(f"{next(_numbers)}-{tracer}.opscope", device=tracer, **options) as profile:
         work()
@@ -77,7 +77,7 @@ def expect_the_same(ours, theirs):
 
 
 def expect_events_cover(events, theirs):
-    """This format shows an operator's span as a kernel. It holds the gaps between the real ones, so it is longer."""
+    """The export shows an operator's span as a kernel. That span includes the gaps between the real kernels."""
     ours_us = busy_us(events.of("kernel"))
     theirs_us = busy_us([work for work in theirs.of(*WORK) if "::" in theirs.operator_of(work)])
     holds = theirs_us > 0 and 0.95 <= ours_us / theirs_us <= 1.5

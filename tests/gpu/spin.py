@@ -27,5 +27,5 @@ spin = torch.ops.check.spin
 
 
 def new_counter():
-    """Each spin adds one to it."""
+    """Returns a tensor to which each spin adds one."""
     return torch.zeros(1, dtype=torch.int32, device="cuda")

@@ -50,7 +50,7 @@ class Timeline:
         return self._calls.get(work["args"].get("correlation"))
 
     def operator_of(self, work):
-        """The name of the innermost dispatched operator around its call. Empty if there is none."""
+        """Returns the name of the innermost dispatched operator around the work's launch, or "" if there is none."""
         if (call := self.call_of(work)) is None:
             return "(no call)"
         operators, middle = self._operators[call["tid"]], call["ts"] + call["dur"] / 2
@@ -67,7 +67,7 @@ class Timeline:
 
 
 def difference(ours, theirs, describe):
-    """Whether both have the same work, as `describe` sees it, and a few words on that."""
+    """Returns whether both timelines have the same work, compared by `describe`, and a short explanation."""
     our_counts, their_counts = (Counter(describe(side, work) for work in side.of(*WORK)) for side in (ours, theirs))
     if our_counts == their_counts:
         return our_counts.total() > 0, f"{our_counts.total()} of each"

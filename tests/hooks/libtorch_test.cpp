@@ -144,7 +144,7 @@ TEST_F(LibTorch, SeveralThreadsSwitchAtOnceWhileOthersRunOperators) {
   EXPECT_FALSE(at::hasGlobalCallbacks());
 }
 
-// What the process holds. Under a sanitizer the heap is not malloc's, and LeakSanitizer does that part.
+// The resources that the process holds. Under a sanitizer the heap is not malloc's, and LeakSanitizer checks it.
 struct Holdings {
   size_t descriptors = count_own("fd");
   size_t threads = count_own("task");
@@ -190,14 +190,14 @@ class UnderLoad : public LibTorch {
     EXPECT_EQ(after.mapped_live_files, before.mapped_live_files);
   }
 
-  // A span that ended in the wrong place would give its parent less than no time of its own.
+  // A span that ended in the wrong place would give its parent a negative self time.
   void expect_balanced() const {
     const Result summary = load(path_).summary();
     ASSERT_TRUE(summary.complete && summary.dropped == 0 && summary.warnings.empty());
     for (const Row& found : summary.rows) ASSERT_LE(found.self_ns, found.total_ns) << found.name;
   }
 
-  // The workers are held to what the buffer takes, so a slow drain drops nothing. It publishes nothing.
+  // Limits the workers to what the buffer holds, so a slow drain drops nothing. It publishes nothing.
   std::atomic<int64_t> requests_left_{0};
   std::array<std::jthread, 4> workers_;
 };

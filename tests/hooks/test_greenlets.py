@@ -19,7 +19,7 @@ X = torch.ones(1, requires_grad=True)
 
 
 def gevent():
-    """Imported in the job, and so after the start, unless another test has done it."""
+    """Imports greenlet inside the job, and so after the recording starts, unless another test has imported it."""
     return importlib.import_module("gevent")
 
 

@@ -19,7 +19,7 @@ PADDING = "x" * 900  # Long names use up the room sooner.
 
 
 def in_child(work, **options):
-    """The room for names lasts as long as the process, so it is a child that uses it up."""
+    """The room for names is never freed in a process, so a child process uses it up."""
 
     def job():
         with opscope.profile("run.opscope", **options):

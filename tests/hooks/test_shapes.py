@@ -223,7 +223,7 @@ def test_calls_that_differ_in_one_respect_never_share_their_shapes():
     numbers = [0, 1, -1, True, False, 0.0, 1.0, 1j, 1 + 1j]
 
     def work():
-        for _ in range(2):  # The second time, each is known.
+        for _ in range(2):  # The second time, each shape is already stored.
             for tensor in tensors:
                 torch.neg(tensor)
             for number in numbers:

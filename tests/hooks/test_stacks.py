@@ -138,7 +138,7 @@ def test_an_interpreter_that_does_not_read_as_expected_is_refused_and_the_job_go
 
 
 def pythons():
-    """This one, those of pyenv, and any that OPSCOPE_TEST_PYTHONS lists."""
+    """Returns this interpreter, those of pyenv, and any that OPSCOPE_TEST_PYTHONS lists."""
     found = glob.glob(os.path.expanduser("~/.pyenv/versions/3.1[0-9].*/bin/python"))
     return [sys.executable, *sorted(found), *os.environ.get("OPSCOPE_TEST_PYTHONS", "").split()]
 

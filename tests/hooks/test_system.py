@@ -18,7 +18,7 @@ def values(trace, counter):
 
 
 def wait_for_samples(count):
-    """They are read in another process, whose time and memory are not this one's."""
+    """Reads the counters in another process, so that reading adds nothing to this process's time and memory."""
 
     def taken():
         cli("export", "run.opscope", "-o", "so-far.json")

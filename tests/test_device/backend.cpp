@@ -39,7 +39,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
 
 thread_local bool is_computing = false;
 
-// The operators that work out a kernel's result are none of the job's.
+// The CPU operators that compute a kernel's result are not the job's.
 template <typename Compute>
 void run_kernel(const std::string& name, c10::Device device, Compute compute, int64_t duration_us = 0) {
   const bool is_nested = std::exchange(is_computing, true);
@@ -97,7 +97,7 @@ void spin(const at::Tensor& tensor, int64_t duration_us) {
       "toy::spin", tensor.device(), [] {}, duration_us);
 }
 
-// Two factories whose arguments name no device. The second allocates behind the dispatcher's back.
+// Two factories whose arguments name no device. The second allocates without going through the dispatcher.
 at::Tensor make(int64_t index) {
   at::Tensor made = at::empty({4}, device_at(static_cast<int>(index)));
   spin(made, 0);
@@ -166,7 +166,7 @@ int toyStreamCreateWithFlags(void** stream, unsigned /*flags*/) {
   return 0;
 }
 
-// The rest are for support/toy.py.
+// The functions below are for support/toy.py.
 void toy_register() { toy::register_backend(); }
 int toy_is_initialised() { return toy::Hardware::is_initialised; }
 void toy_set_stream(int device, int stream) { toy::current_stream(device) = stream; }

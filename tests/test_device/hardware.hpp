@@ -144,7 +144,7 @@ class Hardware {
     return stream_at(device, id).is_capturing;
   }
 
-  // In global mode.
+  // Starts or ends a graph capture in global mode.
   void set_capturing(int device, int64_t id, bool on) {
     change([&] {
       stream_at(device, id).is_capturing = on;
