@@ -10,7 +10,7 @@ import opscope
 
 
 def resting_between(work):
-    """A GPU slows down as it reaches its power limit, so it is left to cool before each profiler runs."""
+    """A GPU slows down as it reaches its power limit, so it gets a rest before each profiler runs."""
 
     def rested():
         time.sleep(0.5)

@@ -30,11 +30,11 @@ TEST(OperatorNames, ThreadsThatMeetANewOperatorTogetherShareOneSlot) {
     started.wait();
   }
   threads.clear();
-  const auto holders = [](names::Run run) {
+  const auto holders = [](names::ProbeRange run) {
     return std::ranges::count_if(run, [](const names::Slot& slot) { return slot.address == &kSchema; });
   };
   EXPECT_EQ(holders(names::probe_range_for<names::kSmallBits>(&kSchema)) +
-                holders(names::run_for<names::kLargeBits>(&kSchema)),
+                holders(names::probe_range_for<names::kLargeBits>(&kSchema)),
             1);
 }
 

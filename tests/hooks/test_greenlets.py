@@ -19,7 +19,7 @@ X = torch.ones(1, requires_grad=True)
 
 
 def gevent():
-    """Imports greenlet inside the job, and so after the recording starts, unless another test has imported it."""
+    """Imports gevent inside the job, and so after the recording starts, unless another test has imported it."""
     return importlib.import_module("gevent")
 
 
