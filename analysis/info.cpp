@@ -30,7 +30,7 @@ trace::FileInfo combine(const std::vector<trace::FileInfo>& file_infos) {
     all.unread.insert(all.unread.end(), one.unread.begin(), one.unread.end());
     for (const auto& [key, count] : one.limit_hits) all.limit_hits[key] += count;
     all.limit_hits_are_exact = all.limit_hits_are_exact && one.limit_hits_are_exact;
-    // The first crash speaks for all, or else the first process.
+    // Use the ending of the first process that crashed, or of the first process if none did.
     if (&one == &file_infos.front() || (one.ending.is_crash() && !all.ending.is_crash())) all.ending = one.ending;
     all.being_written = all.being_written || one.being_written;
     all.in_flight.insert(all.in_flight.end(), one.in_flight.begin(), one.in_flight.end());

@@ -1,4 +1,4 @@
-// What a trace holds and lacks, added up over its files. Use it from one thread at a time.
+// `opscope info`: what a trace's files contain, and what is missing from them.
 #pragma once
 
 #include <vector>
@@ -7,10 +7,12 @@
 
 namespace opscope::analysis {
 
-// One report for all. The path, pid and metadata are kept only if there is a single file. The first to describe
-// a device speaks for it. It is complete only if each file is, and no input was left unread.
+// Adds up the FileInfo of several files. The path, pid and metadata are kept only if there is a single file. Each
+// device's description comes from the first file that has one. The result is complete only if every file is complete
+// and no input was left unread.
 trace::FileInfo combine(const std::vector<trace::FileInfo>& file_infos);
 
+// Reads the whole trace, and returns the FileInfo of each file.
 inline std::vector<trace::FileInfo> inspect(trace::Trace& trace, const trace::Progress& progress = {}) {
   trace::Consumer discard;
   return trace.read(discard, progress);

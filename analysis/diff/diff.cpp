@@ -20,16 +20,17 @@ constexpr double kMinAssumedNoise = 0.03;
 
 // A row's time in one run.
 struct Estimate {
-  double shown_ns = 0;
+  double shown_ns = 0;    // The time that the table shows.
   double typical_ns = 0;  // The lower quartile, because whatever disturbs a job only adds time.
   double fastest_ns = 0;
   double error_ns = 0;  // The standard error of the typical time.
-  double scatter = 0;   // Of its samples, as a share.
+  double scatter = 0;   // The samples' standard deviation, as a share of the typical time.
 };
 
 Estimate estimate_from(const std::vector<double>& samples, double scale) {
   const double typical = quantile(samples, 0.25);
-  // As for a normal distribution: these two lie 1.28 deviations apart, and a quartile's error is 1.36 times a mean's.
+  // In a normal distribution, the median lies 1.28 standard deviations above the 10th percentile, and a quartile's
+  // standard error is 1.36 times the mean's.
   double deviation = (quantile(samples, 0.5) - quantile(samples, 0.1)) / 1.28;
   if (samples.size() == 1) {
     deviation = kNoiseOfFewSamples * typical;
@@ -45,7 +46,7 @@ Estimate estimate_from(const std::vector<double>& samples, double scale) {
 Estimate estimate_step(const RowTimes& times, size_t steps) {
   Estimate sum;
   for (const std::vector<double>& samples : times.calls_ns) {
-    // What only some steps have, such as a checkpoint, is spread over all.
+    // A call that only some steps make, such as a checkpoint, is averaged over all steps.
     const Estimate call = estimate_from(samples, static_cast<double>(samples.size()) / static_cast<double>(steps));
     sum.shown_ns = sum.typical_ns += call.typical_ns;
     sum.fastest_ns += call.fastest_ns;
@@ -68,7 +69,8 @@ Estimate estimate(const RowTimes& times, size_t steps) {
   return whole;
 }
 
-// When Python collects is a matter of chance, unless it does so in most steps, or often.
+// Widens the error of the garbage collection row. Whether a collection falls into a run is a matter of chance, unless
+// most steps have one or the run has many.
 void allow_for_chance(const RowTimes& times, size_t steps, Estimate& collections) {
   if (steps == 0) {
     collections.error_ns += collections.typical_ns / (2 * std::sqrt(static_cast<double>(times.calls + 1)));
@@ -85,8 +87,9 @@ struct Pair {
   Estimate after;
 };
 
-// Without steps, calls that differ in size look like noise. Where both runs made the same calls, the noise is no more
-// than the scatter of the ratios between like stretches.
+// Narrows the noise of a row in runs without steps, where calls of different sizes look like noise. If both runs made
+// the same number of calls, each stretch is compared with the same stretch of the other run, and the noise is at most
+// the scatter of those ratios.
 void match_stretches(const RowTimes& before, const RowTimes& after, Pair& pair) {
   if (before.calls != after.calls || before.stretches_ns.size() != after.stretches_ns.size() ||
       before.stretches_ns.size() < kMinSamples) {
@@ -102,10 +105,10 @@ void match_stretches(const RowTimes& before, const RowTimes& after, Pair& pair) 
   }
 }
 
-// How much faster or slower the machine was as a whole, which no number of steps within a run can show.
+// How much faster or slower the whole machine was in the second run. The steps within one run cannot show this.
 struct Drift {
   double ratio = 1;
-  double scatter = 0;  // Of the rows around it, as a share.
+  double scatter = 0;  // How far the rows' own ratios lie from `ratio`, as a share.
 };
 
 Drift drift_of(const std::vector<Pair>& pairs, double all_ns) {
@@ -119,7 +122,7 @@ Drift drift_of(const std::vector<Pair>& pairs, double all_ns) {
   if (logs.size() < kMinSamples) return {};
   const double middle = quantile(logs, 0.5);
   for (double& log : logs) log = std::abs(log - middle);
-  // A machine that is steady within the runs is not believed to have wandered far between them.
+  // Cap the drift: if the machine was steady within each run, a large change between the runs is probably real.
   const double most = std::log1p(std::min(0.1 + 5 * quantile(scatters, 0.5), 0.75));
   return {std::exp(std::clamp(middle, -most, most)), 1.48 * quantile(logs, 0.5)};
 }
@@ -144,7 +147,7 @@ uint64_t size_of(const Change& change) {
   return std::max(change.before_ns, change.after_ns) - std::min(change.before_ns, change.after_ns);
 }
 
-// The total has changed if the rows that did so add up to a change the same way.
+// Sums the rows. The total is significant if the significant rows add up to a change in the same direction.
 Change total_of(const std::vector<DiffRow>& rows) {
   Change total;
   double accounted_ns = 0;

@@ -1,4 +1,8 @@
-// Compares two runs, and tells change from noise. docs/diff.md has the method. Use it from one thread at a time.
+// `opscope diff`: compares the self time of each row in two runs, and tells real changes from noise.
+//
+// A row's typical time and its noise are estimated from the run's steps or, without steps, from stretches of the row's
+// calls. The median change of all rows is treated as a drift in the machine's speed. A change is significant if it
+// exceeds both the drift and the noise. docs/diff.md lists the thresholds.
 #pragma once
 
 #include <string>
@@ -23,13 +27,13 @@ struct DiffRow {
 struct Diff {
   std::vector<DiffRow> rows;  // Largest change first.
   Change total;
-  // If both are 0, the times are those of the whole runs. Else they are those of a typical step.
+  // The numbers of steps compared. The times are per step, or, if both numbers are 0, for the whole runs.
   size_t steps_before = 0;
   size_t steps_after = 0;
   std::vector<trace::FileInfo> files_before;
   std::vector<trace::FileInfo> files_after;
 
-  // `share` is 0.05 for 5%.
+  // Whether the total grew significantly, and by more than `share` (0.05 for 5%).
   bool is_slower_by(double share) const;
 };
 

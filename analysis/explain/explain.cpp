@@ -86,7 +86,7 @@ class Explainer {
   }
 
  private:
-  // Runs on several threads at once, each with another process.
+  // Reads one process and stores its figures and findings. Several threads run this at once, for different processes.
   void examine(size_t process) {
     ProcessStats stats = collect_process_stats(ranks_, process, trace_.end_of(process),
                                                [&](double done) { report_progress(process, done); });
@@ -110,6 +110,7 @@ class Explainer {
     progress_(all_done_ / static_cast<double>(done_.size()));
   }
 
+  // Sets ProcessFigures::is_helper.
   void mark_helpers() {
     auto& processes = result_.processes;
     if (std::none_of(processes.begin(), processes.end(), [](const auto& one) { return one.steps.has_value(); })) return;
@@ -133,7 +134,8 @@ class Explainer {
     }
   }
 
-  // Processes run side by side, so a job loses what the worst of them loses, and not the sum.
+  // Keeps one finding of each kind: a hang if there is one, or else the most costly. Costs are not added up, because
+  // processes run at the same time.
   void merge_findings() {
     struct Worst {
       Finding* finding = nullptr;
@@ -156,12 +158,13 @@ class Explainer {
       Finding& finding = result_.findings.emplace_back(std::move(*worst.finding));
       if (findings_.size() == 1) continue;
       finding.evidence +=
-          fmt::format(" Seen in {} of {} processes; the figures are of {}.", format_count(worst.processes),
+          fmt::format(" Found in {} of {} processes; the figures above are for {}.", format_count(worst.processes),
                       format_count(findings_.size()), process_title(trace_.processes()[worst.process]));
     }
   }
 
-  // Only if no process can say more: those that serve a hung one go quiet too.
+  // Reports a hang with no open span, unless another finding already says where the job hung. The workers of a hung
+  // process go quiet too, and are not the cause.
   void add_hang_outside_spans() {
     auto& findings = result_.findings;
     if (std::any_of(findings.begin(), findings.end(), [](auto& one) { return one.is_hang || one.kind == "in_flight"; }))
@@ -177,14 +180,15 @@ class Explainer {
     const Basis basis = result_.breakdown.basis;
     if (trace::sample_of(result_.file_infos)) {
       result_.notes.emplace_back(
-          "A sampled recording has no self time, so its time is not split, and it was searched only for what scopes "
-          "show: data loading and compilation. For the rest, record without `sample`.");
+          "A sampled recording has no self time, so its time cannot be split. Only data loading and compilation were "
+          "checked. For the other findings, record without `sample`.");
       if (basis == Basis::kNothing) return;
     }
     if (basis == Basis::kNothing)
       result_.notes.emplace_back("The trace has no operators, so its time cannot be split.");
     if (basis == Basis::kTotals) {
-      result_.notes.emplace_back("Stats mode keeps no timeline: gaps and outlier steps need trace or flight mode.");
+      result_.notes.emplace_back(
+          "Stats mode keeps no timeline. To find idle gaps and outlier steps, record in trace or flight mode.");
     } else if (!result_.steps) {
       result_.notes.emplace_back("The trace has no whole step. To find outlier steps, call opscope.step() in the job.");
     }
@@ -193,11 +197,11 @@ class Explainer {
   trace::Trace& trace_;
   RankStudy ranks_{trace_};
   const trace::Progress& progress_;
-  std::vector<std::vector<Finding>> findings_;  // Of each process.
-  std::vector<uint64_t> quiet_ns_;              // Likewise: the time since its last span, or 0.
+  std::vector<std::vector<Finding>> findings_;  // Indexed by process.
+  std::vector<uint64_t> quiet_ns_;              // For each process, the time since its last span, or 0.
   Explanation result_;
 
-  std::mutex mutex_;  // Guards the rest, and the calls of progress_.
+  std::mutex mutex_;  // Guards the members below, and the calls of progress_.
   decltype(ProcessStats::kernels) kernels_;
   std::vector<double> done_;
   double all_done_ = 0;

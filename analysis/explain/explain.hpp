@@ -1,4 +1,8 @@
-// The few things that matter in a trace. Use it from one thread at a time.
+// `opscope explain`: where a trace's time went, and the findings that say what slowed the job.
+//
+// Each process is read on its own, in parallel, into ProcessStats. Its time is then split (time_use.hpp), and the rules
+// in findings/ look at the result. Last, the findings of all processes are merged, and the findings that compare ranks
+// are added (analysis/ranks/ranks.hpp). docs/explain.md describes the output.
 #pragma once
 
 #include <optional>
@@ -10,18 +14,20 @@
 
 namespace opscope::analysis {
 
-// Of the steps after step 0.
+// Statistics of one process's steps. Step 0 holds the start-up, so only `bars` includes it, unless it is the only step.
 struct StepFigures {
   uint64_t count = 0;
-  TimedStep typical;
+  TimedStep typical;  // The step of median length.
   TimedStep slowest;
   TimeSplit mean;
-  // All steps, or of each `steps_per_bar` in a row, the slowest.
+  // For the report's chart: the slowest step of every `steps_per_bar` consecutive steps.
   std::vector<TimedStep> bars;
   size_t steps_per_bar = 1;
 };
 
+// Time split into compute, communication, copies and idle.
 struct Breakdown {
+  // What was split, from the least informative to the most: stats mode's totals, host threads, or device streams.
   enum class Basis : uint8_t { kNothing, kTotals, kHost, kDevice };
 
   Basis basis = Basis::kNothing;
@@ -35,7 +41,7 @@ struct ProcessFigures {
   Extent extent;
   Breakdown breakdown;
   std::optional<StepFigures> steps;
-  // In a job with steps, a process with none only serves the others, as a data loader's worker does.
+  // True if other processes have steps, and this one has neither steps nor device work, like a DataLoader's worker.
   bool is_helper = false;
 };
 
@@ -52,18 +58,18 @@ struct KernelRow {
 struct Explanation {
   std::vector<Finding> findings;  // Largest first.
   std::vector<ProcessFigures> processes;
-  // Added up over the processes that have the best basis and are no helpers.
+  // The sum over the processes that have the most informative basis. Helper processes are left out.
   Breakdown breakdown;
   size_t processes_in_breakdown = 0;
-  std::optional<StepFigures> steps;  // Of the one of them with the slowest step.
-  std::vector<KernelRow> kernels;    // Of all processes, most time first.
-  std::vector<std::string> notes;    // What the trace could not show.
+  std::optional<StepFigures> steps;  // From whichever of those processes has the slowest step.
+  std::vector<KernelRow> kernels;    // Summed over all processes, most time first.
+  std::vector<std::string> notes;    // Remarks, such as which checks the trace does not allow.
   std::vector<trace::FileInfo> file_infos;
 };
 
-// Of an index of overlaps_ns, as in "compute+communication".
+// Returns the name of an index into overlaps_ns, such as "compute+communication".
 std::string name_of_overlap(size_t kinds);
-// "rank 3", or its name and pid.
+// Returns "rank 3" for a rank, and the name and pid for any other process.
 std::string process_title(const trace::Process& process);
 
 Explanation explain(trace::Trace& trace, const trace::Progress& progress = {});

@@ -1,4 +1,7 @@
-// A job is stuck at the first collective that some rank was still in at its end, never began, or began as another.
+// The finding `hang`: the collective at which a distributed job is stuck, and the ranks that did not enter it.
+//
+// In each process group, the job is stuck at the first collective that some rank was still in when its recording ended,
+// that some rank never began, or for which the ranks called different collectives.
 
 #include <fmt/format.h>
 
@@ -18,9 +21,10 @@ using Ending = RankRecord::Ending;
 
 constexpr size_t kMaxHangs = 4;
 constexpr size_t kMaxKindsNamed = 6;
-// A rank that seems further behind than this has only stopped recording: the others could not have got so far.
+// A rank that seems to be more collectives behind than this has only stopped recording. Had it really stopped, the
+// other ranks could not have got so far ahead.
 constexpr uint64_t kFurthestBehind = 64;
-// A job that still runs is stuck if it has waited this long, and so many times longer than is usual.
+// A job that is still running counts as stuck once a wait is this long, and this many times its median collective.
 constexpr int64_t kMinStuckNs = 500'000'000;
 constexpr int64_t kTimesUsual = 20;
 
@@ -39,14 +43,14 @@ const CollectiveCall* call_numbered(const Member& member, uint64_t sequence) {
 
 uint64_t last_of(const Member& member) { return member.record->log.groups[member.group].last_sequence; }
 
-// What all ranks must agree on.
+// Returns the part of a call that must be the same on all ranks: its name and, for some collectives, its size.
 std::string signature_of(const Member& member, const CollectiveCall& call) {
   const std::string& name = member.record->log.names[call.name];
   const bool sizes_agree = name == "allreduce" || name == "broadcast" || name == "reduce";
   return sizes_agree ? fmt::format("{} of {}", name, count_of(call.bytes, "byte")) : shortened(name);
 }
 
-// The members that began this collective, by what they took it to be. The most come first.
+// Returns the members that began collective number `sequence`, grouped by signature, largest group first.
 std::vector<std::pair<std::string, std::vector<const Member*>>> entrants(std::span<const Member> members,
                                                                          uint64_t sequence) {
   std::map<std::string, std::vector<const Member*>> by_signature;
@@ -55,14 +59,15 @@ std::vector<std::pair<std::string, std::vector<const Member*>>> entrants(std::sp
       by_signature[signature_of(member, *call)].push_back(&member);
   }
   std::vector<std::pair<std::string, std::vector<const Member*>>> sides(by_signature.begin(), by_signature.end());
-  // Of two equal sides, one at a barrier has more likely run ahead.
+  // In a tie, the group at a barrier comes second: it has more likely skipped a collective and run ahead.
   const auto weight = [](const auto& side) { return std::pair(side.second.size(), side.first != "barrier"); };
   std::stable_sort(sides.begin(), sides.end(), [&](const auto& a, const auto& b) { return weight(a) > weight(b); });
   return sides;
 }
 
-// A collective that fails ends like one that succeeds, and a rank that left no sign of itself cannot be seen to lag.
-// What shows it then is that the others died with no operator after it.
+// Whether the ranks that entered a collective died because another rank was missing. A failed collective is recorded
+// like a successful one, and a missing rank may leave no recording. The only sign is then that the ranks that entered
+// ran no operator afterwards, and that at least one died of an exception.
 bool died_of_an_absence(std::span<const Member> members, uint64_t sequence) {
   size_t entered = 0;
   bool failed = false;
@@ -116,7 +121,7 @@ bool has_waited_long(const Member& member, const CollectiveCall& call) {
   return wait_ns >= kMinStuckNs && wait_ns / kTimesUsual >= *middle;
 }
 
-// Its ranks, as far as they are known.
+// Returns the known ranks of the members' process group, sorted.
 std::vector<uint32_t> ranks_in_group(std::span<const Member> members) {
   const RankRecord& first = *members.front().record;
   const trace::CollectiveGroup& group = first.log.groups[members.front().group];
@@ -130,13 +135,14 @@ std::vector<uint32_t> ranks_in_group(std::span<const Member> members) {
   return ranks;
 }
 
+// Returns a phrase that says what a missing rank was doing, such as "was in loading".
 std::string whereabouts(const RankRecord* record) {
-  if (record == nullptr) return "left no recording here";
-  if (record->ending == Ending::kUnknown) return "left a recording that breaks off before then";
+  if (record == nullptr) return "left no recording among the inputs";
+  if (record->ending == Ending::kUnknown) return "left a recording that ends too early to tell";
   const char* fate = record->ending == Ending::kFailed    ? " it died of an exception"
                      : record->ending == Ending::kStopped ? " its recording was stopped"
                                                           : "";
-  return record->last_doing + (*fate != '\0' ? std::string(", when") + fate : "");
+  return record->last_doing + (*fate != '\0' ? std::string(" when") + fate : "");
 }
 
 class Hang {
@@ -150,7 +156,7 @@ class Hang {
     for (size_t side = 1; side < sides.size(); ++side) {
       for (const Member* member : sides[side].second) instead[member->record->rank] = sides[side].first;
     }
-    // One that has got further has been through it, though a ring may have lost that.
+    // A rank that reached a later collective has passed this one, even if flight mode has overwritten the record.
     for (const Member& member : members) {
       if (last_of(member) > sequence && call_numbered(member, sequence) == nullptr)
         entered_.push_back(member.record->rank);
@@ -168,23 +174,24 @@ class Hang {
     const auto cost_ns = static_cast<uint64_t>(longest_wait_ns_);
     const bool hung = hung_ || waited_long_;
     std::string message =
-        fmt::format("The job {} in collective {} of process group \"{}\", {}: {} entered it", hung ? "hung" : "ended",
+        fmt::format("The job {} in collective {} of process group \"{}\" ({}): {} entered it", hung ? "hung" : "ended",
                     sequence_, shortened(group.name), signature_, trace::list_ranks(entered_));
     for (size_t at = 0; at < std::min(absentees_.size(), kMaxKindsNamed); ++at) {
       message += fmt::format("; {} {}", trace::list_ranks(absentees_[at].second), absentees_[at].first);
     }
-    if (absentees_.size() > kMaxKindsNamed) message += "; more are missing";
+    if (absentees_.size() > kMaxKindsNamed) message += "; more ranks are missing";
     const size_t unknown = group.size - std::min<size_t>(group.size, ranks_in_group(members_).size());
     if (unknown > 0)
-      message += fmt::format("; {} of the group never used it, or left no recording", count_of(unknown, "rank"));
+      message += fmt::format("; {} of the group never called a collective in it, or left no recording",
+                             count_of(unknown, "rank"));
     const bool all_came = absentees_.empty() && unknown == 0;
     return {"hang",
             cost_ns,
-            message + (all_came ? ", which is all of them" : ""),
-            fmt::format("The first to enter it was there for {}.", format_duration(cost_ns)),
-            all_came ? "No rank is missing. If the job was not simply killed, look at the network and the devices."
-                     : "Every rank must call the same collectives in the same order. Look at what kept the missing "
-                       "ones: a branch on the rank or the data, an uneven number of batches, or a crash.",
+            message + (all_came ? ", so no rank is missing" : ""),
+            fmt::format("The longest that a rank waited in this collective is {}.", format_duration(cost_ns)),
+            all_came ? "Unless the job was simply killed at that moment, check the network and the devices."
+                     : "Every rank must call the same collectives in the same order. Check why the missing ranks did "
+                       "not: a branch that depends on the rank or the data, an uneven number of batches, or a crash.",
             absentees_.empty() ? std::nullopt : std::optional(absentees_.front().second.front()),
             hung};
   }
@@ -208,9 +215,8 @@ class Hang {
     const RankRecord* record = found != ranks.end() && (*found)->rank == rank ? *found : nullptr;
     if (record != nullptr) note_ending(*record);
     const bool is_sure = record != nullptr && record->ending != Ending::kUnknown;
-    const std::string text = instead.empty()
-                                 ? (is_sure ? "did not, and " : "") + whereabouts(record)
-                                 : fmt::format("called {} in its place, and {}", instead, whereabouts(record));
+    const std::string text = instead.empty() ? (is_sure ? "did not, and " : "") + whereabouts(record)
+                                             : fmt::format("called {} instead, and {}", instead, whereabouts(record));
     const auto [entry, is_new] = absentee_indices_.try_emplace(text, absentees_.size());
     if (is_new) absentees_.emplace_back(text, std::vector<uint32_t>());
     absentees_[entry->second].second.push_back(rank);
@@ -220,7 +226,7 @@ class Hang {
   uint64_t sequence_;
   std::string signature_;
   std::vector<uint32_t> entered_;
-  std::vector<std::pair<std::string, std::vector<uint32_t>>> absentees_;  // By what is said of them.
+  std::vector<std::pair<std::string, std::vector<uint32_t>>> absentees_;  // Missing ranks, by description.
   std::map<std::string, size_t> absentee_indices_;
   int64_t longest_wait_ns_ = 0;
   bool waited_long_ = false;
@@ -238,11 +244,11 @@ void find_hangs(Ranks ranks, std::vector<Finding>& findings) {
     if (!sequence) continue;
     if (const hangs::Hang hang(ranks, members, *sequence); hang.is_real()) found.push_back(hang.finding());
   }
-  // One hang holds up other groups in turn, and has lasted longest.
+  // One hang blocks other process groups in turn. The original hang has lasted longest, so it comes first.
   std::stable_sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.cost_ns > b.cost_ns; });
   if (found.size() > hangs::kMaxHangs) {
-    found[hangs::kMaxHangs - 1].evidence +=
-        fmt::format(" {} more are stuck.", count_of(found.size() - hangs::kMaxHangs, "group"));
+    found[hangs::kMaxHangs - 1].evidence += fmt::format(
+        " Also stuck, and not listed: {}.", count_of(found.size() - hangs::kMaxHangs, "more process group"));
     found.resize(hangs::kMaxHangs);
   }
   findings.insert(findings.end(), found.begin(), found.end());

@@ -9,10 +9,10 @@
 namespace opscope::analysis {
 namespace {
 
-// Communication is a finding if it takes one in this many parts of the run.
+// Communication is a finding if it costs at least 1/20 of the run, and otherwise only a note.
 constexpr uint64_t kCommunicationParts = 20;
 
-// From the first collective to the last.
+// Returns the time from the first collective to the last.
 uint64_t length_ns(Ranks ranks) {
   trace::Window all{trace::Window::kNoEnd, 0};
   for (const RankRecord* record : ranks) {
@@ -36,18 +36,21 @@ void report_overlap(Ranks ranks, std::vector<Finding>& findings) {
     if (exposed_ns(record) > exposed_ns(worst)) worst = record;
   }
   if (count == 0) return;
-  // Waiting for a straggler is charged to that, so that it does not count twice.
+  // Time spent waiting for a straggler is in that finding's cost, so it is subtracted from this one.
   uint64_t waiting_ns = 0;
   for (const Finding& finding : findings) waiting_ns = std::max(waiting_ns, finding.cost_ns);
   const uint64_t mean_exposed_ns = (total_ns - overlapped_ns) / count;
   findings.push_back(
       {"communication", mean_exposed_ns - std::min(mean_exposed_ns, waiting_ns * (count - 1) / count),
-       fmt::format("{} of communication overlaps compute; a rank spends {} on the rest{}",
-                   format_share(overlapped_ns, total_ns), format_duration(mean_exposed_ns),
-                   waiting_ns > 0 ? ", waiting included" : ""),
-       fmt::format("A rank is in collectives for {}, as the mean of {}. At most, {} of that is not hidden.",
-                   format_duration(total_ns / count), count_of(count, "rank"), format_duration(exposed_ns(worst))),
-       "Start collectives earlier with async_op=True or smaller DDP buckets, or send less: accumulate gradients under "
+       fmt::format("The average rank waits {} for communication{} ({} of communication overlaps compute)",
+                   format_duration(mean_exposed_ns), waiting_ns > 0 ? ", including the wait for a straggler" : "",
+                   format_share(overlapped_ns, total_ns)),
+       fmt::format("Averaged over {}, a rank spends {} in collectives. Rank {} waits longest, with {} that compute "
+                   "does not hide.",
+                   count_of(count, "rank"), format_duration(total_ns / count), worst->rank,
+                   format_duration(exposed_ns(worst))),
+       "Start collectives earlier with async_op=True or smaller DDP buckets, or send less data: accumulate gradients "
+       "under "
        "no_sync(), or compress them with a communication hook."});
 }
 

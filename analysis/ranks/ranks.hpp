@@ -1,5 +1,5 @@
-// What the ranks of a distributed job cost each other: stragglers, hangs, and communication that compute does not hide.
-// Use it from one thread at a time, but for read().
+// The findings that compare the ranks of a distributed job: stragglers, hangs, and communication that compute does not
+// hide. Call read() for every process, and then findings(). docs/ranks.md gives the rules.
 #pragma once
 
 #include <string>
@@ -15,9 +15,10 @@ class RankStudy {
  public:
   explicit RankStudy(trace::Trace& trace) : trace_(trace), records_(trace.processes().size()) {}
 
-  // Trace::read_one(), which also takes note of the collectives. Threads may read different processes at once.
+  // Like Trace::read_one(), and also notes the process's collectives. Threads may read different processes at once.
   trace::FileInfo read(size_t process, trace::Sink& sink, const trace::Progress& progress = {});
-  // Once all are read. It reads each straggler and one of its peers again. An overlap that is no problem is a note.
+  // Returns the findings. Each straggler and one of its peers are read again, to see where they differ. If
+  // communication costs too little to be a finding, its sentence is appended to `notes`.
   std::vector<Finding> findings(std::vector<std::string>& notes);
 
  private:

@@ -1,4 +1,8 @@
-// A rank's lag at a collective is how long after most others it began, as far as they did nothing but wait for it.
+// The finding `straggler`: a rank that the other ranks wait for at collectives.
+//
+// A rank's lag at a collective is how long after three quarters of the ranks it began. Only the time in which those
+// ranks had no compute to do counts. A rank is a straggler if its lags are steady and add up to enough of the run, or
+// if it caused a very long wait. docs/ranks.md lists the thresholds.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,25 +17,27 @@ namespace opscope::analysis {
 namespace {
 
 constexpr size_t kMaxStragglers = 8;
-// The largest lags and the longest pauses are cut down to this one, so that a start-up does not decide.
+// Lags, and pauses between collectives, are capped at their third largest value, so that a slow start-up alone cannot
+// make a straggler.
 constexpr size_t kTrustedPlace = 3;
 constexpr double kMinLongWaitNs = 1e9;
 constexpr int64_t kClockSlackNs = 1'000'000;
 
-// A rank is named if it passes any row. The steadier its lag, the smaller a part of the run it need be.
+// A rank is a straggler if it meets all three minimums of any rule. The steadier its lag, the smaller the share needed.
 struct StragglerRule {
-  double steadiness;  // The square root of their number for equal lags, and less for each time that it was early.
-  double share;
-  double lag_ns;
+  double
+      steadiness;  // sum(lags) / sqrt(sum(lags^2)): sqrt(n) for n equal lags, and less if the rank is sometimes early.
+  double share;    // The sum of the positive lags, as a share of the run.
+  double lag_ns;   // The third largest lag.
 };
 constexpr std::array<StragglerRule, 3> kStragglerRules{{{1.6, 0.25, 1e6}, {3, 0.1, 1e6}, {5, 0.03, 4e6}}};
 
 struct Lateness {
-  std::vector<float> lags_ns;  // Negative where it was early.
+  std::vector<float> lags_ns;  // Negative where the rank was early.
   double cost_ns = 0;
-  double later_cost_ns = 0;  // After the first collective of each group, which only shows who started last.
+  double later_cost_ns = 0;  // Leaves out each group's first collective, which only shows who started last.
   uint64_t times_last = 0;
-  const RankRecord* peer = nullptr;
+  const RankRecord* peer = nullptr;  // A rank that was on time, to compare with.
   bool is_estimate = false;
 };
 
@@ -43,13 +49,14 @@ struct Arrival {
   uint32_t member;
 };
 
-// `usual_ns` is when most ranks had begun, and `waiter` is the one of those that was idle for longest.
+// Returns one rank's lag at a collective. `usual_ns` is when three quarters of the ranks had begun it, and `waiter` is
+// the rank among them that was idle for longest.
 float lag_of(const Arrival& arrival, int64_t usual_ns, const Arrival& waiter) {
   const float idle_ns = waiter.blocked->idle_ns;
   if (arrival.begin_ns <= usual_ns) return std::max(static_cast<float>(arrival.begin_ns - usual_ns), -idle_ns);
-  // It cannot have held up what was over well before it came.
+  // A rank cannot have delayed a collective that the waiter finished well before the rank arrived.
   if (arrival.begin_ns - waiter.end_ns > kClockSlackNs + (waiter.end_ns - waiter.begin_ns) / 4) return 0;
-  // The wait for an earlier collective has been counted there.
+  // Time in which the waiter was still in an earlier collective is counted for that collective.
   return std::clamp(static_cast<float>(arrival.begin_ns - std::max(usual_ns, waiter.blocked->from_ns)), 0.0F, idle_ns);
 }
 
@@ -82,7 +89,8 @@ void add_lags(std::span<const Member> members, std::map<const RankRecord*, Laten
     while (after < arrivals.size() && arrivals[after].sequence == arrivals[first].sequence) ++after;
     const auto all = std::span(arrivals).subspan(first, after - first);
     if (all.size() < 2) continue;
-    // Three quarters are there: half would make stragglers of ranks that merely take turns on too few cores.
+    // The reference is the first three quarters of the ranks. With half, ranks that merely take turns on too few cores
+    // would look like stragglers.
     const auto most = all.first(3 * (all.size() - 1) / 4 + 1);
     const Arrival& waiter = *std::max_element(most.begin(), most.end(),
                                               [](auto& a, auto& b) { return a.blocked->idle_ns < b.blocked->idle_ns; });
@@ -100,6 +108,7 @@ void add_lags(std::span<const Member> members, std::map<const RankRecord*, Laten
   }
 }
 
+// Returns the third largest value, or 0 if that is negative or there are fewer than three.
 double trusted_limit(std::vector<float> values) {
   if (values.size() < kTrustedPlace) return 0;
   std::nth_element(values.begin(), values.begin() + kTrustedPlace - 1, values.end(), std::greater());
@@ -153,21 +162,20 @@ Finding describe_straggler(trace::Trace& trace, const Straggler& straggler) {
   const auto cost_ns = static_cast<uint64_t>(late->cost_ns);
   Finding finding{"straggler",
                   cost_ns,
-                  fmt::format("The others waited {} for rank {}", format_duration(cost_ns), record->rank),
-                  fmt::format("It was late for {}{}, which cost {} of the run.", late->is_estimate ? "about " : "",
-                              count_of(late->times_last, "collective"),
+                  fmt::format("The other ranks waited {} for rank {}", format_duration(cost_ns), record->rank),
+                  fmt::format("Rank {} was late for {}{}, which cost {} of the run.", record->rank,
+                              late->is_estimate ? "about " : "", count_of(late->times_last, "collective"),
                               format_share(cost_ns, std::max(cost_ns, static_cast<uint64_t>(run_ns)))),
-                  "Even out the work between ranks. If it is even, look at this rank's host: other load, a throttled "
-                  "device or a slow disk.",
+                  "Balance the work between the ranks. If it is already balanced, check this rank's host for other "
+                  "load, a throttled device or a slow disk.",
                   record->rank};
   if (const std::string& host = trace.processes()[record->process].host; !host.empty()) {
-    finding.evidence += fmt::format(" It ran on {}.", shortened(host));
+    finding.evidence += fmt::format(" It ran on the host {}.", shortened(host));
   }
-  if (late->is_estimate) finding.evidence += " The figures are from a sample of the collectives.";
+  if (late->is_estimate) finding.evidence += " The figures are estimated from a sample of the collectives.";
   if (const auto excess = find_excess(trace, *record, *late->peer, habitual)) {
-    finding.message +=
-        fmt::format(", which spent {} more than they did {}", format_duration(excess->ns), excess->where);
-    finding.evidence += fmt::format(" It is compared with rank {}.", late->peer->rank);
+    finding.message += fmt::format(", which spent an extra {} {}", format_duration(excess->ns), excess->where);
+    finding.evidence += fmt::format(" The extra time is measured against rank {}.", late->peer->rank);
   }
   return finding;
 }
@@ -192,7 +200,8 @@ void find_stragglers(trace::Trace& trace, Ranks ranks, std::vector<Finding>& fin
   const size_t named = std::min(stragglers.size(), kMaxStragglers);
   for (size_t at = 0; at < named; ++at) findings.push_back(describe_straggler(trace, stragglers[at]));
   if (named < stragglers.size()) {
-    findings.back().evidence += fmt::format(" {} more are late, by less.", format_count(stragglers.size() - named));
+    findings.back().evidence +=
+        fmt::format(" Also late, by less, and not listed: {}.", count_of(stragglers.size() - named, "more rank"));
   }
 }
 

@@ -14,7 +14,7 @@
 namespace opscope::exporters {
 namespace {
 
-// A span's details as lines of "key: value".
+// Formats a span's details as lines of "key: value".
 class DetailLines : public SpanArgs {
  public:
   std::string of(const trace::Track& track, const trace::Span& span) {
@@ -35,7 +35,8 @@ class DetailLines : public SpanArgs {
  private:
   static constexpr size_t kMaxValueBytes = 500;
   static constexpr size_t kMaxLinesBytes = 1500;
-  // They tell a reader nothing, and would keep any two spans from sharing their text.
+  // These ids are left out. They mean nothing to a reader, and they differ for every span, so that no two spans could
+  // share one stored text.
   static constexpr std::array<std::string_view, 8> kBookkeeping{
       "External id", "external id",     "Ev Idx",    "Record function id",
       "correlation", "Sequence number", "Python id", "Python parent id"};

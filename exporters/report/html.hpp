@@ -1,4 +1,5 @@
-// The report, as one HTML file that needs no network. Use it from one thread.
+// Writes the HTML report: one file that needs no network. It is page/page.html, with the style sheet, the scripts and
+// the trace's data (report_json.hpp) filled in. The scripts draw everything in the browser.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,4 @@
-// The files of exporters/report/page/, carried inside the library. Any thread may read them.
+// The files of exporters/report/page/, which the build embeds in the library.
 #pragma once
 
 #include <span>

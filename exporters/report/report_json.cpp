@@ -28,7 +28,8 @@ std::string without_markup(std::string_view json) {
 
 std::string json_list(const std::vector<std::string>& values) { return fmt::format("[{}]", fmt::join(values, ",")); }
 
-// Each text is stored once, and known by its number. Those that come after the budget is spent become text 1.
+// Stores each distinct text once; the JSON refers to it by index. Once kReportTextBytes are used, every new text gets
+// index 1, which reads "(left out)".
 class ReportTexts {
  public:
   ReportTexts() {
@@ -64,7 +65,8 @@ class ReportWriter {
  public:
   ReportWriter(const trace::Trace& trace, const analysis::ReportData& data) : trace_(trace), data_(data) {}
 
-  // Texts are numbered in order of importance: the table's, then all other names, and last the spans' details.
+  // Texts are stored in order of importance, in case they do not all fit: first the names in the table of operators,
+  // then all other names, and last the spans' details.
   std::string json() {
     JsonObject report = overview();
     report.add("operators", operators());
@@ -77,7 +79,8 @@ class ReportWriter {
     std::vector<JsonObject> pictures;
     pictures.reserve(data_.pictures.size());
     for (const analysis::ProcessPicture& picture : data_.pictures) pictures.push_back(picture_object(picture));
-    if (texts_.is_full()) left_out_.emplace_back("Some names and details of spans, which read \"(left out)\".");
+    if (texts_.is_full())
+      left_out_.emplace_back("Some names and details of spans. The report shows \"(left out)\" in their place.");
     return without_markup(
         report.add("processes", pictures).add("left_out", left_out_).add_json("texts", texts_.json()).text());
   }
@@ -111,7 +114,8 @@ class ReportWriter {
 
   std::vector<JsonObject> operators() {
     if (data_.summary.rows_left_out > 0) {
-      left_out_.push_back(count_of(data_.summary.rows_left_out, "row") + " of operators with little time.");
+      left_out_.push_back(count_of(data_.summary.rows_left_out, "row") +
+                          " of the operator table: the operators that took the least time.");
     }
     std::vector<JsonObject> rows;
     for (const analysis::SummaryRow& row : data_.summary.rows) {
@@ -149,7 +153,7 @@ class ReportWriter {
 
   JsonObject steps(const analysis::StepFigures& figures) {
     if (figures.steps_per_bar > 1) {
-      left_out_.push_back(fmt::format("Most steps{}: each bar is the slowest of {} in a row.", whose_,
+      left_out_.push_back(fmt::format("Some steps{}: each bar shows the slowest of {} consecutive steps.", whose_,
                                       format_count(figures.steps_per_bar)));
     }
     std::vector<JsonObject> bars;
@@ -224,11 +228,11 @@ class ReportWriter {
     std::vector<std::string> parts;
     if (excerpt.spans_left_out > 0) {
       const analysis::ExcerptSpan& shortest = excerpt.spans.back();
-      parts.push_back(fmt::format("{} of {} or less", count_of(excerpt.spans_left_out, "span"),
+      parts.push_back(fmt::format("{} that took {} or less", count_of(excerpt.spans_left_out, "span"),
                                   format_duration(static_cast<uint64_t>(shortest.end_ns - shortest.begin_ns))));
     }
     if (written < excerpt.spans.size()) {
-      parts.push_back(fmt::format("{} below level {} or beyond {} tracks",
+      parts.push_back(fmt::format("{} nested more than {} deep or beyond the first {} tracks",
                                   count_of(excerpt.spans.size() - written, "span"), kMaxReportSpanDepth,
                                   kMaxReportTracks));
     }
@@ -239,7 +243,7 @@ class ReportWriter {
   const analysis::ReportData& data_;
   ReportTexts texts_;
   std::vector<std::string> left_out_;
-  std::string whose_;  // Names the process at hand, where there are several.
+  std::string whose_;  // Such as " of rank 3", for the process being written. Empty if the report has only one.
 };
 
 }  // namespace

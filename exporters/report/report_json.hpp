@@ -1,4 +1,4 @@
-// The report's data as the JSON that its page reads. Plain functions: any thread may call them.
+// Writes the report's data as the JSON that the page's scripts read.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace opscope::exporters {
 
-// Under 9 MB, and without a '<', so that it cannot end the element that holds it.
+// The result is under 9 MB. Every '<' is escaped, so that a name cannot end the <script> element that holds the JSON.
 std::string report_data_json(const trace::Trace& trace, const analysis::ReportData& data);
 
 }  // namespace opscope::exporters

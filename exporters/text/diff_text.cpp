@@ -45,12 +45,13 @@ std::string diff_text(const analysis::Diff& diff) {
   }
   table.add_row(change_cells(diff.total, "(all)"));
   const std::string basis = diff.steps_before > 0
-                                ? fmt::format("Self time per step, from {} before and {} after",
+                                ? fmt::format("Times are self time per step, measured over {} before and {} after",
                                               count_of(diff.steps_before, "step"), format_count(diff.steps_after))
-                                : "Self time of the whole runs, since one has under two whole steps";
+                                : "Times are self time in the whole run, because a run has fewer than two whole steps";
   return table.text() + basis +
-         (shown < diff.rows.size() ? fmt::format("; {} of noise not shown\n", count_of(diff.rows.size() - shown, "row"))
-                                   : "\n");
+         (shown < diff.rows.size()
+              ? fmt::format("; {} within the noise not shown\n", count_of(diff.rows.size() - shown, "row"))
+              : "\n");
 }
 
 std::string diff_json(const analysis::Diff& diff) {

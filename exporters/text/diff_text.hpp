@@ -1,4 +1,4 @@
-// A diff, for people and as JSON. Plain functions: any thread may call them.
+// Formats the result of `opscope diff` as a table or as JSON.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace opscope::exporters {
 
-// It shows every significant row, and the largest of the others.
+// The table has the ten rows that changed most, and every other significant row.
 std::string diff_text(const analysis::Diff& diff);
 std::string diff_json(const analysis::Diff& diff);
 

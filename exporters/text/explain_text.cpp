@@ -17,7 +17,7 @@ constexpr size_t kExplainColumns = 110;
 constexpr size_t kMaxKernelsInText = 5;
 constexpr size_t kKernelNameColumns = 70;
 
-// Later lines are indented as far as `lead` reaches.
+// Returns `lead` followed by the text, escaped and wrapped. Later lines are indented by the width of `lead`.
 std::string paragraph(std::string_view lead, std::string_view users_text) {
   const std::string text = printable(users_text);
   std::string out(lead);
@@ -38,7 +38,7 @@ std::string paragraph(std::string_view lead, std::string_view users_text) {
   return out + "\n";
 }
 
-// "name 40%, name 12%", largest first, without those that round to nothing.
+// Returns "name 40%, name 12%", largest first. Shares that round to 0% are left out.
 std::string list_shares(std::vector<std::pair<uint64_t, std::string>> parts, uint64_t total_ns) {
   std::sort(parts.rbegin(), parts.rend());
   std::vector<std::string> texts;
@@ -56,7 +56,7 @@ std::string idle_causes_text(const analysis::Breakdown& breakdown) {
     causes.emplace_back(breakdown.idle_ns[at], outside ? "outside operators" : analysis::kWaitNames[at]);
   }
   const std::string list = list_shares(std::move(causes), breakdown.split.total_ns());
-  return list.empty() ? list : paragraph("Idle: ", list);
+  return list.empty() ? list : paragraph("Idle time by cause, as a share of the total: ", list);
 }
 
 std::string split_text(const analysis::Explanation& explanation) {
@@ -100,7 +100,7 @@ std::string kernels_text(const analysis::Explanation& explanation) {
     types.emplace_back(breakdown.overlaps_ns[kinds], analysis::name_of_overlap(kinds));
   }
   const std::string list = list_shares(std::move(types), breakdown.split.total_ns() - breakdown.split.idle_ns);
-  return table.text() + (list.empty() ? list : paragraph("Busy: ", list)) + "\n";
+  return table.text() + (list.empty() ? list : paragraph("Busy time by type: ", list)) + "\n";
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// An explanation, for people and as JSON. Plain functions: any thread may call them.
+// Formats the result of `opscope explain` as text or as JSON.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ namespace opscope::exporters {
 std::string explain_text(const analysis::Explanation& explanation);
 std::string explain_json(const analysis::Explanation& explanation);
 
-// The JSON without its list of processes, whose size has no bound.
+// Returns the JSON without the list of processes, which can be of any length. The HTML report embeds this.
 JsonObject explanation_object(const analysis::Explanation& explanation);
 JsonObject step_object(const analysis::TimedStep& step);
 

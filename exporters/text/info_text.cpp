@@ -35,19 +35,20 @@ std::string describe_damage(const FileInfo& file_info) {
 
 std::string describe_incomplete(const FileInfo& file_info) {
   if (!file_info.why_incomplete.empty()) return file_info.why_incomplete;
-  if (file_info.being_written) return "it is still being written";
+  if (file_info.being_written) return "the file is still being written";
   const std::string ending = "the job " + describe(file_info.ending);
   if (file_info.has_live_file && !file_info.has_last_records)
-    return ending + "; its .live file is cut short, so the end of the run is missing";
-  if (file_info.has_live_file) return ending + "; its last records are in the .live file";
-  if (file_info.has_last_records) return ending + "; it holds the records up to that moment";
+    return ending + "; the .live file is cut short, so the end of the run is missing";
+  if (file_info.has_live_file) return ending + "; the last records are in the .live file";
+  if (file_info.has_last_records) return ending + "; the recording holds everything up to that moment";
   if (file_info.ending.kind != trace::Ending::Kind::kUnknown)
-    return ending + "; its .live file is gone, so the end of the run is missing";
-  return "it is cut short, or the job died and its .live file is gone; the end of the run is missing";
+    return ending + "; the .live file is gone, so the end of the run is missing";
+  return "the file is cut short, or the job died and its .live file is gone; the end of the run is missing";
 }
 
 std::vector<std::string> warnings_in(const std::vector<FileInfo>& file_infos) {
-  // A full disk hits the workers of every epoch alike, so past the first few files the losses are added up.
+  // On a full disk, every DataLoader worker of every epoch drops spans. So only the first few such files get a warning
+  // of their own, and the losses of the others are added up.
   constexpr size_t kMaxFilesWithLosses = 3;
   size_t files_with_losses = 0;
   trace::Dropped others;
@@ -74,7 +75,7 @@ std::vector<std::string> warnings_in(const std::vector<FileInfo>& file_infos) {
     }
   }
   if (others.total() > 0) {
-    warnings.push_back(fmt::format("{} dropped {}; `opscope info` lists each",
+    warnings.push_back(fmt::format("{} dropped {}; `opscope info` lists each file",
                                    count_of(files_with_losses - kMaxFilesWithLosses, "more file"),
                                    describe_dropped(others)));
   }
@@ -136,7 +137,7 @@ std::string in_flight_text(const std::vector<FileInfo>& file_infos) {
     }
   }
   const std::string rows = table.text();
-  return rows.empty() ? rows : "In flight, outermost first:\n" + rows;
+  return rows.empty() ? rows : "In flight (spans still open, outermost first, and for how long):\n" + rows;
 }
 
 std::string info_text(const std::vector<FileInfo>& file_infos) {
@@ -149,11 +150,11 @@ std::string info_text(const std::vector<FileInfo>& file_infos) {
     if (file_info.ending.kind != trace::Ending::Kind::kNone)
       table.add_row({"ending", "the job " + describe(file_info.ending)});
     table.add_row({"duration", format_duration(static_cast<uint64_t>(file_info.duration_ns))});
-    table.add_row(
-        {"spans", format_count(file_info.spans) + (file_info.cut > 0 ? fmt::format(" ({} cut)", file_info.cut) : "")});
+    table.add_row({"spans", format_count(file_info.spans) +
+                                (file_info.cut > 0 ? fmt::format(" ({} cut short)", file_info.cut) : "")});
     if (file_info.sample) {
-      table.add_row(
-          {"sampled", fmt::format("those are every scope, and {:g}% of the operator calls", 100 * *file_info.sample)});
+      table.add_row({"sampled", fmt::format("the recording holds every scope, and {:g}% of the operator calls",
+                                            100 * *file_info.sample)});
     }
     table.add_row({"threads", format_count(file_info.threads)});
     table.add_row({"dropped", describe_dropped(file_info.dropped)});

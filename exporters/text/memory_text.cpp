@@ -20,10 +20,10 @@ std::string memory_heading(const MemoryPeak& peak, bool names_process) {
   const auto& rank = peak.process.rank;
   const std::string whose = fmt::format(" of {}pid {}", rank ? fmt::format("rank {}, ", *rank) : "", peak.process.pid);
   return fmt::format(
-      "Memory on {}{}: peak {} at {}, net {}{}, {} in {}{}\n", printable(peak.device), names_process ? whose : "",
-      format_signed_size(peak.peak_bytes), format_duration(static_cast<uint64_t>(std::max<int64_t>(peak.peak_ns, 0))),
-      peak.net_bytes > 0 ? "+" : "", format_signed_size(peak.net_bytes), format_signed_size(peak.allocated_bytes),
-      count_of(peak.allocations, "allocation"),
+      "Memory on {}{}: peak {} at {}, net change {}{}, {} allocated in {}{}\n", printable(peak.device),
+      names_process ? whose : "", format_signed_size(peak.peak_bytes),
+      format_duration(static_cast<uint64_t>(std::max<int64_t>(peak.peak_ns, 0))), peak.net_bytes > 0 ? "+" : "",
+      format_signed_size(peak.net_bytes), format_signed_size(peak.allocated_bytes), count_of(peak.allocations, "block"),
       peak.peak_reserved_bytes > 0 ? fmt::format(", at most {} reserved", format_signed_size(peak.peak_reserved_bytes))
                                    : "");
 }
@@ -75,13 +75,15 @@ std::string memory_text(const std::vector<MemoryPeak>& peaks) {
   std::string text;
   uint64_t left_out = 0;
   for (const MemoryPeak& peak : peaks) {
-    if (peak.peak_bytes < largest_bytes[peak.device] / 100) {  // Such as each worker's of a DataLoader.
+    if (peak.peak_bytes < largest_bytes[peak.device] / 100) {  // For example, the peak of a DataLoader's worker.
       ++left_out;
     } else {
       text += (text.empty() ? "" : "\n") + memory_heading(peak, several) + holders_table(peak);
     }
   }
-  if (left_out > 0) text += fmt::format("{} under 1% of the largest not shown\n", count_of(left_out, "other peak"));
+  if (left_out > 0)
+    text += fmt::format("{} not shown (under 1% of the largest peak on the same device)\n",
+                        count_of(left_out, "other peak"));
   return text;
 }
 

@@ -1,4 +1,4 @@
-// The summary's section on memory. Plain functions: any thread may call them.
+// Formats the memory section of `opscope summary`: each device's peak, and which operators had allocated that memory.
 #pragma once
 
 #include <string>

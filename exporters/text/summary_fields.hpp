@@ -1,4 +1,4 @@
-// A summary row's figures under their JSON keys, which the CSV's columns share. Any thread may call it.
+// Lists the fields of a summary row by key. The JSON and the CSV both use this list, so they have the same fields.
 #pragma once
 
 #include <string>
@@ -12,10 +12,11 @@ namespace opscope::exporters {
 
 struct SummaryField {
   std::string_view key;
-  std::variant<std::nullptr_t, std::string_view, uint64_t, int64_t, bool> value;  // Null if it is unknown.
+  std::variant<std::nullptr_t, std::string_view, uint64_t, int64_t, bool> value;  // Null if unknown.
 };
 
-// Every row of a summary has the same keys: the fixed ones, and those for which the trace had something.
+// Decides which fields a summary has. All its rows have the same ones: a fixed set, plus the optional fields for which
+// the trace has data.
 class SummaryFields {
  public:
   explicit SummaryFields(const analysis::Summary& summary);

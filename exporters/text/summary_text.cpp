@@ -25,14 +25,14 @@ std::string footer(const analysis::Summary& summary) {
   if (summary.file_infos.size() > 1) out += " in " + count_of(summary.file_infos.size(), "recording");
   if (summary.rows_left_out > 0) out += fmt::format("; {} not shown", count_of(summary.rows_left_out, "row"));
   if (all.cut > 0) out += fmt::format("; {} cut short, and counted up to the cut", format_count(all.cut));
-  if (all.overwritten > 0) out += fmt::format("; {} older ones not kept", format_count(all.overwritten));
+  if (all.overwritten > 0) out += fmt::format("; {} not kept", count_of(all.overwritten, "older span"));
   if (all.dropped.total() > 0) out += fmt::format("; {} dropped, and not counted", format_count(all.dropped.total()));
   if (all.is_damaged()) out += "; damaged";
   if (!all.limit_hits.empty()) out += fmt::format("; {} hit", count_of(all.limit_hits.size(), "limit"));
   if (!all.unread.empty()) out += fmt::format("; {} not read", count_of(all.unread.size(), "input"));
   out += all.complete ? "\n" : "; incomplete\n";
   if (summary.by == GroupBy::kOperator && summary.has_device_work)
-    out += "For the device's own work, a row per kernel: opscope summary --by kernel\n";
+    out += "To see the device's time by kernel, run: opscope summary --by kernel\n";
   return out + sampling_note(summary);
 }
 
@@ -111,7 +111,7 @@ std::string label_of(const SummaryRow& row, GroupBy by) {
   return by == GroupBy::kShape || row.note.empty() ? row.name : fmt::format("{} ({})", row.name, row.note);
 }
 
-// Each module lies under the nearest one around it that has a row.
+// Returns the rows as an indented tree. Each module comes under its nearest ancestor that has a row.
 std::vector<TextLine> module_tree(const analysis::Summary& summary) {
   std::map<std::string_view, std::vector<const SummaryRow*>> children{{"", {}}};
   for (const SummaryRow& row : summary.rows) children[row.name];
@@ -152,8 +152,9 @@ std::string sampling_note(const analysis::Summary& summary) {
   const auto is_alike = [&](const trace::FileInfo& file_info) { return file_info.sample == summary.sample; };
   return fmt::format(
       "~ marks an estimate from a random sample: {}{:g}% of the operator calls, and every scope.\n"
-      "Times of single calls are those of the samples. Self time is unknown. A rare operator may be\n"
-      "missing, as are each thread's first calls, up to 15. One inside its own name counts twice.\n",
+      "The mean, min, max and percentiles are those of the sampled calls. Self time is unknown.\n"
+      "A rare operator may be missing, and up to 15 of each thread's first calls are not sampled.\n"
+      "An operator that runs inside another of the same name counts twice.\n",
       std::all_of(summary.file_infos.begin(), summary.file_infos.end(), is_alike) ? "" : "at least ",
       100 * *summary.sample);
 }

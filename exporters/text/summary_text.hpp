@@ -1,4 +1,4 @@
-// The summary, for people and as JSON. Plain functions: any thread may call them.
+// Formats the result of `opscope summary` as a table or as JSON.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace opscope::exporters {
 std::string summary_text(const analysis::Summary& summary);
 std::string summary_json(const analysis::Summary& summary);
 
-// How to read a sampled summary's table, in whole lines. Empty for any other.
+// Returns the lines that explain a sampled summary's table, or an empty string if the summary is not sampled.
 std::string sampling_note(const analysis::Summary& summary);
 
 }  // namespace opscope::exporters

@@ -1,4 +1,4 @@
-// The one table renderer for terminals. It makes every cell printable. Use each object from one thread.
+// Lays out a table in aligned columns for a terminal. Every cell is escaped with printable().
 #pragma once
 
 #include <string>

@@ -45,7 +45,7 @@ std::string printable(std::string_view text) {
 }
 
 size_t display_width(std::string_view text) {
-  // For this thread only, and only for the moment: the job's locale is not ours to change.
+  // Switch the locale for this thread and this call only, because this code can run inside the user's job.
   static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const locale_t before = uselocale(utf8);
   size_t width = 0;

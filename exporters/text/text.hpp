@@ -1,4 +1,5 @@
-// Numbers and users' text as people read them. Plain functions: any thread may call them.
+// Formats sizes, and makes text from a trace safe to show. Names in a trace can hold any bytes. Plain functions: any
+// thread may call them.
 #pragma once
 
 #include <cstdint>
@@ -13,13 +14,13 @@ using analysis::count_of;
 using analysis::format_count;
 using analysis::format_duration;
 
-// A byte that is not UTF-8 becomes U+FFFD.
+// Replaces each byte that is not valid UTF-8 with U+FFFD.
 std::string valid_utf8(std::string_view text);
-// Safe for a terminal: control characters, direction overrides and bytes that are not UTF-8 become escapes.
+// Makes text safe for a terminal, by escaping control characters, direction overrides and invalid UTF-8.
 std::string printable(std::string_view text);
-// The terminal columns that printable text takes.
+// Returns how many terminal columns the text takes. The text must be printable.
 size_t display_width(std::string_view text);
-// Quoted if a shell would need it.
+// Returns the text as one word of a shell command, quoted if necessary.
 std::string shell_word(std::string_view text);
 
 std::string format_size(uint64_t bytes);

@@ -140,7 +140,7 @@ TEST(Hangs, ARankThatRanAheadIntoAnotherCollectiveIsTheMissingOne) {
   job[2].spans.back().collective = trace::Collective{"barrier", "0", 11, 0, 4, {}};
   job[2].file_info.in_flight = {{1, "main", "shutdown", 5}};
   const auto findings = findings_in(job, "hang");
-  ASSERT_TRUE(says(findings, "ranks 0, 1 and 3 entered it; rank 2 called barrier in its place, and was in shutdown"));
+  ASSERT_TRUE(says(findings, "ranks 0, 1 and 3 entered it; rank 2 called barrier instead, and was in shutdown"));
   EXPECT_EQ(findings[0].cost_ns, 60'000 * kMs);
 }
 
@@ -156,8 +156,8 @@ TEST(Hangs, NothingIsClaimedOfARankWhoseRecordingIsMissingOrBreaksOff) {
   job[1].spans.resize(6);
   job[1].file_info.has_last_records = false;
   EXPECT_TRUE(says(findings_in(job, "hang"),
-                   "collective 11 of process group \"0\", allreduce of 4,096 bytes: ranks 0 and 2 entered it; rank 1 "
-                   "left a recording that breaks off before then; rank 3 left no recording here"));
+                   "collective 11 of process group \"0\" (allreduce of 4,096 bytes): ranks 0 and 2 entered it; rank 1 "
+                   "left a recording that ends too early to tell; rank 3 left no recording among the inputs"));
 }
 
 TEST(Hangs, RanksThatDieOfACollectiveNameTheOneThatLeftNoSignOfIt) {
@@ -165,7 +165,7 @@ TEST(Hangs, RanksThatDieOfACollectiveNameTheOneThatLeftNoSignOfIt) {
   for (MadeUpRank& rank : job) rank.file_info.metadata["failed"] = "an uncaught exception";
   EXPECT_TRUE(findings_in(job, "hang").empty());
   job.pop_back();
-  EXPECT_TRUE(says(findings_in(job, "hang"), "ranks 0, 1 and 2 entered it; rank 3 left no recording here"));
+  EXPECT_TRUE(says(findings_in(job, "hang"), "ranks 0, 1 and 2 entered it; rank 3 left no recording among the inputs"));
   job[0].to_ns += 2 * kMs;
   job[0].spans.push_back({"aten::add", job[0].to_ns - kMs, job[0].to_ns});
   EXPECT_TRUE(findings_in(job, "hang").empty());

@@ -1,4 +1,4 @@
-"""Each finding on a trace with that fault planted, so that its cost is known to the microsecond."""
+"""Tests each finding on a made-up trace with that fault planted in it, so the cost is known to the microsecond."""
 
 import os
 
@@ -38,7 +38,7 @@ def cpu_job(extra=lambda job, step: None, steps=10, pid=100):
 
 
 def gpu_job(between):
-    """Nine times, the device runs dry and the host does `between`, and then takes 10 us to launch."""
+    """Ten kernels. In each of the nine gaps between them, the host does `between` and then takes 10 us to launch."""
     job = Job()
     for step in job.steps(10):
         if step > 10:
@@ -78,12 +78,12 @@ def test_a_host_that_waits_for_a_collective_on_another_thread_is_communicating()
 def test_the_breakdowns_agree_with_holistic_trace_analysis(name):
     hta, result = FIGURES[name], explained(TRACES / f"{name}.json.gz")
     split, kernels = result["split"], result["kernel_breakdown"]
-    # HTA takes a stream's waits for work, which two of the traces have.
+    # HTA counts a stream's waits as work, and two of the traces have such waits.
     tolerance = {"rel": 0.01, "abs": 3000} if name in ("alexnet", "event-sync") else {"abs": 1000}
     ours = [split["idle_ns"], split["compute_ns"], split["communication_ns"] + split["copies_ns"]]
     assert ours == pytest.approx([hta.idle * 1000, hta.compute * 1000, hta.other * 1000], **tolerance)
     assert kernels["kernels"][0]["total_ns"] == pytest.approx(hta.top_kernel * 1000, abs=1000)
-    # For these it cuts each stretch down to whole microseconds.
+    # For these figures, HTA rounds each interval down to whole microseconds.
     for kinds, time in hta.by_type.items():
         assert kernels["ns_by_type"][kinds] == pytest.approx(time * 1000, abs=sum(hta.by_type.values()) * 10)
 
@@ -177,8 +177,8 @@ def test_a_graph_break_is_no_recompilation_and_a_second_compilation_of_a_frame_i
     ("extra", "words"),
     [
         (lambda job: job.run("checkpoint", 50_000, "user_annotation"), "checkpoint took 50.0 ms, and does not run"),
-        (lambda job: job.run("aten::mm", 50_000), "aten::mm took 50.0 ms more, in 11 calls against 10"),
-        (lambda job: job.wait(50_000), "50.0 ms more passed outside any operator"),
+        (lambda job: job.run("aten::mm", 50_000), "aten::mm took 50.0 ms longer, in 11 calls instead of 10"),
+        (lambda job: job.wait(50_000), "an extra 50.0 ms was spent outside any operator"),
     ],
 )
 def test_an_outlier_step_is_named_with_what_differed(extra, words):
@@ -258,7 +258,7 @@ def test_a_span_that_was_left_open_makes_no_other_finding(name, make_job, ending
 def test_a_hang_neither_swells_nor_hides_what_was_slow_before_it(stuck):
     job = leave_open(loading_job(), stuck)
     assert costs_us(job) == [("in_flight", 5_000_000), ("data_loading", 80_000)]
-    assert "10 calls of 8" in findings_of(job)[1]["evidence"]
+    assert "10 calls (mean 8" in findings_of(job)[1]["evidence"]
     assert explained(job.save())["split"]["total_ns"] == 5_180_000_000
 
 
@@ -271,7 +271,7 @@ def test_a_loader_that_never_returned_is_no_slow_one_though_another_thread_went_
 def test_a_brief_hang_after_a_long_run_of_slow_loading_costs_what_it_lasted():
     job = leave_open(loading_job(100), (LOADER, "user_annotation"), length=300_000)
     assert costs_us(job) == [("data_loading", 800_000), ("in_flight", 300_000)]
-    assert "in flight for 300 ms" in findings_of(job)[1]["message"]
+    assert "which had been running for 300 ms" in findings_of(job)[1]["message"]
 
 
 def test_a_hang_with_nothing_in_flight_is_still_found():
@@ -284,7 +284,7 @@ def test_a_scope_around_the_whole_job_costs_only_the_time_since_its_last_operato
     began = min(event["ts"] for event in job.events) - 1
     job.events.append({"ph": "B", "name": "train", "cat": "user_annotation", "pid": job.pid, "tid": 1, "ts": began})
     assert costs_us(job) == [("data_loading", 800_000), ("in_flight", 300_000)]
-    assert "train in flight, where nothing had begun or ended for 300 ms" in findings_of(job)[1]["message"]
+    assert "inside train, where no operator or scope had begun or ended for 300 ms" in findings_of(job)[1]["message"]
 
 
 def test_a_thread_that_long_sat_idle_in_a_scope_does_not_lengthen_a_hang():
@@ -318,7 +318,7 @@ def test_a_death_names_the_thread_that_was_stuck_and_not_a_busy_one_in_an_older_
     began = min(event["ts"] for event in job.events) - 1
     for name, tid, ts in (("train", 1, began), ("upload", 2, job.now - 499_990)):
         job.events.append({"ph": "B", "name": name, "cat": "user_annotation", "pid": job.pid, "tid": tid, "ts": ts})
-    assert "with upload in flight for 500 ms" in findings_of(job)[1]["message"]
+    assert "inside upload, which had been running for 500 ms" in findings_of(job)[1]["message"]
 
 
 def test_what_a_running_job_has_open_is_ordinary_work():

@@ -66,7 +66,7 @@ def test_a_slow_data_loader_is_found_with_and_without_steps(mode, trains):
 
 @pytest.mark.parametrize("mode", ["flight", "stats"])
 def test_a_loop_over_single_numbers_has_many_tiny_operators(mode):
-    """From stored recordings of such a loop: one that shares its core truly spends its time on waiting instead."""
+    """Uses stored recordings, because a live loop that shares its core spends most of its time waiting instead."""
     assert "aten::neg (" in findings_in(ROOT / f"tests/data/format-1-{mode}.opscope")["tiny_operators"]["evidence"]
 
 
@@ -118,7 +118,7 @@ def test_the_evidence_names_the_module_and_the_line():
             model(torch.ones(8000 if number == 5 else 1, 1000))
             opscope.step()
     message = findings_in()["outlier_step"]["message"]
-    assert all(words in message for words in ("head, test_explain_jobs.py:", "[8000, 1000]", "against [1"))
+    assert all(words in message for words in ("head, test_explain_jobs.py:", "[8000, 1000]", "instead of [1"))
 
 
 @in_child

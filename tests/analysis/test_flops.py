@@ -58,7 +58,7 @@ def test_flops_equal_the_flop_counters_from_our_recording_and_from_torch_profile
 
 
 def random_convolution(draw):
-    """Returns it, and the bytes of its operands and its result."""
+    """Returns a function that runs a random convolution, and the bytes of its operands and its result."""
     axes, transposed, groups = draw.randint(1, 3), draw.random() < 0.5, draw.randint(1, 3)
 
     def each(low, high):

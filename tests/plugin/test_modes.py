@@ -56,7 +56,7 @@ def test_flight_mode_keeps_the_latest_part_and_every_open_span():
     final = exported("run.opscope")
     assert final.named("aten::eye") and not final.only("quiet").cut
     assert final.only("epoch").cut and final.base_ns + final.only("epoch").begin_ns > halfway_ns
-    assert "older ones not kept" in cli("summary", "run.opscope").stdout
+    assert "older spans not kept" in cli("summary", "run.opscope").stdout
 
 
 @pytest.mark.parametrize("mode", ["trace", "flight", "stats"])

@@ -133,7 +133,7 @@ def test_steps_that_a_ring_has_overwritten_are_named_as_missing():
     first = info("run.opscope")["steps"]["first"]
     assert f"left out the steps before {first}" in cli("summary", "run.opscope", "--steps", "0-39").stderr
     assert counts("run.opscope", "--steps", "0-39")["aten::empty"] == (40 - first) * 1500
-    assert "older ones not kept" in cli("summary", "run.opscope", "--from", "1us").stdout
+    assert "older spans not kept" in cli("summary", "run.opscope", "--from", "1us").stdout
 
 
 def test_a_step_whose_thread_the_ring_has_wholly_overwritten_is_missing_too():

@@ -25,7 +25,7 @@ def torchrun(ranks, *arguments):
 
 
 def final_hangs(runs):
-    """A snapshot from each rank's last step, once all have one. A slow start can look like a hang too."""
+    """Each rank's snapshot from its last step, once all ranks have one. A slow start can trigger a snapshot too."""
     facts = {path: info(path) for path in runs.glob("*.hang-*.opscope")}
     last = BALANCED_STEPS + SLOW_STEPS + 1
     by_rank = {one["metadata"]["rank"]: path for path, one in facts.items() if one["steps"].get("last") == last}
@@ -68,7 +68,7 @@ def test_ctl_reaches_every_rank_through_the_launcher(job):
 def test_a_slow_rank_is_named_with_its_layer_and_the_cost(job):
     (straggler,) = findings("straggler", job.runs, "--steps", f"{BALANCED_STEPS + 1}-{BALANCED_STEPS + SLOW_STEPS}")
     assert straggler["rank"] == 2 and "middle" in straggler["message"]
-    # Load adds to the planted delay and takes from it, so the cost is checked against the arrivals as they were.
+    # Other load on the machine changes the planted delay, so the cost is checked against the recorded arrivals.
     arrivals = {}
     for path in job.recordings:
         trace = exported(path)

@@ -1,3 +1,4 @@
+// The finding `in_flight`: which operators and scopes were still open when the job hung or died.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -12,11 +13,11 @@ namespace {
 constexpr size_t kMaxThreadsNamed = 4;
 constexpr size_t kMaxSpansNamed = 6;
 constexpr const char* kAdviceForHang =
-    "Look at what it waits for: a DataLoader's worker, another rank, a lock or the device. `py-spy dump` shows where "
-    "each Python process is now.";
+    "Check what the job is waiting for: a DataLoader's worker, another rank, a lock or the device. While the job is "
+    "alive, `py-spy dump` shows where each Python process is.";
 constexpr const char* kAdviceForDeath =
-    "If that is far longer than it usually takes, look at what it waits for. If not, the job crashed there or was "
-    "killed: see its output, and the kernel's log for a lack of memory.";
+    "If that time is far longer than usual, the job was stuck: check what it was waiting for. Otherwise it crashed "
+    "there or was killed: read the job's output, and check the system log (dmesg) for an out-of-memory kill.";
 
 using OpenSpans = std::vector<const trace::InFlight*>;
 
@@ -35,7 +36,8 @@ std::string describe_death(const trace::Ending& ending) {
   return is_known ? describe(ending) : "ended abruptly";
 }
 
-// A scope may hold hours of ordinary work.
+// Returns how long a thread has made no progress. The age of its innermost span is not enough, because an open scope
+// may hold hours of ordinary work.
 uint64_t stuck_ns(const trace::InFlight& innermost, const LeftOpen& left) {
   const auto since = left.since_last_end_ns.find(innermost.tid);
   return since != left.since_last_end_ns.end() ? std::min(innermost.open_ns, since->second) : innermost.open_ns;
@@ -54,8 +56,8 @@ Finding hang_outside_spans(uint64_t quiet_ns) {
   return {"in_flight",
           quiet_ns,
           "The job hung outside any operator or scope",
-          quiet_ns > 0 ? fmt::format("Its last span had ended {} before.", format_duration(quiet_ns))
-                       : "Nothing was in flight.",
+          quiet_ns > 0 ? fmt::format("The last operator or scope had ended {} earlier.", format_duration(quiet_ns))
+                       : "No operator or scope was open.",
           kAdviceForHang,
           std::nullopt,
           true};
@@ -81,14 +83,15 @@ void find_in_flight(const ProcessStats& stats, std::vector<Finding>& findings) {
   }
   if (threads.size() > kMaxThreadsNamed) evidence.emplace_back("`opscope info` lists the other threads.");
   const trace::InFlight& longest = *threads.front().back();
-  // A job has not hung while any of its threads goes on.
+  // A hang starts only when the last thread stops making progress.
   uint64_t cost_ns = hung ? quiet_ns_of(stats).value_or(0) : stuck_ns(longest, stats.left_open);
   if (cost_ns + kEndSlackNs >= longest.open_ns) cost_ns = longest.open_ns;
   findings.push_back(
       {"in_flight", cost_ns,
-       fmt::format("The job {} with {} in flight{} for {}", hung ? "hung" : describe_death(file_info.ending),
-                   shortened(longest.name), cost_ns < longest.open_ns ? ", where nothing had begun or ended" : "",
-                   format_duration(cost_ns)),
+       fmt::format(
+           "The job {} inside {}, {} for {}", hung ? "hung" : describe_death(file_info.ending), shortened(longest.name),
+           cost_ns < longest.open_ns ? "where no operator or scope had begun or ended" : "which had been running",
+           format_duration(cost_ns)),
        fmt::format("{}", fmt::join(evidence, " ")), hung ? kAdviceForHang : kAdviceForDeath, std::nullopt, hung});
 }
 

@@ -1,3 +1,4 @@
+// The finding `outlier_step`: steps that took far longer than the median step, and what was different in the slowest.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -11,7 +12,8 @@ namespace opscope::analysis {
 namespace {
 
 constexpr size_t kMinStepsToJudge = 4;
-// A busy machine takes the core away for some milliseconds now and then. That changes no step's operators.
+// How far above the median a step must be. A busy machine can deschedule the job for some milliseconds, so a step that
+// ran the usual operators must be further above it than a step that did different work.
 constexpr uint64_t kMinExcessNs = 2'000'000;
 constexpr uint64_t kMinExcessOfSameWorkNs = 25'000'000;
 constexpr uint64_t kGlaringExcessNs = 100'000'000;
@@ -21,7 +23,7 @@ using StepList = std::vector<const TimedStep*>;
 
 uint64_t distance_between(uint64_t a, uint64_t b) { return a > b ? a - b : b - a; }
 
-// Slowest first. The first step of a trace, and step 1, may be warming up.
+// Returns the outliers, slowest first. The trace's first step and steps 0 and 1 never count: they may be warming up.
 StepList outliers_among(const std::vector<TimedStep>& all, const TimedStep& typical) {
   const std::span<const TimedStep> steps = steady_steps(all);
   const uint64_t median_ns = typical.duration_ns();
@@ -29,7 +31,7 @@ StepList outliers_among(const std::vector<TimedStep>& all, const TimedStep& typi
   for (const TimedStep& step : steps) deviations.add(distance_between(step.duration_ns(), median_ns));
   const uint64_t usual_ns = std::max(median_ns, 8 * deviations.percentile(50));
 
-  // Where nearly all steps run exactly the same number of operators, a single one more is other work.
+  // If most steps run exactly the same number of operators, then even one more operator means different work.
   const auto alike = static_cast<size_t>(std::count_if(
       steps.begin(), steps.end(), [&](const TimedStep& step) { return step.operators == typical.operators; }));
   const uint64_t leeway = reaches_percent(alike, steps.size(), 75) ? 0 : typical.operators / 10;
@@ -46,7 +48,7 @@ StepList outliers_among(const std::vector<TimedStep>& all, const TimedStep& typi
   return outliers;
 }
 
-// "step 7", or "steps 7, 9".
+// Returns "step 7" or "steps 7, 9".
 std::string name_steps(const StepList& steps) {
   std::vector<uint64_t> numbers;
   for (size_t at = 0; at < std::min(steps.size(), kMaxStepsNamed); ++at) numbers.push_back(steps[at]->number);
@@ -55,7 +57,8 @@ std::string name_steps(const StepList& steps) {
                      steps.size() > numbers.size() ? fmt::format(" and {} more", steps.size() - numbers.size()) : "");
 }
 
-// So that no time is reported twice.
+// Removes the outliers that a stall (data loading, garbage collection or recompilation) explains, and names them in the
+// stall's finding, so that no time is reported twice.
 void leave_to_stalls(StepList& outliers, const TimedStep& typical, std::vector<Finding>& findings) {
   for (Finding& finding : findings) {
     const auto stall =
@@ -68,8 +71,7 @@ void leave_to_stalls(StepList& outliers, const TimedStep& typical, std::vector<F
     const StepList steps(explained, outliers.end());
     outliers.erase(explained, outliers.end());
     if (steps.empty()) continue;
-    finding.message +=
-        fmt::format(", and made {} {}", name_steps(steps), steps.size() == 1 ? "an outlier" : "outliers");
+    finding.message += fmt::format(", and made {} unusually slow", name_steps(steps));
   }
 }
 
@@ -80,18 +82,19 @@ std::string describe_contrast(const NameContrast& row) {
                        format_duration(static_cast<uint64_t>(row.slow.total_ns)));
   }
   std::string text =
-      fmt::format("{}{} took {} more", row.name, site, format_duration(static_cast<uint64_t>(row.extra_self_ns())));
+      fmt::format("{}{} took {} longer", row.name, site, format_duration(static_cast<uint64_t>(row.extra_self_ns())));
   if (row.category == trace::Category::kScope) text += " outside its operators";
   if (row.slow.count != row.typical.count) {
-    text += fmt::format(", in {} against {}", count_of(row.slow.count, "call"), format_count(row.typical.count));
+    text += fmt::format(", in {} instead of {}", count_of(row.slow.count, "call"), format_count(row.typical.count));
   }
   if (row.slow.input_sizes != row.typical.input_sizes) {
-    text += fmt::format(", on inputs {} against {}", row.slow.input_sizes, row.typical.input_sizes);
+    text += fmt::format(", on inputs {} instead of {}", row.slow.input_sizes, row.typical.input_sizes);
   }
   return text;
 }
 
-// The outermost span that is new says most, as "checkpoint" does. Then come those whose own time grew.
+// Returns up to four phrases that say where a slow step's extra time went, in this order: time outside operators, the
+// longest span that a typical step lacks (such as "checkpoint"), and the spans whose self time grew most.
 std::vector<std::string> describe_differences(const std::vector<NameContrast>& rows, uint64_t excess_ns) {
   const auto matters = [&](int64_t ns, unsigned percent) {
     return ns > 0 && reaches_percent(static_cast<uint64_t>(ns), excess_ns, percent);
@@ -106,8 +109,9 @@ std::vector<std::string> describe_differences(const std::vector<NameContrast>& r
   std::vector<std::string> differences;
   const int64_t outside_ns = static_cast<int64_t>(excess_ns) - in_spans_ns;
   if (matters(outside_ns, 50)) {
-    differences.push_back(fmt::format("{} more passed outside any operator, as in Python, I/O or a sleep",
-                                      format_duration(static_cast<uint64_t>(outside_ns))));
+    differences.push_back(
+        fmt::format("an extra {} was spent outside any operator, for example in Python code, I/O or a sleep",
+                    format_duration(static_cast<uint64_t>(outside_ns))));
   }
   if (newcomer != nullptr) differences.push_back(describe_contrast(*newcomer));
   for (const NameContrast& row : rows) {
@@ -137,20 +141,20 @@ void find_outlier_steps(trace::Trace& trace, size_t process, const TimeUse& use,
   if (!glaring && !reaches_percent(cost_ns / steps.size(), median_ns, 3)) return;
 
   const auto differences = describe_differences(contrast_steps(trace, process, slowest, typical), excess_ns);
-  std::string evidence =
-      fmt::format("It is compared with step {}, the median of {}.", typical.number, format_count(steps.size()));
+  std::string evidence = fmt::format("Step {} was compared with step {}, the median of {} steps.", slowest.number,
+                                     typical.number, format_count(steps.size()));
   if (differences.size() > 1) {
-    evidence += fmt::format(" Also, {}.", fmt::join(differences.begin() + 1, differences.end(), "; "));
+    evidence += fmt::format(" Other differences: {}.", fmt::join(differences.begin() + 1, differences.end(), "; "));
   }
   if (outliers.size() > 1) evidence += fmt::format(" The outliers are {}.", name_steps(outliers));
   findings.push_back(
       {"outlier_step", cost_ns,
-       fmt::format("Step {} is {}, at {} against a median of {}: {}", slowest.number,
+       fmt::format("Step {} is {} ({}, median {}): {}", slowest.number,
                    outliers.size() == 1 ? "an outlier" : fmt::format("the slowest of {} outliers", outliers.size()),
                    format_duration(slowest.duration_ns()), format_duration(median_ns), differences.front()),
        evidence,
-       fmt::format("Give `--steps {}` to export or summary to see it alone. Move periodic work such as checkpoints and "
-                   "logging to another thread, and batch inputs of like size together.",
+       fmt::format("To see only this step, pass `--steps {}` to `opscope summary` or `opscope export`. Move periodic "
+                   "work such as checkpoints and logging to another thread, and batch inputs of similar size together.",
                    slowest.number)});
 }
 

@@ -1,3 +1,4 @@
+// The finding `recompilation`: time that torch.compile spent compiling the same code again.
 #include <fmt/format.h>
 
 #include "analysis/explain/findings/findings.hpp"
@@ -6,8 +7,9 @@
 namespace opscope::analysis {
 namespace {
 
-// A model with graph breaks has many first compilations. Where no name tells them from repeats, the steps do: first
-// ones belong to the start-up. Without steps either, it takes a few to be suspect.
+// A model with graph breaks compiles many frames once each, which is not recompilation. A compilation's name says
+// whether it is a repeat. Without a name, a compilation after the start-up steps counts as a repeat. Without steps
+// either, all but the first count, provided that there are at least three.
 bool is_recompilation(const ProcessStats& stats, const TimeUse& use, const Compilation& compilation) {
   if (!compilation.name.empty()) return compilation.is_repeat;
   const bool is_first = &compilation == &stats.compilations.front();
@@ -26,21 +28,21 @@ void find_recompilation(const ProcessStats& stats, const TimeUse& use, std::vect
     last_name = compilation.name;
   }
   const uint64_t length_ns = stats.only_totals ? use.all.total_ns : use.extent.length_ns() - use.left_open_ns;
-  // A first compilation can dwarf everything else, and is paid only once.
+  // First compilations are left out of the total: they can be far longer than everything else, and are paid only once.
   const uint64_t compiling_ns = stats.calls_of(Activity::kCompilation).total_ns;
   const uint64_t first_ns = std::min(length_ns, compiling_ns - std::min(compiling_ns, calls.total_ns));
   if (!reaches_percent(calls.total_ns, length_ns - first_ns, 2)) return;
   std::string evidence =
-      fmt::format("Dynamo made {} in all. The longest repeat took {}.",
+      fmt::format("The trace has {} in total. The longest recompilation took {}.",
                   count_of(stats.compilations.size(), "compilation"), format_duration(calls.longest_ns));
-  if (!last_name.empty()) evidence += fmt::format(" One of them shows as \"{}\".", last_name);
+  if (!last_name.empty()) evidence += fmt::format(" The last recompilation appears in the trace as \"{}\".", last_name);
   findings.push_back(
       {"recompilation", calls.total_ns,
-       fmt::format("torch.compile recompiled {}, which took {}, {} of the time", count_of(calls.count, "time"),
+       fmt::format("torch.compile recompiled {}, which took {} ({} of the time)", count_of(calls.count, "time"),
                    format_duration(calls.total_ns), format_share(calls.total_ns, length_ns)),
        evidence,
        "Run with TORCH_LOGS=recompiles to see which guard failed. Pad inputs to a few shapes, or use "
-       "dynamic=True or torch._dynamo.mark_dynamic(). Pass numbers that change as tensors."});
+       "dynamic=True or torch._dynamo.mark_dynamic(). If a Python number changes between calls, pass it as a tensor."});
 }
 
 }  // namespace opscope::analysis

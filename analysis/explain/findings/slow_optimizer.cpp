@@ -1,3 +1,4 @@
+// The finding `optimizer_step`: an optimizer's step() takes a large share of the time.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,7 +10,8 @@ namespace opscope::analysis {
 namespace {
 
 constexpr size_t kMinOptimizerCalls = 3;
-// In a small model the optimizer always has a large share, and there is little to gain.
+// A call must also take this long. In a small model the optimizer always has a large share, but there is little to
+// gain.
 constexpr uint64_t kSlowOptimizerOnHostNs = 20'000'000;
 constexpr uint64_t kSlowOptimizerOnDeviceNs = 2'000'000;
 constexpr uint32_t kMinOperatorsOfALoop = 10;
@@ -20,7 +22,7 @@ uint64_t launched_ns(const std::vector<OptimizerCall>& calls, int64_t from_ns) {
   return ns;
 }
 
-// The median, because a busy machine holds up a few calls for any time.
+// Returns the call of median length. A mean would be skewed by the few calls that a busy machine delays.
 OptimizerCall typical_optimizer_call(std::vector<OptimizerCall> calls) {
   const auto middle = calls.begin() + static_cast<ptrdiff_t>((calls.size() - 1) / 2);
   std::nth_element(calls.begin(), middle, calls.end(),
@@ -30,21 +32,22 @@ OptimizerCall typical_optimizer_call(std::vector<OptimizerCall> calls) {
 
 const char* optimizer_advice(bool loops, bool of_device) {
   if (!loops) {
-    return "Its cost depends on the parameters and not on the batch, so step less often: use a larger batch, or "
-           "accumulate gradients over several.";
+    return "The optimizer's cost depends on the number of parameters, not on the batch size, so step less often: use a "
+           "larger batch, or accumulate gradients over several batches.";
   }
-  return of_device
-             ? "Give the optimizer fused=True, or foreach=True if it has no fused form."
-             : "Give the optimizer fused=True. If it has no fused form try foreach=True, which gains less on a CPU.";
+  return of_device ? "Create the optimizer with fused=True, or with foreach=True if it has no fused version."
+                   : "Create the optimizer with fused=True. If it has no fused version, try foreach=True, which gains "
+                     "less on a CPU.";
 }
 
 }  // namespace
 
-// With a device, the host's time in the optimizer is free while the device has other work.
+// With a device, the cost is the optimizer's kernels plus the device's idle time during step(). Host time in the
+// optimizer costs nothing while the device has other work.
 void find_slow_optimizer(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings) {
   const std::vector<OptimizerCall>& calls = stats.optimizer.calls;
   if (calls.size() < kMinOptimizerCalls) return;
-  // Streams may overlap, so their work can add up to more than the time.
+  // Streams may overlap, so their work can add up to more than the elapsed time.
   const auto cost_in = [&](const WaitLedger& ledger, int64_t from_ns) {
     return std::min(ledger.total_ns, ledger.optimizer_ns + launched_ns(calls, from_ns));
   };
@@ -58,22 +61,22 @@ void find_slow_optimizer(const ProcessStats& stats, const TimeUse& use, std::vec
   }
 
   const bool loops = !typical.is_batched && typical.operators >= kMinOperatorsOfALoop;
-  std::string evidence = fmt::format("{} had {}. The median one took {} on the host", stats.optimizer.name,
-                                     count_of(calls.size(), "call"), format_duration(typical.duration_ns()));
+  std::string evidence = fmt::format("{} was called {}. The median call took {} on the host", stats.optimizer.name,
+                                     count_of(calls.size(), "time"), format_duration(typical.duration_ns()));
   if (loops)
     evidence += fmt::format(", and ran {} operators, one parameter at a time", format_count(typical.operators));
   evidence += typical.is_batched ? ", and already updates many parameters in one operator." : ".";
   if (use.of_device) {
-    evidence +=
-        fmt::format(" Their work on the device took {}, and the device idled for {} during them.",
-                    format_duration(launched_ns(calls, use.extent.begin_ns)), format_duration(use.all.optimizer_ns));
+    evidence += fmt::format(
+        " The optimizer's work on the device took {} in total, and the device was idle for {} during the calls.",
+        format_duration(launched_ns(calls, use.extent.begin_ns)), format_duration(use.all.optimizer_ns));
   }
-  std::string message = fmt::format("The optimizer's step took {}, {} of the {}", format_duration(cost_ns),
+  std::string message = fmt::format("The optimizer's step took {} ({} of the {}", format_duration(cost_ns),
                                     format_share(cost_ns, use.all.total_ns), use.of_device ? "device's time" : "time");
   if (use.after_warm_up.total_ns < use.all.total_ns) {
-    message += fmt::format(", and {} after step 0", format_share(steady_ns, use.after_warm_up.total_ns));
+    message += fmt::format(", or {} without step 0", format_share(steady_ns, use.after_warm_up.total_ns));
   }
-  findings.push_back({"optimizer_step", cost_ns, message, evidence, optimizer_advice(loops, use.of_device)});
+  findings.push_back({"optimizer_step", cost_ns, message + ")", evidence, optimizer_advice(loops, use.of_device)});
 }
 
 }  // namespace opscope::analysis

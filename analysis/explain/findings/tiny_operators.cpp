@@ -1,3 +1,5 @@
+// The finding `tiny_operators`: much of the time goes to operators so short that calling them costs as much as their
+// work.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -8,7 +10,7 @@
 namespace opscope::analysis {
 namespace {
 
-// Every model has some: views, and an optimizer's updates of its biases.
+// Every model has some tiny operators, such as views and the optimizer's updates of biases, so many are required.
 constexpr uint64_t kMinTiny = 1000;
 constexpr uint64_t kMinTinyPerStep = 200;
 
@@ -24,7 +26,7 @@ std::string most_called(const std::map<std::string, Calls>& table, size_t count)
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-// Totals lack the time between operators, and count the nested ones too.
+// Stats mode has its own thresholds, because its totals omit the time between operators and include nested operators.
 bool tiny_ones_dominate(const ProcessStats& stats, const TimeUse& use) {
   const uint64_t tiny_ns = use.after_warm_up.tiny_operators_ns;
   if (!stats.only_totals) return reaches_percent(tiny_ns, use.after_warm_up.total_ns, 33);
@@ -34,7 +36,7 @@ bool tiny_ones_dominate(const ProcessStats& stats, const TimeUse& use) {
 
 }  // namespace
 
-// With a device, every operator is short on the host. What that costs is the launch-bound finding.
+// Does nothing if there is a device: every operator is then short on the host, and `launch_bound` reports the cost.
 void find_tiny_operators(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings) {
   const Calls& tiny = stats.calls_of(Activity::kTinyOperators);
   const std::optional<trace::StepRange>& in_file = stats.file_info.steps;
@@ -45,17 +47,20 @@ void find_tiny_operators(const ProcessStats& stats, const TimeUse& use, std::vec
   }
   const uint64_t cost_ns = use.all.tiny_operators_ns;
   std::string evidence = fmt::format(
-      "They take {} on average{}. {}The most called: {}.", format_duration(tiny.total_ns / tiny.count),
-      steps > 0 ? fmt::format(", and a step has {}", format_count(tiny.count / steps)) : "",
-      stats.only_totals ? "" : "The cost includes the short pauses between them. ", most_called(stats.tiny_by_name, 3));
-  if (!stats.tiny_by_site.empty()) evidence += fmt::format(" Most come from {}.", most_called(stats.tiny_by_site, 1));
+      "These operators take {} on average{}. {}The most frequent are {}.", format_duration(tiny.total_ns / tiny.count),
+      steps > 0 ? fmt::format(", and each step runs about {} of them", format_count(tiny.count / steps)) : "",
+      stats.only_totals ? "" : "The total includes the short pauses between them. ",
+      most_called(stats.tiny_by_name, 3));
+  if (!stats.tiny_by_site.empty())
+    evidence += fmt::format(" The largest source is {}.", most_called(stats.tiny_by_site, 1));
   findings.push_back(
       {"tiny_operators", cost_ns,
-       fmt::format("{} tiny operators, each too small to be worth its call, took {}, {} of the time",
-                   format_count(tiny.count), format_duration(cost_ns), format_share(cost_ns, use.all.total_ns)),
+       fmt::format(
+           "{} tiny operators took {} ({} of the time); calling such an operator costs about as much as its work",
+           format_count(tiny.count), format_duration(cost_ns), format_share(cost_ns, use.all.total_ns)),
        evidence,
-       "Do more in each call: replace Python loops by operators on whole tensors, use a larger batch or "
-       "a foreach optimizer, or fuse them with torch.compile."});
+       "Do more work in each call: replace Python loops with operators on whole tensors, use a larger batch or a "
+       "foreach optimizer, or fuse the operators with torch.compile."});
 }
 
 }  // namespace opscope::analysis

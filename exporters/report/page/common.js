@@ -1,4 +1,4 @@
-// What the report's parts share. The trace's text reaches the page only as text nodes and on canvases, never as markup.
+// Helpers for all parts of the report. Text from the trace is only put into text nodes or drawn, never parsed as HTML.
 "use strict";
 
 const report = JSON.parse(document.getElementById("data").textContent);
@@ -35,7 +35,7 @@ const size = (bytes) => scaled(bytes, ["B", "KiB", "MiB", "GiB", "TiB"], 1024);
 const count = (number) => number.toLocaleString("en");
 const share = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 
-// Round values from `low` to `high`, at most about `most` of them.
+// Returns round values between `low` and `high` for an axis, at most about `most` of them, and their spacing.
 function ticks(low, high, most) {
   const rough = Math.max((high - low) / Math.max(most, 1), 1);
   const power = 10 ** Math.floor(Math.log10(rough));
@@ -45,13 +45,13 @@ function ticks(low, high, most) {
   return { step, values };
 }
 
-// With as many digits as tell it from the next tick.
+// Formats a tick's time with enough digits to tell it from the next tick.
 function tickLabel(ns, step, highest) {
   const [unit, factor] = [["s", 1e9], ["ms", 1e6], ["µs", 1e3]].find(([, it]) => highest >= it) ?? ["ns", 1];
   return `${(ns / factor).toFixed(Math.max(0, Math.ceil(Math.log10(factor / step))))} ${unit}`;
 }
 
-// A category has a hue, and a name a shade of it.
+// A span's category decides its hue, and its name decides the shade.
 const HUES = { cpu_op: 218, user_annotation: 42, gpu_user_annotation: 42, kernel: 140, device_op: 140, gpu_memcpy: 178,
   gpu_memset: 178, cuda_runtime: 325, cuda_driver: 325, cuda_sync: 5, gc: 5, python_function: 85, module: 24 };
 

@@ -22,7 +22,7 @@ function drawFlame(root, focus, time) {
     Object.assign(frame.style, { top: `${depth * FRAME_HEIGHT}px`, left: `${100 * left}%`, width: `${100 * width}%`,
       background: colorOf(node.name, node === root ? "" : node.category) });
     frame.onclick = () => drawFlame(root, node, time);
-    setTip(frame, () => `${node.name}\n${duration(node[time])}, ${share(node[time], root[time])} of all` +
+    setTip(frame, () => `${node.name}\n${duration(node[time])}, ${share(node[time], root[time])} of the total` +
       (node.calls > 0 ? `\nCalls: ${count(node.calls)}` : ""));
     frames.push(frame);
     depths = Math.max(depths, depth + 1);
@@ -45,8 +45,8 @@ function drawFlame(root, focus, time) {
 function showFlame({ by_module, by_call }) {
   const trees = [["By module", by_module], ["By call", by_call]].filter(([, rows]) => rows.length > 1);
   $("#flame .note").textContent = trees.length === 0 ? "The trace holds no spans of host threads." :
-    "Click a frame to zoom in, and one above it to zoom out." +
-    (by_module.length > 0 ? "" : " The trace names no modules: record with modules=True.");
+    "Click a frame to zoom in. Click a frame above it to zoom out." +
+    (by_module.length > 0 ? "" : " To see time by module, record with --modules, or modules=True in Python.");
   $("#flame .frames").hidden = $("#flame .times").hidden = trees.length === 0;
   setTabs($("#flame .trees"), trees.map(([title]) => title), (index) => {
     const root = flameTree(trees[index][1]);

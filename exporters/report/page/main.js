@@ -1,4 +1,4 @@
-// Fills the page, and keeps the parts that are about one process in step with the chosen one.
+// Fills in the page, and redraws the per-process sections when the user chooses another process.
 
 const timeline = new Timeline();
 const chooser = $("#process select");

@@ -1,6 +1,6 @@
-// The tables of operators and of kernels, which sort by a click on a heading.
+// The tables of operators and of kernels. A click on a heading sorts by that column.
 
-// A column is a key, a title and, for numbers, a format. The first column of numbers sorts at the start.
+// Each column is [key, title], or [key, title, format] for numbers. Rows start sorted by the first numeric one.
 function showTable(rows, columns) {
   const filter = $("#operators input");
   const order = { key: columns.find(([, , format]) => format)[0], descending: true };

@@ -32,10 +32,11 @@ function showSplit() {
   const row = (className, ns, ...label) =>
     element("tr", className, element("td", "", ...label), element("td", "", duration(ns)), element("td", "", share(ns, split.total_ns)));
   $("#split .note").textContent = {
-    nothing: report.sampling ? "A sample of the operators cannot tell." : "The trace has no operators.",
+    nothing: report.sampling ? "A sampled recording has no self time, so its time cannot be split." :
+      "The trace has no operators.",
     totals: "Host time, from the operators' totals.",
     host: "Host time. The trace has no device work.",
-    device: "Device time, from its first work to its last.",
+    device: "Device time, from the start of the device's first work to the end of its last.",
   }[split.of] + (split.processes > 1 ? ` Summed over ${count(split.processes)} processes.` : "");
   if (split.of === "nothing") return;
   for (const part of PARTS) {
@@ -52,7 +53,7 @@ function showSplit() {
   }
 }
 
-// Draws a line and a label for each of `values`. Gives the function from a value to its place.
+// Draws a grid line and a label for each of `values`. Returns the function that maps a value to its y coordinate.
 function drawScale({ pen, width, height }, highest, values, label) {
   const y = (value) => height - CHART.bottom - (value / highest) * (height - CHART.bottom - CHART.top);
   pen.textAlign = "right";
@@ -74,7 +75,7 @@ function drawSteps({ steps }) {
   const { bars, typical, slowest } = steps;
   const chart = surface(canvas);
   const { pen, width, height } = chart;
-  // Start-up can dwarf the steps that matter.
+  // Cap the scale, because step 0 holds the start-up and can be far longer than the other steps.
   const highest = Math.min(largest(bars, (bar) => bar.total_ns), 1.5 * slowest.total_ns) || 1;
   const { step, values } = ticks(0, highest, 4);
   const y = drawScale(chart, highest, values, (ns) => tickLabel(ns, step, highest));
@@ -93,7 +94,8 @@ function drawSteps({ steps }) {
     if (index % Math.ceil(50 / pitch) === 0) pen.fillText(bar.number, x + pitch / 2, height - 8);
   });
   $("#steps .note").textContent = `Median ${duration(typical.total_ns)}; slowest ${duration(slowest.total_ns)}, in step ${slowest.number}.` +
-    (bars[0].total_ns > highest ? ` Step 0, with the start-up, is cut off: it took ${duration(bars[0].total_ns)}.` : "");
+    (bars[0].total_ns > highest ?
+      ` The bar of step 0, which holds the start-up, is cut off: that step took ${duration(bars[0].total_ns)}.` : "");
   setTip(canvas, ({ offsetX }) => {
     const bar = bars[Math.floor((offsetX - CHART.left) / pitch)];
     return bar && [`Step ${bar.number}: ${duration(bar.total_ns)}`, ...PARTS.map((part) => `${part} ${duration(bar[`${part}_ns`])}`)].join("\n");
@@ -102,7 +104,7 @@ function drawSteps({ steps }) {
 
 const peak = ({ points }) => largest(points, ([, bytes]) => bytes);
 
-// Resident memory can dwarf the tensors, so a click on a curve's name hides it.
+// Resident memory can be far larger than the tensors, so a click on a curve's name hides it.
 function showMemoryLegend(process) {
   $("#memory .legend").replaceChildren(...process.memory.map((curve, index) => {
     curve.color = CURVE_COLORS[index];
@@ -115,7 +117,7 @@ function showMemoryLegend(process) {
     return key;
   }));
   $("#memory .note").textContent = process.memory.length > 0 ? "Click a name to hide or show its curve." :
-    "The trace holds no figures of memory. Record with memory=True.";
+    "The trace has no memory data. Record with --memory, or memory=True in Python.";
 }
 
 function drawMemory(process) {
@@ -156,8 +158,8 @@ function drawMemory(process) {
 
 function showLeftOut() {
   const { kernels_left_out } = report.explanation.kernel_breakdown;
-  if (kernels_left_out > 0) report.left_out.push(`Kernels with little time: ${count(kernels_left_out)}.`);
+  if (kernels_left_out > 0) report.left_out.push(`The kernels that took the least time (${count(kernels_left_out)}).`);
   $("#left-out ul").append(...report.left_out.map((text) => element("li", "", text)));
-  $("#left-out .note").textContent = "The timeline covers only the stretches that it names. " +
-    "For every span, run: opscope export FILE -o trace.pftrace";
+  $("#left-out .note").textContent = "The timeline covers only the parts of the run that its tabs name. " +
+    "To see every span, run: opscope export FILE -o trace.pftrace";
 }

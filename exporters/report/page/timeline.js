@@ -7,7 +7,7 @@ const TALLEST_TIMELINE = 478;
 const SHORTEST_VIEW_NS = 50;
 const THREAD = 0;
 
-// The excerpt's spans in rows, on tracks that know their place. Threads come before streams.
+// Lays out an excerpt: sorts its spans into rows, and gives each track its position. Threads come before streams.
 function layOut(excerpt) {
   const tracks = new Map(excerpt.tracks.map((track) => {
     const name = report.texts[track.name] + (track.kind === THREAD ? ` ${track.tid}` : "");
@@ -82,7 +82,7 @@ class Timeline {
     this.draw();
   }
 
-  // The moment at `place`, from 0 at the left to 1 at the right, stays where it is.
+  // Zooms around `place` (0 is the left edge and 1 the right), so that the time there stays where it is.
   zoom(factor, place = 0.5) {
     const length = Math.max(this.length * factor, SHORTEST_VIEW_NS);
     this.look(this.from + (this.length - length) * place, length);
@@ -94,7 +94,7 @@ class Timeline {
     if (span) this.look(span.begin - (span.end - span.begin), 3 * (span.end - span.begin));
   }
 
-  // Over the tracks' names, or with nothing left to zoom out of, the wheel scrolls as usual.
+  // The wheel scrolls as usual over the tracks' names, and when the view cannot zoom out any further.
   onWheel(event) {
     const sideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
     if (event.offsetX < GUTTER || (!sideways && event.deltaY > 0 && this.length >= this.excerpt.length_ns)) return;
@@ -120,7 +120,7 @@ class Timeline {
     };
   }
 
-  // A span that is too thin to hit answers from two pixels away.
+  // A span also counts as hit from two pixels away, so that thin spans can be clicked.
   spanAt({ offsetX, offsetY }) {
     const y = offsetY + this.scroller.scrollTop;
     const track = offsetX >= GUTTER && this.tracks.findLast(({ top }) => top <= y);
@@ -136,7 +136,7 @@ class Timeline {
     this.matches = words ? this.spans.filter((span) => span.matches) : [];
     const total = this.matches.reduce((sum, { begin, end }) => sum + end - begin, 0);
     $("#timeline .matches").textContent = words && `${count(this.matches.length)} found` +
-      (this.matches.length > 0 ? `, ${duration(total)}. Enter goes to the next` : "");
+      (this.matches.length > 0 ? `, ${duration(total)}. Press Enter for the next match` : "");
     this.draw();
   }
 
