@@ -142,7 +142,7 @@ std::string whereabouts(const RankRecord* record) {
   const char* fate = record->ending == Ending::kFailed    ? " it died of an exception"
                      : record->ending == Ending::kStopped ? " its recording was stopped"
                                                           : "";
-  return record->last_doing + (*fate != '\0' ? std::string(" when") + fate : "");
+  return record->last_doing + (*fate != '\0' ? std::string(", when") + fate : "");
 }
 
 class Hang {
