@@ -1,4 +1,4 @@
-"""The train.py, server.py and job.py of the docs. FAULT names what goes wrong in it."""
+"""Stands in for the docs' train.py, server.py and job.py. The variable FAULT chooses what goes wrong in the job."""
 
 import ctypes
 import os
@@ -37,7 +37,7 @@ def serve():
 
 
 def hang():
-    """Before any operator, so that no stall of a busy machine can pass for this hang."""
+    """Hangs before the first operator, so that a stall of a busy machine cannot be mistaken for this hang."""
     with opscope.scope("planted"):
         while not Path("run.hang-1.opscope").exists():
             time.sleep(0.01)
@@ -45,7 +45,7 @@ def hang():
 
 
 def train(fault=None):
-    """It marks its own steps, because an optimizer takes seconds to import."""
+    """Marks steps with opscope.step(), because creating an optimizer takes seconds of imports."""
     model = make_model()
     device = ctypes.CDLL("./toy_device.so") if Path("toy_device.so").exists() else None
     for step in range(STEPS):

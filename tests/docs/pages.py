@@ -49,7 +49,7 @@ def pieces(*kinds):
 
 
 def scripts():
-    """The lines of each section's shell blocks, without comments. Later ones may need what earlier ones did."""
+    """The lines of each section's shell blocks, without comments. A line may depend on the lines before it."""
     found = {}
     for block in pieces("sh"):
         lines = [re.sub(r"(^|\s+)#.*", "", line) for line in block.text.replace("\\\n", "").splitlines()]
@@ -58,14 +58,14 @@ def scripts():
 
 
 def _forms_of(synopsis):
-    """With none of its [optional] parts and with all of them, for each of its either|or words."""
+    """Yields a command with none of its [optional] parts and with all of them, for each choice of either|or words."""
     for form in (re.sub(r" \[.*?\]", "", synopsis), re.sub(r"[][]", "", synopsis)):
         for words in itertools.product(*(word.split("|") if word != "|" else word for word in form.split())):
             yield " ".join(words)
 
 
 def inline_commands():
-    """Those in running text and in tables that no block has."""
+    """The commands in running text and in tables, except those that are also in a shell block."""
     forms = {form for span in pieces("inline") if COMMAND.fullmatch(span.text) for form in _forms_of(span.text)}
     return sorted(forms.difference(*scripts().values()))
 

@@ -32,7 +32,7 @@ PLACEHOLDERS = {
     "T": "100ms",
     "PART": "--steps 10-12",
 }
-# Names from job.py, server.c and Paddle's dump.
+# Output that shows the job's work has one of these names, from job.py, server.c or Paddle's dump.
 WORK = r"aten::\w+|planted|matmul"
 ROWS = {"op": WORK, "module": "encoder", "line": r"train\.py:\d+", "shape": r"\[8,16\]", "kernel": "toy_kernel"}
 SLOW_STEP_OF_THE_DOCS = 731
@@ -76,10 +76,11 @@ class Shell:
         self.endings = contextlib.ExitStack()
 
     def type(self, line):
+        """Runs one command and checks it. Returns its output, or an empty string if it starts a job."""
         line = self._filled_in(line)
         if re.search(r"opscope run .*-- |OPSCOPE_OUTPUT=", line):
             self._start(line)
-            return
+            return ""
         before = {path: path.stat().st_mtime_ns for path in Path().rglob("*")}
         done = run("bash", "-ec", line, env=self.env)
         written = [path for path in Path().rglob("*") if path.is_file() and path.stat().st_mtime_ns != before.get(path)]
@@ -99,6 +100,7 @@ class Shell:
                 assert any("snapshot" in info(path)["metadata"] for path in written if path.suffix == ".opscope")
             if verb[1] == "info" and self.fault in ("crash", "hang"):
                 assert re.search("In flight(.|\n)*planted", done.stdout)
+        return done.stdout
 
     def _filled_in(self, line):
         if re.fullmatch(r"opscope (?!doctor)\w+", line):  # The text only names the command.
@@ -153,7 +155,7 @@ class Shell:
 
 
 def type_all(lines, fault=""):
+    """Runs the commands in order, in one shell. Returns the output of each."""
     shell = Shell(fault)
     with shell.endings:
-        for line in lines:
-            shell.type(line)
+        return {line: shell.type(line) for line in lines}

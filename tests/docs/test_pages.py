@@ -13,7 +13,7 @@ from docs import pages
 from docs.shell import ROWS, WORK, contents, type_all
 from support.commands import ROOT, cli, counts, info, run
 
-# What takes a build, a download or a GPU, and the test or the target that runs it.
+# Commands that need a build, a download or a GPU, each with the test or the make target that runs it.
 INSTALLS = "tests/install/test_install.py"
 RUN_ELSEWHERE = {
     r"pip (install|wheel) \.": f"{INSTALLS}::test_an_install_in_a_fresh_environment",
@@ -31,6 +31,9 @@ FAULTS = {
     "docs/recipes.md: One step in a thousand is slow": "slow step",
 }
 
+# Its sections depend on each other, so test_tutorial.py runs the page as a whole.
+TUTORIAL = "docs/tutorial.md"
+
 SCRIPTS = pages.scripts()
 COMMANDS = sorted({*pages.inline_commands()}.union(*SCRIPTS.values()))
 
@@ -39,7 +42,10 @@ def runs_here(command):
     return not any(re.fullmatch(pattern, command) for pattern in RUN_ELSEWHERE)
 
 
-@pytest.mark.parametrize("place", [place for place, lines in SCRIPTS.items() if any(map(runs_here, lines))])
+SECTIONS = [place for place, lines in SCRIPTS.items() if any(map(runs_here, lines)) and not place.startswith(TUTORIAL)]
+
+
+@pytest.mark.parametrize("place", SECTIONS)
 def test_the_shell_blocks_of_a_section_work_in_order(place, files):
     type_all(filter(runs_here, SCRIPTS[place]), FAULTS.get(place, ""))
 
@@ -62,7 +68,7 @@ def test_what_cannot_run_here_has_a_test_or_a_target(pattern, runner):
 
 
 def evaluate(code):
-    """As a notebook does. Checks the files that the code exports, and returns its last line's value."""
+    """Runs code as a notebook does. Checks the files that the code exports, and returns its last line's value."""
     job = runpy.run_path("train.py")
     profile = opscope.profile()
     profile.path = "run.opscope"
@@ -108,7 +114,8 @@ def test_a_call_in_the_text_works(call, files):
 
 
 def test_every_block_is_of_a_kind_that_is_checked_or_is_no_code():
-    assert {piece.kind for piece in pages.PIECES} <= {"heading", "link", "inline", "sh", "python", "text", *EXCERPTS}
+    kinds = {"heading", "link", "inline", "sh", "python", "text", *EXCERPTS}
+    assert all(piece.kind in kinds or (piece.kind, piece.page) == ("diff", TUTORIAL) for piece in pages.PIECES)
     assert not [block for block in pages.pieces("text") if any(map(pages.COMMAND.match, block.text.splitlines()))]
     assert FAULTS.keys() <= SCRIPTS.keys()
 
