@@ -74,7 +74,7 @@ def test_sigterm_under_run_is_no_crash_and_says_what_was_in_flight():
         server.terminate()
         assert server.wait() == -signal.SIGTERM
     assert info("run.opscope")["ending"] == {"kind": "signal", "signal": "SIGTERM"}
-    assert "was ended by SIGTERM with serving in flight" in cli("explain", "run.opscope").stdout
+    assert "was ended by SIGTERM inside serving, which had been running" in cli("explain", "run.opscope").stdout
     with opscope.profile("run.opscope"):
         pass
     assert os.listdir() == ["run.opscope"]
