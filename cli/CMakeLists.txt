@@ -1,5 +1,5 @@
-# Optimising CLI11's templates would triple the time that main.cpp takes to build. It is linked last, because the
-# linker keeps the first copy of each inline function, and its copies of the standard library's are slow.
+# main.cpp is compiled without optimisation, because optimising CLI11's templates would triple its build time. It must
+# be linked last: the linker keeps the first copy of each inline function, and main.cpp's copies are slow.
 opscope_library(arguments main.cpp USES opscope_dep_cli11 opscope_dep_fmt)
 target_compile_options(opscope_arguments PRIVATE -O0)
 
@@ -8,9 +8,9 @@ list(REMOVE_ITEM sources main.cpp)
 add_executable(opscope_cli ${sources})
 set_target_properties(opscope_cli PROPERTIES OUTPUT_NAME opscope)
 target_link_libraries(opscope_cli PRIVATE opscope_options opscope_exporters opscope_analysis opscope_importers
-  opscope_trace opscope_recording opscope_base opscope_arguments opscope_own_runtime)
+  opscope_trace opscope_recording opscope_base opscope_dep_fmt opscope_arguments opscope_own_runtime)
 
-# The small parts of `opscope run` are plain C, and need nothing but the C library.
+# The helper programs and the preloaded library of `opscope run` are plain C, and need only the C library.
 add_library(opscope_loadable STATIC run/preload/loadable.c)
 add_library(opscope_preload MODULE run/preload/exec.c run/preload/kill.c run/preload/wait.c)
 add_executable(opscope_witness run/programs/witness.c)

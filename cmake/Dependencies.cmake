@@ -1,6 +1,7 @@
-# Third-party libraries, each as a target opscope_dep_NAME that is header-only or static. The first source that works
-# is used: an installed package; on Debian and Ubuntu, the distribution's package, unpacked into the cache without
-# root; the upstream release, pinned by hash.
+# Third-party libraries. Each becomes a header-only or static target opscope_dep_NAME, from the first source that works:
+#   1. an installed package;
+#   2. on Debian and Ubuntu, the distribution's package, unpacked into the cache (which needs no root);
+#   3. the upstream release, pinned by hash.
 include(FetchContent)
 find_package(Threads REQUIRED)
 
@@ -14,7 +15,8 @@ endif()
 set(OPSCOPE_DOWNLOADS ${default_downloads} CACHE PATH "Where downloaded packages are kept")
 option(OPSCOPE_UPSTREAM_DEPENDENCIES "Build the pinned upstream releases, whatever is installed" OFF)
 
-# Sets `result` to the package's usr folder, which exists only if this worked.
+# Downloads a Debian package and unpacks it into the cache. Sets `result` to the package's usr folder, which exists only
+# if both steps worked.
 function(opscope_unpack_package package result)
   cmake_host_system_information(RESULT system QUERY DISTRIB_ID DISTRIB_VERSION_ID)
   string(MAKE_C_IDENTIFIER "${system}-${CMAKE_SYSTEM_PROCESSOR}" system)
@@ -49,7 +51,8 @@ function(opscope_unpack_package package result)
   endif()
 endfunction()
 
-# HEADER and ARCHIVE identify an installed copy. INCLUDE and SOURCES say how to build the release at URL.
+# Defines the target opscope_dep_NAME. HEADER and ARCHIVE are the files to look for in an installed copy, and PACKAGE is
+# Debian's name for it. INCLUDE, SOURCES and DEFINES say how to build the release at URL.
 function(opscope_dependency name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;ARCHIVE;PACKAGE;URL;SHA256" "INCLUDE;SOURCES;DEFINES")
   set(target opscope_dep_${name})
@@ -74,7 +77,7 @@ function(opscope_dependency name)
     endif()
   endforeach()
 
-  message(STATUS "Fetching ${arg_URL}. Without a network, install ${arg_PACKAGE} or its like.")
+  message(STATUS "Fetching ${arg_URL}. Without a network, install ${arg_PACKAGE} or your distribution's equivalent.")
   FetchContent_Declare(${name} URL ${arg_URL} URL_HASH SHA256=${arg_SHA256} SOURCE_SUBDIR not-its-own-build)
   FetchContent_MakeAvailable(${name})
   list(TRANSFORM arg_INCLUDE PREPEND ${${name}_SOURCE_DIR}/)
@@ -90,10 +93,24 @@ function(opscope_dependency name)
   endif()
 endfunction()
 
-opscope_dependency(fmt HEADER fmt/format.h PACKAGE libfmt-dev INCLUDE include
+opscope_dependency(fmt_headers HEADER fmt/format.h PACKAGE libfmt-dev INCLUDE include
   URL https://github.com/fmtlib/fmt/releases/download/10.2.1/fmt-10.2.1.zip
   SHA256 312151a2d13c8327f5c9c586ac6cf7cddc1658e8f53edae0ec56509c8fa516c9)
-target_compile_definitions(opscope_dep_fmt INTERFACE FMT_HEADER_ONLY)
+
+# fmt.cpp names internal templates of fmt 9 and 10. Any other version is used header-only, which builds more slowly.
+get_target_property(fmt_folder opscope_dep_fmt_headers INTERFACE_INCLUDE_DIRECTORIES)
+if(EXISTS ${fmt_folder}/fmt/core.h)
+  file(STRINGS ${fmt_folder}/fmt/core.h is_fmt_9_or_10 REGEX "^#define FMT_VERSION (9|10)[0-9][0-9][0-9][0-9]$")
+endif()
+if(is_fmt_9_or_10)
+  add_library(opscope_dep_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt.cpp)
+  target_link_libraries(opscope_dep_fmt PUBLIC opscope_dep_fmt_headers PRIVATE opscope_flags)
+  set_target_properties(opscope_dep_fmt PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # It is not for clang-tidy.
+else()
+  add_library(opscope_dep_fmt INTERFACE)
+  target_link_libraries(opscope_dep_fmt INTERFACE opscope_dep_fmt_headers)
+  target_compile_definitions(opscope_dep_fmt INTERFACE FMT_HEADER_ONLY)
+endif()
 
 opscope_dependency(cli11 HEADER CLI/CLI.hpp PACKAGE libcli11-dev INCLUDE include
   URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz
