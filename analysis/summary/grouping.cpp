@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/summary/flops.hpp"
 #include "analysis/user_line.hpp"
