@@ -1,5 +1,3 @@
-include(GoogleTest)
-
 # ThreadSanitizer's fixed memory map clashes with the address randomisation of newer kernels.
 set(launcher "")
 if(OPSCOPE_SANITIZE)
@@ -9,11 +7,26 @@ if(OPSCOPE_SANITIZE)
   endif()
 endif()
 
+# The definitions are the conditions in main.cpp's list of expected skips.
+set(is_sanitized false)
+if(OPSCOPE_SANITIZE)
+  set(is_sanitized true)
+endif()
+set(has_triton false)
+if(EXISTS ${torch_root}/../triton)
+  set(has_triton true)
+endif()
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC opscope_flags opscope_dep_gtest)
+target_compile_options(test_main PRIVATE -O0)
+target_compile_definitions(test_main PUBLIC OPSCOPE_IS_SANITIZED=${is_sanitized} OPSCOPE_HAS_TRITON=${has_triton})
+
+# opscope_test(NAME SOURCES... USES targets...) makes a GoogleTest program, which ctest runs in four shards.
 function(opscope_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
-  add_executable(${name} support/main.cpp ${arg_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name} PRIVATE opscope_flags opscope_dep_gtest ${arg_USES})
-  target_compile_options(${name} PRIVATE -O0)  # The code under test is optimised; its tests need only build quickly.
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE test_main ${arg_USES})
+  target_compile_options(${name} PRIVATE -O0)  # Only the code under test needs optimising.
   foreach(shard RANGE 3)
     add_test(NAME ${name}_${shard} COMMAND ${launcher} $<TARGET_FILE:${name}>)
     # malloc counts the freed blocks in its thread caches as in use, which would blur the checks for leaks.
@@ -30,7 +43,7 @@ if(OPSCOPE_SANITIZE STREQUAL "thread")
 endif()
 opscope_test(unit_tests ${unit_sources} USES opscope_exporters opscope_hooks opscope_importers opscope_options)
 
-# Links the hook as find_package(opscope) does, so that the sanitizers cover it too.
+# The operator hook is linked in, as find_package(opscope) does it, so that the sanitizers cover the hook too.
 file(GLOB libtorch_sources CONFIGURE_DEPENDS */*libtorch_test.cpp ${PROJECT_SOURCE_DIR}/hooks/torch/*.cpp)
 opscope_test(libtorch_tests ${libtorch_sources} USES opscope_shared opscope_libtorch)
 

@@ -5,13 +5,16 @@ import pytest
 
 import opscope
 
-# Two tests run at a time. And torch.profiler, which they compare with, does not see the threads inside an operator.
+pytest_plugins = ["support.skips"]
+
+# One thread per operator. Several tests run at a time, and torch.profiler, which tests compare opscope with, does not
+# see an operator's worker threads.
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _clean_environment():
-    """No variable of the developer's reaches a test, and the hook is built before any test looks at stderr."""
+    """Removes the developer's OPSCOPE_ variables, and builds the hook so that no test sees that message on stderr."""
     for name in [name for name in os.environ if name.startswith("OPSCOPE_") and name != "OPSCOPE_CACHE"]:
         del os.environ[name]
     opscope.doctor()
@@ -26,7 +29,7 @@ def _own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _no_collections():
-    """One would add a pause to a recording, and free other tests' tensors, at a moment of its own choosing."""
+    """A garbage collection could come at any moment, add a pause to a recording, and free other tests' tensors."""
     gc.disable()
     yield
     gc.enable()

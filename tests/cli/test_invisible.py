@@ -179,7 +179,7 @@ AS_NOBODY = {
 }
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a child as another user")
+@pytest.mark.skipif(os.geteuid() != 0, reason="running a child as another user needs root")
 @pytest.mark.parametrize("way", AS_NOBODY)
 def test_a_child_that_cannot_read_the_library_prints_no_error(way):
     shutil.copytree(cli("doctor", "--prefix").stdout.strip(), "private")

@@ -33,7 +33,7 @@ def recording():
     return "run.opscope"
 
 
-@pytest.mark.skipif(not CHECKER.exists(), reason=f"{CHECKER} is not there")
+@pytest.mark.skipif(not CHECKER.exists(), reason=f"{CHECKER} is absent")
 def test_the_strict_checker_finds_no_fault(recording):
     cli("export", recording, "-o", "trace.json.gz")
     verdict = run(sys.executable, CHECKER, "trace.json.gz").stdout

@@ -15,7 +15,7 @@ from support.toy import Toy, events_part, in_child, toy_device  # noqa: F401
 from support.traces import exported
 
 pytestmark = pytest.mark.usefixtures("events_part")
-needs_no_gpu = pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has a GPU")
+needs_no_gpu = pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has an NVIDIA driver")
 
 
 class MakeBelieve(torch.Tensor):
@@ -69,7 +69,7 @@ def test_a_graph_capture_survives_reading_switching_and_snapshots():
     assert info("run.opscope")["metadata"]["device_untimed"] == "2 captured into a graph"
 
 
-@pytest.mark.skipif(torch.__version__ < "2.16", reason="its device guards cannot tell of a capture")
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="needs torch 2.16, whose device guards report a capture")
 @in_child
 def test_a_backend_with_only_a_guard_is_left_alone_once_a_capture_shows():
     with toy_device("plain") as toy:
@@ -209,7 +209,7 @@ def test_off_records_no_event():
     assert choice() == ("off", "as asked")
 
 
-@pytest.mark.skipif(not torch.version.cuda, reason="this torch has no CUDA")
+@pytest.mark.skipif(not torch.version.cuda, reason="this torch is built without CUDA")
 def test_torchs_cuda_library_leads_to_the_functions_that_keep_captures_safe():
     library = ctypes.CDLL(str(TORCH / "lib/libc10_cuda.so"))
     for name in ("StreamIsCapturing", "ThreadExchangeStreamCaptureMode", "StreamCreateWithFlags", "GetLastError"):

@@ -118,7 +118,7 @@ def test_a_trace_that_may_not_be_opened_is_named():
     # Root ignores file permissions, so drop the two capabilities that let it do so (24 is PR_CAPBSET_DROP).
     done = cli("summary", "runs", preexec_fn=lambda: [ctypes.CDLL(None).prctl(24, cap, 0, 0, 0) for cap in (1, 2)])
     if done.stderr == "" and os.geteuid() == 0:
-        pytest.skip("this root cannot give up its right to read every file")
+        pytest.skip("this machine does not allow root to give up its right to read every file")
     assert "runs/other.json: cannot open it: Permission denied" in done.stderr and "incomplete" in done.stdout
 
 

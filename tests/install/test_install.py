@@ -28,16 +28,16 @@ def wheel_from_sdist():
     return wheel
 
 
-# The wheel is built from the source distribution, so it is the one that shows a missing file.
-also = pytest.mark.skipif(not os.environ.get("ALL_INSTALLS"), reason="it takes a whole build; run `make test-installs`")
+# CI installs only the wheel. The wheel is built from the source distribution, so that case notices a missing file.
+not_in_ci = pytest.mark.skipif(not os.environ.get("ALL_INSTALLS"), reason="it is slow; run `make test-installs`")
 
 
 @pytest.mark.parametrize(
     "source",
     [
         pytest.param(wheel_from_sdist, id="wheel"),
-        pytest.param(source_folder, id="folder", marks=also),
-        pytest.param(lambda: f"git+file://{checkout()}", id="git", marks=also),
+        pytest.param(source_folder, id="folder", marks=not_in_ci),
+        pytest.param(lambda: f"git+file://{checkout()}", id="git", marks=not_in_ci),
     ],
 )
 def test_an_install_in_a_fresh_environment_reads_without_torch_and_records_with_it(source):
@@ -51,7 +51,7 @@ def test_an_install_in_a_fresh_environment_reads_without_torch_and_records_with_
     failure = run(venv / "bin/python", "-c", "import opscope; opscope.start()", status=1).stderr
     assert "opscope.Error: recording needs torch" in failure
 
-    # Lends it this torch, which is too large to install again.
+    # The new environment borrows this torch, which is too large to install again.
     packages = Path(sysconfig.get_path("purelib", vars={"base": os.fspath(venv)}))
     (packages / "torch.pth").write_text(str(TORCH.parent))
     job = "import opscope, torch; torch.ones(1); print(opscope.__file__)"
@@ -60,7 +60,7 @@ def test_an_install_in_a_fresh_environment_reads_without_torch_and_records_with_
     assert counts("run.opscope")["aten::ones"] == 1
 
 
-@also
+@not_in_ci
 def test_the_cmake_commands_of_the_docs_install_a_command_that_reads():
     prefix = Path("prefix").absolute()
     script = "\n".join(pages.scripts()["docs/install.md: With CMake"]).replace("PREFIX", str(prefix))

@@ -37,7 +37,7 @@ BREAKDOWNS = """
 """
 
 
-@pytest.mark.skipif(not TRACES.exists(), reason=f"{TRACES} is not there")
+@pytest.mark.skipif(not TRACES.exists(), reason=f"{TRACES} is absent")
 @pytest.mark.parametrize("pattern", ["alexnet.json.gz", "event-sync.json.gz", "two-ranks/*"])
 def test_it_finds_the_same_in_an_export_as_in_the_original(pattern):
     Path("given").mkdir(), Path("written").mkdir()

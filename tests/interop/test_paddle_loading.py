@@ -56,7 +56,7 @@ def test_it_loads_the_trees_of_several_processes():
     assert (loaded["info"]["opscope.dropped"], loaded["info"]["opscope.complete"]) == ("0", "true")
 
 
-@pytest.mark.skipif(not TRACES.exists(), reason=f"{TRACES} is not there")
+@pytest.mark.skipif(not TRACES.exists(), reason=f"{TRACES} is absent")
 def test_it_finds_device_work_under_the_calls_that_launched_it():
     cli("export", TRACES / "alexnet.json.gz", "-o", "trace.pb")
     loaded = evaluate(LOAD)

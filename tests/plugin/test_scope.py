@@ -129,7 +129,7 @@ def test_a_scope_and_a_step_do_not_break_a_compiled_graph():
         assert torch.compile(function, backend="eager", fullgraph=True)(torch.ones(1)).item() == 2
 
 
-@pytest.mark.skipif(torch.__version__ < "2.16", reason="older versions of Dynamo cannot resume there")
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="needs torch 2.16, whose Dynamo can resume there")
 def test_a_graph_break_inside_a_scope_leaves_both_halves_compiled():
     graphs = []
 

@@ -94,7 +94,7 @@ def test_a_collective_lasts_from_its_call_to_its_completion_on_another_thread(le
         assert alone.end_ns < span.end_ns < afterwards.begin_ns and not span.cut
 
 
-@pytest.mark.skipif(not hasattr(dist.distributed_c10d, "_nccl2_options"), reason="this torch has no nccl2")
+@pytest.mark.skipif(not hasattr(dist.distributed_c10d, "_nccl2_options"), reason="needs torch 2.16, for nccl2")
 def test_the_backend_that_new_versions_give_for_nccl_has_numbers_too():
     class WithoutGpu(torch._C._distributed_c10d.Backend):
         """A backend that numbers collectives and point-to-point messages together, and exposes no options."""

@@ -97,7 +97,7 @@ def test_a_disk_that_takes_no_write_at_all_does_not_hold_up_the_job(capfd):
         (drain,) = wait_for(lambda: threads_named("opscope-drain", child))
         wait_for(lambda: (drain / "stat").read_text().split()[2] == "S")  # While asleep, the drain holds no lock.
         if libc.ptrace(seize, int(drain.name), 0, 0) != 0:
-            pytest.skip("this sandbox does not allow ptrace")
+            pytest.skip("this machine does not allow ptrace")
         libc.ptrace(interrupt, int(drain.name), 0, 0)
         os.waitpid(int(drain.name), 0x40000000)  # __WALL
         try:

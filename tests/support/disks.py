@@ -16,7 +16,7 @@ def mounted(size):
     os.mkdir("disk")
     disk = Path("disk").absolute()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", disk], capture_output=True).returncode:
-        pytest.skip("mounting a small file system needs privileges")
+        pytest.skip("this machine does not allow mounting a small file system")
     try:
         yield disk
     finally:
