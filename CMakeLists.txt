@@ -6,6 +6,7 @@ project(opscope VERSION ${version} LANGUAGES C CXX)
 
 option(OPSCOPE_TESTS "Build the tests and benchmarks, which need LibTorch" OFF)
 option(OPSCOPE_FUZZ "Build the fuzz target, which needs Clang; the fuzz preset sets the flags" OFF)
+option(OPSCOPE_FAST_LINKER "Link with mold, lld or gold, if one is installed" OFF)
 option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
 set(OPSCOPE_SANITIZE "" CACHE STRING "The value for -fsanitize=")
 
@@ -16,7 +17,8 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
-string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")  # An install builds it all, and waits.
+# -O2 compiles faster than -O3, and everyone who installs opscope waits for this build.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -33,7 +35,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/Dependencies.cmake)
 include(cmake/Flags.cmake)
 
-# Header-only fmt costs seconds in every file that formats, so each target is compiled as one.
+# Each target is compiled as one file, because parsing the same headers for every file would take most of the build.
+# The dev preset turns this off.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()
@@ -43,8 +46,13 @@ foreach(folder base recording hooks trace importers analysis exporters plugin cl
   add_subdirectory(${folder})
 endforeach()
 if(OPSCOPE_SANITIZE AND NOT OPSCOPE_FUZZ)
-  foreach(target importers analysis exporters)  # Their tests are short, and optimising them takes minutes.
+  # The tests of these libraries are short, and optimising them with a sanitizer would take minutes.
+  foreach(target importers analysis exporters)
     target_compile_options(opscope_${target} PRIVATE -O0 -g0)
+  endforeach()
+  # These run only when a profile starts, stops or is asked for something. -g1 stays, for the reports' line numbers.
+  foreach(target options shared)
+    target_compile_options(opscope_${target} PRIVATE -O0)
   endforeach()
 endif()
 include(cmake/Install.cmake)

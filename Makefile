@@ -1,4 +1,5 @@
-# Each target sets up whatever it needs. TORCH=torch==2.8.0 picks a torch, and PYTHON an interpreter.
+# docs/testing.md describes these targets. Each sets up the environment that it needs.
+# Set TORCH to choose a version of torch (TORCH=torch==2.8.0), and PYTHON to choose an interpreter.
 PYTHON ?= python3
 BUILD ?= build
 JOBS ?= $(shell nproc)
@@ -15,14 +16,31 @@ INTEROP := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev/interop
 FUZZER = ASAN_OPTIONS=quarantine_size_mb=16:malloc_context_size=0 $(BUILD)/fuzz/bin/fuzz_
 FUZZ_LIMITS = -artifact_prefix=$(BUILD)/fuzz/ -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=10 \
   -rss_limit_mb=1024 -print_final_stats=1
+WERROR := $(if $(CI),ON,OFF)
+IN_DEV := --no-print-directory PYTHON=$(BASE_PYTHON) BUILD=$(BUILD)/dev WERROR=ON SKBUILD_CMAKE_BUILD_TYPE=Debug
 PY := "$(VENV)/bin/python"
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
-.PHONY: demo test test-cpp test-python test-asan test-tsan test-kills test-damage test-oldest test-installs interop interop-env gpu-check gpu-wheel fuzz bench lint format install env test-env clean
+.PHONY: demo dev dev-programs test test-dev test-cpp test-python test-asan test-tsan test-kills test-damage \
+  test-oldest test-installs interop interop-env gpu-check gpu-wheel fuzz bench lint format install env test-env clean
 .NOTPARALLEL:
 
 demo: install
 	$(PY) examples/gpt2.py $(BUILD)/demo
+
+# The edit-and-build loop. It has an environment and a build folder of its own, so it does not disturb the release build.
+dev:
+	@$(MAKE) $(IN_DEV) dev-programs
+
+test-dev: dev
+	@$(MAKE) $(IN_DEV) test-python
+
+dev-programs: $(BUILD)/wheel/build.ninja
+	env cmake --build $(BUILD)/wheel --target opscope_shared opscope_cli unit_tests
+
+$(BUILD)/wheel/build.ninja:
+	@$(MAKE) PYTHON=$(BASE_PYTHON) test-env
+	env cmake --preset dev -B $(BUILD)/wheel -DOPSCOPE_TEST_PYTHON=$(PY) --log-level=WARNING
 
 test: test-cpp test-asan test-tsan test-python
 
@@ -51,7 +69,7 @@ test-installs: test-env install
 test-oldest:
 	$(MAKE) PYTHON=$(BASE_PYTHON) BUILD=$(BUILD)/oldest TORCH=torch==2.8.0 test-cpp test-python
 
-# Needs clang++, CMake and Ninja, and no torch. To repeat a finding, run its fuzzer on the file that it leaves.
+# Needs clang++, CMake and Ninja, and no torch. To reproduce a crash, run the fuzzer on the file that it saved.
 fuzz:
 	env cmake --preset fuzz -B $(BUILD)/fuzz --log-level=WARNING
 	env cmake --build $(BUILD)/fuzz --target fuzz_reader fuzz_seeds fuzz_importers
@@ -65,7 +83,7 @@ interop: test-env install interop-env
 	env cmake --build $(BUILD)/wheel --target test_device
 	INTEROP_PYTHON="$(INTEROP)/bin/python" $(PY) -m pytest tests/interop $(PYTEST_FLAGS)
 
-# It builds nothing and needs no network, so it suits a bare GPU machine. gpu-wheel prepares what it installs there.
+# gpu-check builds nothing and needs no network, so it runs on a bare GPU machine. It installs gpu-wheel's wheel.
 # PARTS="kernels jobs" runs only those parts, and ARCHIVE=FILE.zip says where the log and the traces go.
 gpu-check:
 	$(PYTHON) tests/gpu/check.py $(PARTS:%=--part %) --archive "$(or $(ARCHIVE),$(BUILD)/gpu-check.zip)" $(GPU_FLAGS)
@@ -98,7 +116,7 @@ install: env
 	  --config-settings='build.targets=opscope_shared;opscope_cli' \
 	  --config-settings=cmake.define.OPSCOPE_TESTS=ON \
 	  --config-settings=cmake.define.OPSCOPE_TEST_PYTHON=$(PY) \
-	  --config-settings=cmake.define.OPSCOPE_WERROR=$(if $(CI),ON,OFF)
+	  --config-settings=cmake.define.OPSCOPE_WERROR=$(WERROR)
 
 env:
 	@echo "Setting up $(BUILD)/venv. Without a torch, the first time downloads several GB."

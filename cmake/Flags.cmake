@@ -7,20 +7,32 @@ target_include_directories(opscope_flags INTERFACE ${PROJECT_SOURCE_DIR} ${PROJE
 target_compile_definitions(opscope_flags INTERFACE OPSCOPE_VERSION="${PROJECT_VERSION}")
 target_compile_options(opscope_flags INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>
-  # GCC 12 sees overlaps in std::string's own code: https://gcc.gnu.org/bugzilla/show_bug.cgi?id=105329
+  # GCC 12 warns falsely inside std::string: https://gcc.gnu.org/bugzilla/show_bug.cgi?id=105329
   $<$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_LESS:$<CXX_COMPILER_VERSION>,13>>:-Wno-restrict>
-  # In a unity build GCC takes source files for headers, and objects to their anonymous namespaces.
+  # In a unity build GCC treats source files as headers, and warns about their anonymous namespaces.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
   -fno-plt -fopenmp-simd -ffunction-sections -fdata-sections)
 target_link_options(opscope_flags INTERFACE LINKER:--gc-sections)
 
-# Descriptors reach thread-local data almost as fast as static TLS does, and cannot make dlopen fail as that can.
+# The default linker would take a large part of the time that one changed file takes to rebuild.
+if(OPSCOPE_FAST_LINKER)
+  foreach(linker mold lld gold)
+    check_linker_flag(CXX -fuse-ld=${linker} OPSCOPE_HAS_${linker})
+    if(OPSCOPE_HAS_${linker})
+      target_link_options(opscope_flags INTERFACE -fuse-ld=${linker})
+      break()
+    endif()
+  endforeach()
+endif()
+
+# TLS descriptors reach thread-local data almost as fast as static TLS does. Unlike static TLS, they cannot make dlopen
+# fail.
 check_cxx_compiler_flag(-mtls-dialect=gnu2 OPSCOPE_HAS_TLS_DESCRIPTORS)
 if(OPSCOPE_HAS_TLS_DESCRIPTORS)
   target_compile_options(opscope_flags INTERFACE -mtls-dialect=gnu2)
 endif()
 
-# With its own C++ runtime, the preloaded library cannot force an older one on the job.
+# Links the C++ runtime statically. Otherwise, preloading the library could force an older libstdc++ on the job.
 add_library(opscope_own_runtime INTERFACE)
 if(OPSCOPE_SANITIZE)
   target_compile_options(opscope_flags INTERFACE
@@ -45,7 +57,8 @@ function(opscope_library name)
   target_link_libraries(opscope_${name} PUBLIC opscope_flags ${arg_USES})
 endfunction()
 
-# opscope_embed(TARGET SOURCE FILES...) adds SOURCE, made from SOURCE.in with the name and text of each file.
+# opscope_embed(TARGET SOURCE FILES...) compiles text files into TARGET. It generates SOURCE from SOURCE.in, replacing
+# @embedded_files@ with the name and text of each file.
 function(opscope_embed target source)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   set(embedded_files "")
