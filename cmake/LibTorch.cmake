@@ -1,4 +1,4 @@
-# The target opscope_libtorch, for tests and benchmarks: the CPU part of the torch that OPSCOPE_TEST_PYTHON has.
+# Defines opscope_libtorch for the tests and benchmarks: the CPU libraries of the torch in OPSCOPE_TEST_PYTHON.
 # find_package(Torch) is not used here, because for a CUDA build of torch it insists on a CUDA toolkit.
 set(OPSCOPE_TEST_PYTHON python3 CACHE STRING "The Python whose torch the tests link")
 execute_process(

@@ -1,6 +1,6 @@
 # find_package(opscope) gives two targets:
-#   opscope::opscope  The profiler. After find_package(Torch), it builds the operator hook into your program, which
-#                     then needs no compiler when it runs. Without that, the hook is built at first use.
+#   opscope::opscope  The profiler. If you also call find_package(Torch), the operator hook is built into your program,
+#                     which then needs no compiler when it runs. Otherwise the hook is compiled at first use.
 #   opscope::core     The library alone.
 if(TARGET opscope::opscope)
   return()
@@ -16,7 +16,7 @@ set_target_properties(opscope::core PROPERTIES
 add_library(opscope::opscope INTERFACE IMPORTED)
 target_link_libraries(opscope::opscope INTERFACE opscope::core)
 
-# Put off to the end of the caller's folder, so that Torch may be found before or after opscope.
+# This runs at the end of the caller's CMakeLists.txt, so that Torch may be found before or after opscope.
 function(_opscope_add_hook)
   if(NOT TARGET torch)
     return()

@@ -1,4 +1,5 @@
-# Triton's package, which comes with torch, holds a whole set of NVIDIA's headers. Without any, the tests skip.
+# NVIDIA's headers come from Triton's package, which torch installs, or from the CUDA toolkit. If neither is there, the
+# tests skip.
 find_path(OPSCOPE_CUPTI_HEADERS cupti_activity.h HINTS ${torch_root}/../triton/backends/nvidia/include
   PATHS /usr/local/cuda/include)
 if(OPSCOPE_CUPTI_HEADERS)

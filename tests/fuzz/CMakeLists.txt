@@ -6,7 +6,7 @@ foreach(target reader importers)
     add_executable(fuzz_${target} ${target}.cpp)
     target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
   else()
-    # Without libFuzzer it cannot be linked, but clang-tidy should still see it.
+    # A fuzz target cannot be linked without libFuzzer, but clang-tidy should still check its source.
     add_library(fuzz_${target} OBJECT EXCLUDE_FROM_ALL ${target}.cpp)
   endif()
   target_link_libraries(fuzz_${target} PRIVATE opscope_exporters opscope_importers)
