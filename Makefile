@@ -19,6 +19,16 @@ FUZZ_LIMITS = -artifact_prefix=$(BUILD)/fuzz/ -max_total_time=$(FUZZ_SECONDS) -m
 WERROR := $(if $(CI),ON,OFF)
 IN_DEV := --no-print-directory PYTHON=$(BASE_PYTHON) BUILD=$(BUILD)/dev WERROR=ON SKBUILD_CMAKE_BUILD_TYPE=Debug
 PY := "$(VENV)/bin/python"
+# The tests and benchmarks build in the wheel's folder, so that the libraries are compiled once.
+PIP_BUILD := --quiet --no-build-isolation --no-deps \
+  --config-settings=build-dir=$(BUILD)/wheel \
+  --config-settings='build.targets=opscope_shared;opscope_cli' \
+  --config-settings=cmake.define.OPSCOPE_TESTS=ON \
+  --config-settings=cmake.define.OPSCOPE_TEST_PYTHON=$(PY) \
+  --config-settings=cmake.define.OPSCOPE_WERROR=$(WERROR)
+TIDY := xargs -d '\n' -P $(JOBS) -n 1 clang-tidy --quiet --config-file=.clang-tidy -p $(BUILD)/lint
+# clang-tidy's check for reserved names is slow on C++ library headers. Clang's own warning finds the same names.
+TIDY_CPP_FLAGS := --extra-arg=-Wreserved-identifier --checks='-bugprone-reserved-identifier,clang-diagnostic-reserved-*'
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
 .PHONY: demo dev dev-programs test test-dev test-cpp test-python test-asan test-tsan test-kills test-damage \
@@ -28,7 +38,7 @@ CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.h
 demo: install
 	$(PY) examples/gpt2.py $(BUILD)/demo
 
-# The edit-and-build loop. It has an environment and a build folder of its own, so it does not disturb the release build.
+# The edit-and-build loop. It has its own environment and build folder, so it does not disturb the release build.
 dev:
 	@$(MAKE) $(IN_DEV) dev-programs
 
@@ -53,9 +63,12 @@ test-asan test-tsan: test-%: test-env
 	env cmake --build $(BUILD)/$* --target unit_tests libtorch_tests
 	env ctest --test-dir $(BUILD)/$* -j $(JOBS) --output-on-failure --no-tests=error --timeout 300
 
+# The test of a fresh install takes the wheel that is packed here, which saves it a whole build.
 test-python: test-env install
 	env cmake --build $(BUILD)/wheel --target test_device
-	$(PY) -m pytest -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
+	rm -rf $(BUILD)/dist
+	$(PY) -m pip wheel $(PIP_BUILD) --wheel-dir $(BUILD)/dist .
+	WHEEL_FOLDER="$(abspath $(BUILD))/dist" $(PY) -m pytest -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
 
 test-kills: test-env install
 	KILLS=200 $(PY) -m pytest tests/recording/test_death.py -k any_moment
@@ -101,22 +114,17 @@ lint: test-env
 	env ruff format --check .
 	env mypy
 	env cmake --preset lint -B $(BUILD)/lint -DOPSCOPE_TEST_PYTHON=$(PY) --log-level=WARNING
-	sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' $(BUILD)/lint/compile_commands.json \
-	  | xargs -d '\n' -P $(JOBS) -n 1 clang-tidy --quiet --config-file=.clang-tidy -p $(BUILD)/lint
+	sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' $(BUILD)/lint/compile_commands.json >$(BUILD)/lint/sources
+	grep '\.c$$' $(BUILD)/lint/sources | $(TIDY)
+	grep -v '\.c$$' $(BUILD)/lint/sources | $(TIDY) $(TIDY_CPP_FLAGS)
 
 format: test-env
 	env clang-format -i $(CPP_FILES)
 	env ruff check --fix-only .
 	env ruff format .
 
-# The tests and benchmarks build in the wheel's folder, so that the libraries are compiled once.
 install: env
-	$(PY) -m pip install --quiet --no-build-isolation --no-deps . \
-	  --config-settings=build-dir=$(BUILD)/wheel \
-	  --config-settings='build.targets=opscope_shared;opscope_cli' \
-	  --config-settings=cmake.define.OPSCOPE_TESTS=ON \
-	  --config-settings=cmake.define.OPSCOPE_TEST_PYTHON=$(PY) \
-	  --config-settings=cmake.define.OPSCOPE_WERROR=$(WERROR)
+	$(PY) -m pip install $(PIP_BUILD) .
 
 env:
 	@echo "Setting up $(BUILD)/venv. Without a torch, the first time downloads several GB."

@@ -2,12 +2,15 @@ import os
 import shutil
 import sys
 import sysconfig
+import tarfile
 from pathlib import Path
 
 import pytest
 
 from docs import pages
 from support.commands import ROOT, TORCH, counts, run
+
+NOT_INSTALLED = ("benchmarks", "examples", "tests")
 
 
 def checkout():
@@ -21,21 +24,39 @@ def source_folder():
     return "./source"
 
 
-def wheel_from_sdist():
-    quick = {} if os.environ.get("ALL_INSTALLS") else {"SKBUILD_CMAKE_BUILD_TYPE": "None"}  # Unoptimised.
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT, env=quick)
-    (wheel,) = Path("dist").glob("*.whl")
-    return wheel
+def wheel():
+    """The wheel that `make test-python` has packed, or else one that is built from the source distribution."""
+    folder = os.environ.get("WHEEL_FOLDER")
+    if not folder:
+        folder = "dist"
+        quick = {} if os.environ.get("ALL_INSTALLS") else {"SKBUILD_CMAKE_BUILD_TYPE": "None"}  # Unoptimised.
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT, env=quick)
+    (path,) = Path(folder).glob("*.whl")
+    return path
 
 
-# CI installs only the wheel. The wheel is built from the source distribution, so that case notices a missing file.
+def test_the_source_distribution_holds_every_file_that_the_build_reads():
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", "dist", ROOT)
+    (sdist,) = Path("dist").glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        packed = {name.partition("/")[2] for name in archive.getnames()}
+    folders = [path.parent for path in ROOT.glob("*/CMakeLists.txt") if path.parent.name not in NOT_INSTALLED]
+    needed = {"CMakeLists.txt", "pyproject.toml", "README.md", "LICENSE"} | {
+        path.relative_to(ROOT).as_posix()
+        for folder in [*folders, ROOT / "cmake", ROOT / "include"]
+        for path in folder.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    assert "cli/main.cpp" in needed and needed - packed == set()
+
+
 not_in_ci = pytest.mark.skipif(not os.environ.get("ALL_INSTALLS"), reason="it is slow; run `make test-installs`")
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        pytest.param(wheel_from_sdist, id="wheel"),
+        pytest.param(wheel, id="wheel"),
         pytest.param(source_folder, id="folder", marks=not_in_ci),
         pytest.param(lambda: f"git+file://{checkout()}", id="git", marks=not_in_ci),
     ],
