@@ -1,4 +1,4 @@
-// CRC-32, as zlib defines it. Any thread may call it.
+// The checksum of a recording's blocks and marks: zlib's CRC-32.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 
 namespace opscope::recording {
 
+// To checksum data in pieces, pass the result for the earlier pieces as `so_far`.
 uint32_t crc_of(std::string_view bytes, uint32_t so_far = 0);
 
 }  // namespace opscope::recording
