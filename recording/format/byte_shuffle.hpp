@@ -1,4 +1,4 @@
-// Turns words into eight planes, each with one byte of every word, and back. Any thread may call these.
+// Transposes 8-byte words into eight planes, and back. Plane N holds byte N of every word.
 #pragma once
 
 #include <span>
@@ -7,7 +7,7 @@
 
 namespace opscope::recording {
 
-// `planes` has as many bytes as `words`, and does not overlap them.
+// `planes` must have as many bytes as `words`, and must not overlap it.
 void shuffle_bytes(std::span<const Word> words, char* planes);
 void unshuffle_bytes(const char* planes, std::span<Word> words);
 
