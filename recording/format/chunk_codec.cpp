@@ -13,10 +13,11 @@
 namespace opscope::recording {
 namespace {
 
-// These halve the time of level 1: the repeats are long, so short matches and a large table gain little.
+// These settings take half the time of level 1. The repeats are long, so short matches and a large table gain little.
 constexpr std::array<std::pair<ZSTD_cParameter, int>, 3> kSettings{
     {{ZSTD_c_compressionLevel, -5}, {ZSTD_c_minMatch, 7}, {ZSTD_c_hashLog, 10}}};
 
+// Planes 4 and 5 hold the low bytes of times, which do not compress.
 constexpr bool is_noise(size_t plane) { return plane == 4 || plane == 5; }
 
 bool is_zeros(std::string_view plane) {
@@ -24,9 +25,10 @@ bool is_zeros(std::string_view plane) {
   return plane == std::string_view(zeros.data(), plane.size());
 }
 
-// A zstd frame of one block, which holds `size` bytes either whole or as one byte to repeat. RFC 8878, section 3.1.1.
+// How a zstd block stores its bytes without compression: as they are, or as one byte to repeat (RFC 8878, 3.1.1).
 enum class PlainBlock : uint32_t { kRaw = 0, kRepeated = 1 };
 
+// Built by hand, because passing these planes through zstd costs the drain 20 to 50 more instructions per operator.
 void append_plain_frame(std::string& out, PlainBlock type, size_t size, std::string_view content) {
   constexpr std::string_view kHeader("\x28\xb5\x2f\xfd\x00\x28", 6);  // The magic, no options, a window of 32 KiB.
   const auto last_block = static_cast<uint32_t>(size << 3 | static_cast<uint32_t>(type) << 1 | 1);
@@ -45,7 +47,7 @@ void ChunkEncoder::append_block(std::string& out, const Chunk& chunk) {
   const size_t count = chunk.header.words;
   shuffle_bytes({chunk.records.data(), count}, planes_.data());
   const size_t start = begin_block(out, BlockKind::kChunk, summary_of(chunk));
-  const char* waiting = planes_.data();  // The planes from here on are yet to be written.
+  const char* waiting = planes_.data();  // The first plane that has not been written yet.
   for (size_t index = 0; index < sizeof(Word); ++index) {
     const std::string_view plane(&planes_[index * count], count);
     if (!is_noise(index) && !is_zeros(plane)) continue;

@@ -1,8 +1,9 @@
-// Compresses a chunk's records and restores them. Use each object from one thread at a time.
+// Compresses a chunk's records, and decompresses them.
 //
-// The words are first split into eight planes, one per byte. Kinds and names then form long repeats, the high bytes
-// of times form zeros, and only the low bytes of times are left as noise. The drain's time counts as overhead, so zstd
-// is given only the repeats. Zeros and noise go into frames that state them as they are.
+// The words are first split into eight planes, one per byte position. Record kinds and name ids then form long repeats,
+// the high bytes of times form runs of zeros, and only the low bytes of times look random. The drain's time counts as
+// overhead, so zstd compresses only the planes with repeats. Zero planes and random planes are stored in hand-built
+// zstd frames, which any zstd decoder reads.
 #pragma once
 
 #include <memory>
@@ -34,7 +35,7 @@ class ChunkEncoder {
 class ChunkDecoder {
  public:
   ChunkDecoder();
-  // Returns false unless `payload` holds exactly as many words as `records`.
+  // Returns false unless `payload` decompresses to exactly as many words as `records`.
   bool decode(std::string_view payload, std::span<Word> records);
 
  private:
