@@ -1,22 +1,27 @@
 #include "importers/files/input.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
+#include <locale>
 
 #include "base/failure.hpp"
 #include "importers/files/decompressor.hpp"
-#include "importers/json/unicode.hpp"
 #include "importers/limits.hpp"
 
 namespace opscope::importers {
 namespace {
 
-// Small enough to be scanned while it is still in the cache.
+// Small enough that the bytes of one read are still in the CPU cache when they are scanned.
 constexpr size_t kReadBytes = 128 << 10;
+
+// iconv would need glibc's gconv modules, which slim containers leave out. The base class's destructor is protected.
+struct Utf16ToUtf8 : std::codecvt<char16_t, char8_t, std::mbstate_t> {};
 
 }  // namespace
 
@@ -47,7 +52,8 @@ void Input::take_byte_order_mark() {
   if (window().starts_with("\xef\xbb\xbf")) {
     consume(3);
   } else if (window().starts_with("\xff\xfe") || window().starts_with("\xfe\xff")) {
-    encoding_ = window().front() == '\xff' ? Encoding::kUtf16Little : Encoding::kUtf16Big;
+    const std::endian order = window().front() == '\xff' ? std::endian::little : std::endian::big;
+    encoding_ = order == std::endian::native ? Encoding::kUtf16 : Encoding::kSwappedUtf16;
     undecoded_ = window().substr(2);
     end_ = 0;
     ended_ = false;
@@ -125,25 +131,27 @@ size_t Input::read_decompressed(char* bytes, size_t size) {
 }
 
 size_t Input::read_utf16(char* bytes, size_t size) {
-  // Two bytes become at most three.
-  const size_t most = size / 2;
-  if (undecoded_.size() < most) undecoded_.append(bytes, read_decompressed(bytes, most));
-  const size_t high_byte = encoding_ == Encoding::kUtf16Little ? 1 : 0;
-  const auto unit_at = [&](size_t at) {
-    return uint32_t{static_cast<uint8_t>(undecoded_[at + high_byte])} << 8 |
-           static_cast<uint8_t>(undecoded_[at + 1 - high_byte]);
-  };
-  std::string text;
-  size_t at = 0;
-  for (; at + 2 <= undecoded_.size() && at + 4 <= most; at += 2) {
-    uint32_t code = unit_at(at);
-    if (is_high_surrogate(code) && at + 4 <= undecoded_.size() && is_low_surrogate(unit_at(at + 2))) {
-      code = join_surrogates(code, unit_at(at += 2));
-    }
-    append_code_point(text, code);
+  const size_t max_input = size / 2;  // Two bytes of UTF-16 become at most three of UTF-8.
+  if (undecoded_.size() < max_input) undecoded_.append(bytes, read_decompressed(bytes, max_input));
+  std::u16string units(std::min(undecoded_.size(), max_input) / 2, 0);
+  if (encoding_ == Encoding::kSwappedUtf16) {
+    swab(undecoded_.data(), units.data(), 2 * std::ssize(units));
+  } else {
+    std::memcpy(units.data(), undecoded_.data(), 2 * units.size());
   }
-  undecoded_.erase(0, at);
-  return text.copy(bytes, size);
+
+  const Utf16ToUtf8 converter;
+  std::mbstate_t state{};
+  const char16_t* from = units.data();
+  auto* const start = reinterpret_cast<char8_t*>(bytes);
+  char8_t* to = start;
+  // The converter stops at a lone surrogate, which becomes U+FFFD. Half a pair at the end waits for the next call.
+  while (converter.out(state, from, units.data() + units.size(), from, to, start + size, to) == Utf16ToUtf8::error) {
+    to = std::ranges::copy(std::u8string_view(u8"\ufffd"), to).out;
+    ++from;
+  }
+  undecoded_.erase(0, 2 * static_cast<size_t>(from - units.data()));
+  return static_cast<size_t>(to - start);
 }
 
 }  // namespace opscope::importers

@@ -38,7 +38,7 @@ class Input {
 
  private:
   struct Compressed;
-  enum class Encoding : uint8_t { kBytes, kUtf16Little, kUtf16Big };
+  enum class Encoding : uint8_t { kBytes, kUtf16, kSwappedUtf16 };  // Swapped: not in this CPU's byte order.
 
   bool refill(size_t size);
   size_t read_file(char* bytes, size_t size);

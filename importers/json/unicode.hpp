@@ -1,4 +1,4 @@
-// UTF-16's surrogates, which JSON's escapes have too. Any thread may call it.
+// Decodes the UTF-16 surrogate pairs in JSON's \u escapes.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ constexpr uint32_t join_surrogates(uint32_t high, uint32_t low) {
   return 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff);
 }
 
-// A lone surrogate becomes U+FFFD.
+// Appends the code point as UTF-8. A lone surrogate becomes U+FFFD.
 inline void append_code_point(std::string& out, uint32_t code) {
   append_utf8(out, is_high_surrogate(code) || is_low_surrogate(code) ? 0xfffd : code);
 }
