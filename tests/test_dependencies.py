@@ -1,5 +1,7 @@
-"""The table in docs/architecture.md. The linker checks only a part of it, since any folder can include any header."""
+"""Checks the dependency table in docs/architecture.md. The compiler cannot: any folder can include any header."""
 
+import ast
+import graphlib
 import re
 from pathlib import PurePosixPath
 
@@ -22,10 +24,11 @@ MAY_USE = {
     "cli": ["base/", *READING, *SHARED_WITH_COMMAND],
 }
 LIBTORCH = ("ATen/", "c10/", "caffe2/", "kineto/", "torch/")
+PACKAGE = ROOT / "plugin/python/opscope"
 
 
 def includes(folder):
-    """Each as its file, whether it is in quotes, and the header."""
+    """Every #include in the folder, as (including file, whether the header is in quotes, header)."""
     found = [
         (path.relative_to(ROOT).as_posix(), mark == '"', header)
         for path in sorted((ROOT / folder).rglob("*"))
@@ -37,7 +40,7 @@ def includes(folder):
 
 
 def is_allowed(source, quoted, header):
-    if source.startswith("hooks/torch/"):  # It is compiled on its own, so it has only its neighbours.
+    if source.startswith("hooks/torch/"):  # This folder is compiled on its own, without the rest of the source.
         return (ROOT / "hooks/torch" / header).exists() if quoted else not (ROOT / header).exists()
     if header.startswith(LIBTORCH) or ".." in header:
         return False
@@ -56,3 +59,22 @@ def test_the_core_takes_only_plain_data_from_the_libtorch_hooks():
     assert taken and all(header.endswith("abi.hpp") for header in taken)
     in_them = [header for source, _, header in includes("hooks/torch") if source.endswith("abi.hpp")]
     assert [header for header in in_them if header.startswith(LIBTORCH)] == []
+
+
+def imported_modules(path):
+    """The package's modules that this one imports anywhere, also inside functions and under TYPE_CHECKING."""
+    names = []
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            origin = f"opscope.{node.module or ''}".rstrip(".") if node.level else node.module
+            names += [f"{origin}.{alias.name}" for alias in node.names]
+    ours = {name.partition(".")[2].partition(".")[0] for name in names if name.partition(".")[0] == "opscope"}
+    return {name if (PACKAGE / f"{name}.py").exists() else "__init__" for name in ours}
+
+
+def test_the_python_modules_import_one_another_in_one_direction_only():
+    imports = {path.stem: imported_modules(path) for path in PACKAGE.glob("*.py")}
+    assert {"_native", "_pandas"} <= imports["_trace"]  # Both forms of relative import are seen.
+    graphlib.TopologicalSorter(imports).prepare()  # Raises CycleError, which names the modules in the circle.

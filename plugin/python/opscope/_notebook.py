@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import html
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ._trace import Trace
 
 
-def inline_report(trace: Trace) -> str:
+def inline_report(export: Callable[[Path], None]) -> str:
     """A frame, so that the report and the notebook keep their styles and scripts to themselves."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
-        trace.export(path)
+        export(path)
         page = path.read_text(encoding="utf-8")
     # The page's data is full of double quotes, which an attribute in single ones leaves as short as they are.
     source = html.escape(page, quote=False).replace("'", "&#39;")

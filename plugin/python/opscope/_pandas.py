@@ -5,12 +5,9 @@ from __future__ import annotations
 import ctypes
 import importlib
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._native import Error, c_list, c_part, check, library, warn_of
-
-if TYPE_CHECKING:
-    from ._trace import Trace
 
 _MISSING = -(2**63)
 
@@ -31,13 +28,13 @@ def _copy_column(pandas: Any, column: dict[str, Any], rows: int) -> Any:
     return cells.astype(bool) if kind == "flag" else cells
 
 
-def to_frame(trace: Trace, part: dict[str, str | int | None]) -> object:
+def to_frame(inputs: list[bytes], part: dict[str, str | int | None]) -> object:
     try:
         pandas = importlib.import_module("pandas")
     except ImportError as error:
         raise Error(f"to_pandas() needs pandas ({error}); run `pip install pandas`") from None
     table = ctypes.POINTER(_Table)()
-    check(library().opscope_read_span_table(c_list(trace._inputs), c_part(part), ctypes.byref(table)))
+    check(library().opscope_read_span_table(c_list(inputs), c_part(part), ctypes.byref(table)))
     try:
         warn_of(table.contents.warnings.decode())
         columns = json.loads(table.contents.columns_json)["columns"]

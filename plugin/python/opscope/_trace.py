@@ -69,10 +69,10 @@ class Trace:
 
     def to_pandas(self, **part: str | int | None) -> Any:
         """A DataFrame with one row per span. `steps`, `from_` and `to` choose a part."""
-        return _pandas.to_frame(self, part)
+        return _pandas.to_frame(self._inputs, part)
 
     def _repr_html_(self) -> str:
-        return _notebook.inline_report(self)
+        return _notebook.inline_report(self.export)
 
     def export(self, output: Path, format: str | None = None, **part: str | int | None) -> None:
         """Write the trace. Without `format`, the path's ending chooses one. `steps`, `from_` and `to` choose a part."""
