@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <deque>
 #include <optional>
 #include <utility>
 
+#include "base/monotonic_clock.hpp"
 #include "cli/run/signal_witness.hpp"
 
 namespace opscope::cli {
@@ -17,8 +17,6 @@ namespace {
 // A command may tidy its terminal before it stops. One that stops later than this was stopped by somebody else.
 constexpr int64_t kTimeToStopNs = 5'000'000'000;
 constexpr int64_t kGroupCheckNs = 100'000'000;
-
-int64_t steady_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 class SignalRelay {
  public:
@@ -29,7 +27,7 @@ class SignalRelay {
   int run() {
     while (!status_) {
       receive();
-      for (; !status_ && !waiting_.empty() && steady_ns() >= waiting_.front().due_ns; waiting_.pop_front())
+      for (; !status_ && !waiting_.empty() && monotonic_ns() >= waiting_.front().due_ns; waiting_.pop_front())
         pass_on(waiting_.front());
       hand_over_terminal();
       stop_with_child();
@@ -48,12 +46,12 @@ class SignalRelay {
     sigset_t all;
     sigfillset(&all);
     const timespec timeout{
-        0, waiting_.empty() ? kGroupCheckNs : std::max<int64_t>(0, waiting_.front().due_ns - steady_ns())};
+        0, waiting_.empty() ? kGroupCheckNs : std::max<int64_t>(0, waiting_.front().due_ns - monotonic_ns())};
     siginfo_t info{};
     const int number = sigtimedwait(&all, &info, waiting_.empty() && !terminal_ ? nullptr : &timeout);
     if (number == SIGCHLD) reap();
     if (number < 0 || (number == SIGCHLD && info.si_code > 0)) return;
-    waiting_.push_back({info, steady_ns() + kWitnessGraceNs});
+    waiting_.push_back({info, monotonic_ns() + kWitnessGraceNs});
     if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) stop_asked_ = waiting_.back();
     if (number == SIGCONT) stop_asked_.reset();
   }
@@ -64,7 +62,7 @@ class SignalRelay {
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
       if (pid == child_) child_is_stopped_ = WIFSTOPPED(status);
       if (pid == child_ && child_is_stopped_ && WSTOPSIG(status) == SIGTSTP && child_has_terminal()) {
-        stop_asked_ = Waiting{{}, steady_ns()};  // Ctrl-Z went to its group alone.
+        stop_asked_ = Waiting{{}, monotonic_ns()};  // Ctrl-Z went to its group alone.
         stop_asked_->info.si_signo = SIGTSTP;
       }
       if (!WIFEXITED(status) && !WIFSIGNALED(status)) continue;
@@ -103,7 +101,7 @@ class SignalRelay {
   void stop_with_child() {
     if (!stop_asked_ || !child_is_stopped_ || status_) return;
     const Waiting asked = *std::exchange(stop_asked_, std::nullopt);
-    if (steady_ns() - asked.due_ns > kTimeToStopNs) return;
+    if (monotonic_ns() - asked.due_ns > kTimeToStopNs) return;
     for (; !waiting_.empty(); waiting_.pop_front()) pass_on(waiting_.front());
     std::raise(asked.info.si_signo);
     const sigset_t blocked = unblock(asked.info.si_signo);

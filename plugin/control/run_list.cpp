@@ -92,7 +92,7 @@ std::vector<std::string> RunList::finish_recordings() const {
     const File file(path, O_RDONLY | O_NONBLOCK);
     if (!file || !seen.insert(path).second) continue;
     if (const auto status = statuses.find(recording::writer_of(file)); status != statuses.end()) {
-      recording::record_ending(path, status->first, status->second);
+      recording::record_ending(path, status->first, recording::ending_of(status->second));
     } else {
       recording::recover_live_file(path);
     }

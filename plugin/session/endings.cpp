@@ -92,7 +92,7 @@ void finish_recordings_of(pid_t child, int wait_status, const std::string& folde
   for (const std::filesystem::path& path : paths_in(folder)) {
     // An earlier job may have had a process with this number.
     if (mentions(path.filename().string(), number) && is_newer_than_this_process(path))
-      recording::record_ending(path, child, wait_status);
+      recording::record_ending(path, child, recording::ending_of(wait_status));
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -233,7 +232,7 @@ Run start_plan(const Plan& plan) {
 // A signal handler that calls exit() may have interrupted opscope itself. The live file then tells the story.
 bool was_interrupted() { return locks_held > 0 || gate::is_writing(); }
 
-void note_own_ending(recording::Ending ending, int wait_status) noexcept try {
+void note_own_ending(recording::Ending ending) noexcept try {
   if (was_interrupted()) return;
   std::string finished;
   {
@@ -242,8 +241,7 @@ void note_own_ending(recording::Ending ending, int wait_status) noexcept try {
     finished = profiler().latest_path;
   }
   // Without its stop, what lies there now is an older copy.
-  if (recording::read_stop(File(finished, O_RDONLY | O_NONBLOCK)))
-    recording::record_ending(finished, getpid(), wait_status);
+  if (recording::read_stop(File(finished, O_RDONLY | O_NONBLOCK))) recording::record_ending(finished, getpid(), ending);
 } catch (const std::exception&) {  // Out of memory. The ending stays unknown.
 }
 
@@ -348,12 +346,10 @@ void note_own_signal(int signal) noexcept {
   const recording::Ending ending{recording::EndingKind::kSignal, static_cast<uint32_t>(signal)};
   // That is how a graceful shutdown ends. Another thread may be a watchdog, and then what is in flight is the evidence.
   if (ending.is_orderly() && recording::current_tid() == static_cast<uint32_t>(getpid())) stop_at_exit();
-  note_own_ending(ending, W_EXITCODE(0, signal));
+  note_own_ending(ending);
 }
 
-void note_exit(int status) noexcept {
-  note_own_ending({recording::EndingKind::kExit, static_cast<uint8_t>(status)}, W_EXITCODE(status & 0xff, 0));
-}
+void note_exit(int status) noexcept { note_own_ending({recording::EndingKind::kExit, static_cast<uint8_t>(status)}); }
 
 void note_child_ending(int pid, int wait_status) {
   std::filesystem::path path;

@@ -37,8 +37,6 @@ const char* choose_clock() {
   return counter ? kCounter : "monotonic";
 }
 
-int64_t monotonic_ns() noexcept { return read_ns(CLOCK_MONOTONIC); }
-
 ClockSnapshot take_clock_snapshot() noexcept {
   // An interrupt between the reads would skew the pair, so keep the tightest of several tries.
   ClockSnapshot best{};

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/monotonic_clock.hpp"
+
 namespace opscope::recording {
 
 using Ticks = uint64_t;
@@ -23,7 +25,7 @@ inline std::atomic<bool> ticks_from_counter{false};
 // counter as its own clock and OPSCOPE_CLOCK is not "monotonic". Otherwise it is CLOCK_MONOTONIC.
 const char* choose_clock();
 
-int64_t monotonic_ns() noexcept;
+using opscope::monotonic_ns;
 
 // Reads the processor's counter. The result counts as ticks only if ticks_from_counter is set.
 inline Ticks read_counter() noexcept {

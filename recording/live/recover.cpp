@@ -55,11 +55,6 @@ void append_ending(std::string& blocks, Ending ending) {
   append_block(blocks, BlockKind::kJournal, {}, make_entry(EntryKind::kEnding, bytes_of(ending)));
 }
 
-Ending ending_of(int wait_status) {
-  return WIFSIGNALED(wait_status) ? Ending{EndingKind::kSignal, static_cast<uint32_t>(WTERMSIG(wait_status))}
-                                  : Ending{EndingKind::kExit, static_cast<uint32_t>(WEXITSTATUS(wait_status))};
-}
-
 // Stores the ending in the live file, so that it is known even if recovery fails. An ending that the process stored
 // itself is kept.
 void note_in_live_file(const std::string& path, uint64_t id, Ending ending) {
@@ -109,16 +104,21 @@ void recover_live_files(const std::string& folder, std::optional<uint64_t> famil
 } catch (const std::exception&) {  // The live files stay, and are read as they are.
 }
 
-void record_ending(const std::string& path, pid_t pid, int wait_status) noexcept try {
+Ending ending_of(int wait_status) {
+  return WIFSIGNALED(wait_status) ? Ending{EndingKind::kSignal, static_cast<uint32_t>(WTERMSIG(wait_status))}
+                                  : Ending{EndingKind::kExit, static_cast<uint32_t>(WEXITSTATUS(wait_status))};
+}
+
+void record_ending(const std::string& path, pid_t pid, Ending ending) noexcept try {
   const File file(path, O_RDWR | O_NONBLOCK);
   if (writer_of(file) != pid || !lock_for_writing(file)) return;
-  note_in_live_file(path, id_of(file), ending_of(wait_status));
+  note_in_live_file(path, id_of(file), ending);
   recover_live_file(file, path);
   const auto stop = read_stop(file);
   const bool has_live_file = read_live_header(live_path_of(path)).has_value();
   if (!has_live_file && !read_ending(file).is_known() && (!stop || (stop->flags & kAtExit) != 0)) {
     std::string block;
-    append_ending(block, ending_of(wait_status));
+    append_ending(block, ending);
     file.write_at(file.size(), block);
   }
   unlock(file);

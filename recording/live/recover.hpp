@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/file.hpp"
+#include "recording/format/layout.hpp"
 
 namespace opscope::recording {
 
@@ -25,6 +26,9 @@ void recover_live_files(const std::string& folder, std::optional<uint64_t> famil
 
 // Notes in the recording how its process ended, and recovers its live file. Does nothing if `pid` did not write the
 // recording, or stopped it before ending.
-void record_ending(const std::string& path, pid_t pid, int wait_status) noexcept;
+void record_ending(const std::string& path, pid_t pid, Ending ending) noexcept;
+
+// Converts a status that wait() returned.
+Ending ending_of(int wait_status);
 
 }  // namespace opscope::recording

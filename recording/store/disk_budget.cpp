@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/excess.hpp"
 #include "base/scratch.hpp"
 #include "recording/format/clock.hpp"
 #include "recording/read/file_state.hpp"
@@ -15,8 +16,6 @@ namespace opscope::recording {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr uint64_t saturating_subtract(uint64_t amount, uint64_t taken) { return amount - std::min(amount, taken); }
 
 // A little under a tenth. The margin is for processes that write at the same moment, and for the closing entries.
 constexpr uint64_t allowance_of(uint64_t free) { return free / 200 * 19; }
@@ -50,14 +49,14 @@ DiskBudget::DiskBudget(const File& file, const std::string& path, const DiskLimi
 
 uint64_t DiskBudget::spare() const {
   const auto space = disk_space(folder_);
-  return space ? saturating_subtract(space->free, min_free_) : kNoLimit;
+  return space ? excess(space->free, min_free_) : kNoLimit;
 }
 
 bool DiskBudget::may_borrow(const std::string& folder, uint64_t bytes) const {
   const auto space = disk_space(folder);
   if (!space) return true;
   const uint64_t left_to_job = are_on_one_disk(folder, folder_) ? min_free_ : default_min_free(*space);
-  return bytes <= std::min(allowance_of(space->free), saturating_subtract(space->free, left_to_job));
+  return bytes <= std::min(allowance_of(space->free), excess(space->free, left_to_job));
 }
 
 uint64_t DiskBudget::room_in_folder() const {
@@ -74,7 +73,7 @@ uint64_t DiskBudget::room_in_folder() const {
       used += static_cast<uint64_t>(std::max(status.st_blocks * 512, status.st_size));
     }
   }
-  return saturating_subtract(allowance_.bytes, used);
+  return excess(allowance_.bytes, used);
 }
 
 // Returns the free space. A network file system is asked only once a second, unless `afresh` is set or the disk is
@@ -82,11 +81,11 @@ uint64_t DiskBudget::room_in_folder() const {
 uint64_t DiskBudget::measure_free(uint64_t bytes, bool afresh) {
   const int64_t now_ns = monotonic_ns();
   if (on_network_ && !afresh && now_ns - measured_at_ns_ < 1'000'000'000 &&
-      saturating_subtract(free_, min_free_) > 2 * bytes)
+      excess(free_, min_free_) > 2 * bytes)
     return free_;
   measured_at_ns_ = now_ns;
   if (const auto space = free_ != kNoLimit ? disk_space(folder_) : std::nullopt) {
-    spent_since_count_ += saturating_subtract(free_, space->free);
+    spent_since_count_ += excess(free_, space->free);
     free_ = space->free;
   }
   return free_;
@@ -104,7 +103,7 @@ DiskBudget::Verdict DiskBudget::admit(const Write& write) {
     if (needed > shared_room_ + (write.is_closing ? counted : 0)) return Verdict::kOverAllowance;
   }
   spent_since_count_ += write.bytes;
-  free_ = saturating_subtract(free_, write.bytes);
+  free_ = excess(free_, write.bytes);
   return Verdict::kFits;
 }
 

@@ -1,6 +1,7 @@
 // The state that is shared by all parts of one read of a recording.
 #pragma once
 
+#include "base/excess.hpp"
 #include "recording/read/reader.hpp"
 #include "trace/clocks/timebase.hpp"
 #include "trace/model/events.hpp"
@@ -10,9 +11,6 @@
 #include "trace/replay/recorded_names.hpp"
 
 namespace opscope::trace {
-
-// Returns a - b, or 0 if that would be negative.
-constexpr uint64_t excess(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
 // Spans whose begins are missing between the chunks that were read.
 struct Missing {
