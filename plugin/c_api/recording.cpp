@@ -5,6 +5,8 @@
 #include "hooks/operators/scopes.hpp"
 #include "plugin/c_api/boundary.hpp"
 #include "plugin/session/endings.hpp"
+#include "plugin/session/life_cycle.hpp"
+#include "plugin/session/process_exit.hpp"
 #include "plugin/session/profiler.hpp"
 #include "plugin/session/run_facts.hpp"
 #include "recording/write/gate.hpp"
