@@ -1,4 +1,4 @@
-// Starts opscope's own threads. Any thread may call it.
+// Starts opscope's own threads, with the job's signals blocked.
 #pragma once
 
 #include <pthread.h>
@@ -8,8 +8,9 @@
 
 namespace opscope {
 
-// The thread takes no signal that is meant for the job. Those of its own faults stay open: if they were blocked, the
-// kernel would end the process without running a handler, such as faulthandler's, which says where the fault was.
+// The new thread blocks signals, so that it never receives one meant for the job. The signals for its own faults stay
+// unblocked. Otherwise the kernel would end the process without running a handler, such as faulthandler's, that reports
+// where the fault was.
 template <typename Run>
 std::thread start_background_thread(const char* name, Run run) {
   struct Blocked {

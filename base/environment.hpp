@@ -1,4 +1,4 @@
-// Reads environment variables. Any thread may call it.
+// Reads environment variables.
 #pragma once
 
 #include <cstdlib>
@@ -6,7 +6,7 @@
 
 namespace opscope {
 
-// Empty if it is not set.
+// Returns "" if the variable is not set.
 inline std::string environment_variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";

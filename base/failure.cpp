@@ -24,7 +24,7 @@ void warn(std::string_view message) noexcept {
   const std::array parts{part("opscope: "), part(message), part("\n")};
   if (writev(STDERR_FILENO, parts.data(), parts.size()) < 0 && errno == EPIPE) {
     const timespec no_wait{};
-    sigtimedwait(&pipe_signal, nullptr, &no_wait);  // Takes back the signal that the write raised.
+    sigtimedwait(&pipe_signal, nullptr, &no_wait);  // Discards the SIGPIPE that the write raised.
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }

@@ -1,4 +1,4 @@
-// The two exceptions that opscope throws inside itself, and its one way to warn. Any thread may use them.
+// The two exceptions that opscope throws internally, and the function that prints its warnings.
 #pragma once
 
 #include <fmt/format.h>
@@ -17,7 +17,7 @@ class Failure : public std::runtime_error {
       : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
 };
 
-// The caller asked for something that does not exist: exit status 2, or Python's ValueError.
+// The caller gave an unknown option or a bad value. This becomes exit status 2, or ValueError in Python.
 class BadUsage : public Failure {
  public:
   using Failure::Failure;
@@ -25,7 +25,7 @@ class BadUsage : public Failure {
 
 std::string describe_errno(int code);
 
-// Writes "opscope: MESSAGE" to stderr. A closed stderr cannot kill the job.
+// Writes "opscope: MESSAGE" to stderr. If stderr is a closed pipe, the job does not get a SIGPIPE.
 void warn(std::string_view message) noexcept;
 
 }  // namespace opscope

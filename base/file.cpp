@@ -43,7 +43,7 @@ File File::adopt(int descriptor) {
   if (descriptor < 0) return file;
   file.descriptor_ = descriptor;
   file.identity_ = identity_of(descriptor);
-  // A job that closed its stdout would otherwise print into our file.
+  // Never keep descriptor 0, 1 or 2: a job that has closed its stdout would then print into our file.
   return descriptor <= STDERR_FILENO ? duplicate(descriptor) : std::move(file);
 }
 

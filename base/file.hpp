@@ -1,4 +1,4 @@
-// An owned file descriptor, with reads and writes that finish what they start. Use it from one thread at a time.
+// An owned file descriptor, whose reads and writes continue until every byte is transferred.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,10 @@ namespace opscope {
 class File {
  public:
   File() = default;
-  // Opens with O_CLOEXEC. On failure the file is false and errno says why.
+  // Opens with O_CLOEXEC. On failure the File converts to false, and errno says why.
   File(const std::string& path, int flags, unsigned mode = 0666);
   static File duplicate(int descriptor);
-  // Takes over what a call such as socket() returned.
+  // Takes ownership of a descriptor, such as one that socket() returned.
   static File adopt(int descriptor);
   File(File&& other) noexcept
       : descriptor_(std::exchange(other.descriptor_, -1)), identity_(std::move(other.identity_)) {}
@@ -28,16 +28,17 @@ class File {
 
   explicit operator bool() const { return descriptor_ >= 0; }
   int descriptor() const { return descriptor_; }
-  // A job may close descriptors that it did not open, as a daemon does, and its next file then gets our number. This
-  // tells whether that has not happened. write_at(), truncate() and close() check it themselves.
+  // Whether the descriptor still refers to the file that we opened. A job may close descriptors that it did not open,
+  // as a daemon does, and the next file that it opens then reuses our number. write_at(), truncate() and close() check
+  // this themselves.
   bool is_still_ours() const;
   uint64_t size() const;
   bool is_regular() const;
   bool is_deleted() const;
-  // Whether `path` names this very file now.
+  // Whether `path` currently refers to this file.
   bool is_at(const std::string& path) const;
 
-  // These return false, with errno set, unless every byte was moved. Reading past the end gives ENODATA.
+  // These return false and set errno unless every byte was transferred. Reading past the end gives ENODATA.
   bool read_at(uint64_t offset, void* bytes, size_t size) const;
   bool write_at(uint64_t offset, std::string_view bytes) const;
   bool write(std::string_view bytes) const;
@@ -49,10 +50,10 @@ class File {
   std::pair<uint64_t, uint64_t> identity_{};  // Device and inode.
 };
 
-// Whether the process's limits let a file grow to this size. A write beyond them raises a signal that ends the job.
+// Whether RLIMIT_FSIZE lets a file grow to this size. A write beyond that limit raises SIGXFSZ, which kills the job.
 bool may_grow_to(uint64_t size);
 
-// The contents of a small file, or nothing if it cannot be read.
+// Returns the contents of a small file, or "" if it cannot be read.
 std::string read_small_file(const std::string& path);
 
 template <typename T>

@@ -1,5 +1,5 @@
-// A vector of plain data that grows by realloc, which moves the pages of a large block instead of copying them. So,
-// unlike std::vector, it never holds its contents twice. Use it from one thread at a time.
+// A vector of plain data that grows with realloc, which remaps the pages of a large block instead of copying them.
+// Unlike std::vector, it therefore does not need memory for two copies while it grows.
 #pragma once
 
 #include <algorithm>
@@ -39,7 +39,7 @@ class FlatArray {
   void push_back(const T& item) { *extend(1) = item; }
   void append(std::span<const T> items) { std::copy(items.begin(), items.end(), extend(items.size())); }
   void truncate(size_t size) { size_ = size; }
-  // The new items are left for the caller to write.
+  // Adds `count` uninitialised items, and returns a pointer to the first.
   T* extend(size_t count) {
     if (count > capacity_ - size_) grow(std::max(size_ + count, 2 * capacity_));
     return items_ + std::exchange(size_, size_ + count);

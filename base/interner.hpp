@@ -1,5 +1,5 @@
-// Numbers distinct texts from 0, and keeps one copy of each at a cost of about 24 bytes. Use it from one thread at a
-// time.
+// Gives each distinct string an id, counting from 0, and stores one copy of it plus about 24 bytes. The index is a hash
+// table with linear probing.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace opscope {
 
 class Interner {
  public:
-  // Equal texts with different tags are distinct. A new one gets the number that size() had.
+  // Returns the string's id. Equal strings with different tags get different ids. A new string's id is the old size().
   uint32_t intern(std::string_view text, uint32_t tag = 0) {
     if (2 * entries_.size() >= slots_.size()) grow();
     uint32_t& slot = slot_for(text, tag);
@@ -25,7 +25,7 @@ class Interner {
     return slot - 1;
   }
 
-  // Lasts until the next intern().
+  // The view is valid until the next call of intern().
   std::string_view operator[](uint32_t id) const { return {bytes_.begin() + entries_[id].offset, entries_[id].size}; }
   uint32_t size() const { return static_cast<uint32_t>(entries_.size()); }
   size_t size_bytes() const { return bytes_.size() + entries_.size_bytes() + slots_.size() * sizeof(uint32_t); }
@@ -70,7 +70,7 @@ class Interner {
 
   FlatArray<char> bytes_;
   FlatArray<Entry> entries_;
-  std::vector<uint32_t> slots_;  // An entry's number plus one, or 0.
+  std::vector<uint32_t> slots_;  // Each holds an id plus one, or 0 if the slot is empty.
 };
 
 }  // namespace opscope

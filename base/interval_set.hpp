@@ -1,4 +1,7 @@
-// The union of many stretches of time, in bounded memory. Use it from one thread.
+// The union of many time intervals, in bounded memory.
+//
+// It is exact up to 100,000 disjoint intervals. Beyond that, it merges neighbours into pieces that remember how much of
+// their length is covered. The total is kept, and a query treats that time as spread evenly over the piece.
 #pragma once
 
 #include <cstddef>
@@ -11,12 +14,14 @@ namespace opscope {
 class IntervalSet {
  public:
   void add(int64_t begin_ns, int64_t end_ns);
-  // Must come between the last add() and the questions below.
+  // Call this after the last add() and before the queries below.
   void close();
 
   bool empty() const { return pieces_.empty(); }
   double total_ns() const { return before_ns_.back(); }
+  // Returns how much of this range the set covers.
   double within_ns(int64_t begin_ns, int64_t end_ns) const;
+  // Returns how much time both sets cover.
   double shared_ns(const IntervalSet& other) const;
 
  private:

@@ -10,13 +10,13 @@
 namespace opscope {
 namespace {
 
-// How many bytes at the start stand for themselves in JSON. A call stack has thousands, so it looks at eight at a time.
+// Returns how many leading bytes need no escaping. A call stack has thousands, so this tests eight bytes at a time.
 size_t plain_size_of(std::string_view text) {
   constexpr uint64_t kEach = 0x0101010101010101;
   size_t size = 0;
   for (uint64_t bytes = 0; text.size() - size >= sizeof bytes; size += sizeof bytes) {
     std::memcpy(&bytes, text.data() + size, sizeof bytes);
-    // A top bit is set by a byte below a space, from 0x7f up, or equal to a quote or a backslash.
+    // A byte's top bit is set in `tops` if the byte is below a space, 0x7f or above, a quote or a backslash.
     const uint64_t tops =
         (bytes - kEach * ' ') | (bytes + kEach) | ((bytes ^ kEach * '"') - kEach) | ((bytes ^ kEach * '\\') - kEach);
     if ((tops & kEach * 0x80) != 0) break;
@@ -41,7 +41,7 @@ void append_json_string(std::string& out, std::string_view text) {
     } else if (code == '"') {
       out += "\\\"";
     } else if (code == '\\' || code < 0x20 || (code >= 0x7f && code < 0xa0)) {
-      // A backslash is spelt this way because Perfetto takes the end of "name\\" for an escaped quote.
+      // A backslash is written as \u005c, because Perfetto misreads the end of "name\\" as an escaped quote.
       out += fmt::format("\\u{:04x}", static_cast<uint32_t>(code));
     } else {
       out += text.substr(0, size);

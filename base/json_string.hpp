@@ -1,4 +1,4 @@
-// Text as a JSON string, for the model's JsonText and for every output. Any thread may call these.
+// Escapes text as a JSON string, for the model's JsonText and for every output.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace opscope {
 
-// With its quotes. A byte that is not UTF-8 becomes U+FFFD.
+// The result includes the quotes. A byte that is not valid UTF-8 becomes U+FFFD.
 std::string json_string(std::string_view text);
 void append_json_string(std::string& out, std::string_view text);
 

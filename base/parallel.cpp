@@ -10,7 +10,7 @@
 namespace opscope {
 namespace {
 
-// Each thread holds a file open, and the memory for reading it.
+// Capped because each thread holds an open file and the buffers for reading it.
 constexpr size_t kMaxThreads = 64;
 
 size_t usable_cores() {
@@ -32,7 +32,7 @@ void in_parallel(size_t count, const std::function<void(size_t)>& work) {
   };
   std::vector<std::future<void>> others;
   const size_t threads = std::min({count, usable_cores(), kMaxThreads});
-  // The default policy runs a task at get() if no thread can be made.
+  // If no thread can be created, std::async's default policy runs the task in get().
   while (others.size() + 1 < threads) others.push_back(std::async(take_turns));
   take_turns();
   for (auto& other : others) other.get();

@@ -1,4 +1,4 @@
-// Spreads independent pieces of reading over the cores. Any thread may call it.
+// Runs independent pieces of work on all available cores.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,8 @@
 
 namespace opscope {
 
-// Calls work(index) for each index below `count`, lowest first. After a failure it starts no more, and throws that.
+// Calls work(index) for each index below `count`, starting the calls in order. If one throws, no more are started, and
+// the exception is rethrown.
 void in_parallel(size_t count, const std::function<void(size_t)>& work);
 
 }  // namespace opscope

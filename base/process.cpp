@@ -12,10 +12,10 @@
 namespace opscope {
 namespace {
 
-// Numbered as in proc(5), from 3 on.
+// Returns a field of /proc/PROCESS/stat. `number` is as in proc(5), and must be 3 or more.
 std::string stat_field(const std::string& process, size_t number) {
   const std::string stat = read_small_file("/proc/" + process + "/stat");
-  // Field 2 is a name in brackets, which may hold anything, brackets too.
+  // Field 2 is the program's name in parentheses. The name may contain spaces and parentheses itself.
   const auto fields = split(stat.substr(stat.rfind(')') + 1), ' ');
   return number - 2 < fields.size() ? fields[number - 2] : "";
 }
@@ -40,7 +40,7 @@ bool is_stopped(pid_t pid) { return stat_field(std::to_string(pid), 3) == "T"; }
 
 bool is_newer_than_this_process(const std::string& path) {
   const double start_ticks =
-      parse_number<double>(stat_field("self", 22)).value_or(0);  // Since the boot. Some sandboxes give 0.
+      parse_number<double>(stat_field("self", 22)).value_or(0);  // Since boot. Some sandboxes report 0.
   struct stat status {};
   if (start_ticks == 0 || stat(path.c_str(), &status) != 0) return false;
   const double age_s = seconds_on(CLOCK_BOOTTIME) - (start_ticks + 1) / static_cast<double>(sysconf(_SC_CLK_TCK));

@@ -1,4 +1,4 @@
-// What the kernel says of processes and of this host. Any thread may call these.
+// Asks the kernel about processes and about this host.
 #pragma once
 
 #include <sys/types.h>
@@ -13,12 +13,12 @@ namespace opscope {
 // This process's program and arguments.
 std::vector<std::string> command_words();
 
-// Nothing if there is no such process.
+// Returns nullopt if there is no such process.
 std::optional<pid_t> parent_of(pid_t pid);
-// By SIGSTOP or its like.
+// Whether a signal such as SIGSTOP has stopped the process.
 bool is_stopped(pid_t pid);
 
-// Whether the file was written after this process began. That moment is known to a hundredth of a second.
+// Whether the file was modified after this process started. The start is known to a hundredth of a second.
 bool is_newer_than_this_process(const std::string& path);
 
 std::string host_name();

@@ -1,4 +1,4 @@
-// Quantiles of a few values. Any thread may call it.
+// Exact quantiles of a short list of values.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 
 namespace opscope {
 
-// Interpolated between the two nearest. 0 if there are none.
+// `share` is from 0 to 1. Interpolates between the two nearest values, and returns 0 for an empty list.
 inline double quantile(std::vector<double> values, double share) {
   if (values.empty()) return 0;
   std::sort(values.begin(), values.end());

@@ -1,4 +1,4 @@
-// Where temporary files go, and what a folder holds. Any thread may call these.
+// Creates temporary files, and lists folders.
 #pragma once
 
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 
 namespace opscope {
 
-// As much of it as can be listed.
+// Returns the folder's entries. On an error, it returns the entries that it has read so far.
 inline std::vector<std::filesystem::path> paths_in(const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> paths;
   std::error_code error;
@@ -21,14 +21,14 @@ inline std::vector<std::filesystem::path> paths_in(const std::filesystem::path& 
   return paths;
 }
 
-// As TMPDIR says, if that is a folder.
+// Returns TMPDIR if that names a folder, and /tmp otherwise.
 inline std::filesystem::path temporary_folder() {
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
   return error ? "/tmp" : std::filesystem::absolute(folder);
 }
 
-// A file there that has no name. On failure it is false, and errno says why.
+// Creates an unnamed file in temporary_folder(). On failure the File converts to false, and errno says why.
 inline File scratch_file() {
   std::string path = temporary_folder() / "opscope-XXXXXX";
   File file = File::adopt(mkostemp(path.data(), O_CLOEXEC));

@@ -1,4 +1,4 @@
-// Compares the short keys and ids that make up most of a trace, without the cost of a call. Any thread may use it.
+// Compares short strings inline, without a call to memcmp. Short keys and ids make up most of a JSON trace.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ Word word_at(const char* bytes) {
 [[gnu::always_inline]] inline bool same_text(std::string_view a, std::string_view b) {
   const size_t size = a.size();
   if (size != b.size()) return false;
-  // Two words, which may overlap, cover the text.
+  // Compares the first word and the last word. They may overlap, and together they cover the text.
   const auto same_ends = [&]<typename Word>(Word /*kind*/) {
     const size_t last = size - sizeof(Word);
     return word_at<Word>(a.data()) == word_at<Word>(b.data()) &&

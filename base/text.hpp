@@ -1,4 +1,4 @@
-// Small tools for text that may hold any bytes. None depends on the job's locale. Any thread may call them.
+// Small helpers for strings that may hold any bytes. None depends on the job's locale.
 #pragma once
 
 #include <charconv>
@@ -11,7 +11,7 @@ namespace opscope {
 
 constexpr bool mentions(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
-// Nothing unless all of the text is such a number.
+// Returns nullopt unless the whole text is a number of this type.
 template <typename Number, typename... Base>
 std::optional<Number> parse_number(std::string_view text, Base... base) {
   Number number{};
@@ -19,19 +19,19 @@ std::optional<Number> parse_number(std::string_view text, Base... base) {
   return error == std::errc{} && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
-// Of the ASCII letters alone.
+// Changes only the ASCII letters.
 std::string lower_case(std::string_view text);
 
-// A separator at the very end starts no part.
+// A trailing separator does not add an empty part.
 std::vector<std::string> split(std::string_view text, char separator);
 
 struct Character {
   char32_t code;
   size_t size;
-  bool valid;  // If not, `code` is the one byte that is not UTF-8.
+  bool valid;  // If false, `code` is the single byte that is not valid UTF-8.
 };
 
-// `text` must not be empty.
+// Decodes the first UTF-8 character. `text` must not be empty.
 Character first_character(std::string_view text);
 
 void append_utf8(std::string& out, char32_t code);

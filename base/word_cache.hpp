@@ -1,5 +1,8 @@
-// A map of fixed size from words to words, which forgets its older entries. Any thread may use it, without a lock.
+// A fixed-size, two-way set-associative cache from 64-bit keys to 64-bit values. Any thread may use it, without a lock.
 // Give it static storage, so that only the pages in use take memory.
+//
+// A slot stores the value and a *seal*: the key XORed with a hash of the value. If a reader sees the value of one store
+// and the seal of another, the two do not match the key, and the lookup is a miss.
 #pragma once
 
 #include <array>
@@ -28,7 +31,7 @@ class WordCache {
     return std::nullopt;
   }
 
-  // The keys that `place` holds now. One that is being replaced reads as any number.
+  // Returns the two keys stored at `place`. A key that another thread is replacing may read as any number.
   std::array<uint64_t, 2> keys_at(uint64_t place) const noexcept {
     const auto key_in = [](const Slot& slot) {
       return seal_of(slot.seal.load(std::memory_order_relaxed), slot.value.load(std::memory_order_relaxed));
@@ -43,8 +46,8 @@ class WordCache {
   }
 
  private:
-  // The value's release store publishes what it refers to. Words of two different stores do not match, and so are a
-  // miss, which is why the seal needs no order.
+  // The release store of the value publishes whatever the value refers to. The seal can be relaxed, because a seal and
+  // a value from different stores only cause a miss.
   struct Slot {
     std::atomic<uint64_t> seal{0};
     std::atomic<uint64_t> value{0};

@@ -12,7 +12,7 @@
 namespace opscope::cli {
 namespace {
 
-// The torch to check is the one that this Python would load, so the check runs there.
+// The check runs inside Python, because it must test the torch that this Python would load.
 constexpr const char* kCheck = R"(
 import importlib.util, os, sys
 
@@ -40,7 +40,7 @@ print("Ready to record.")
 int doctor_command(bool all) {
   print_result(
       fmt::format("opscope   {}\nlibrary   {}\n", OPSCOPE_VERSION, exporters::printable(library_path().string())));
-  // The check records nothing.
+  // Keep the check itself from starting a recording.
   for (const char* variable : {plugin::kOutputVariable, plugin::kParentVariable}) unsetenv(variable);
   const std::string python = environment_variable("OPSCOPE_PYTHON");
   return run_child({python.empty() ? "python3" : python, "-c", kCheck, all ? "all" : "one"}).status == 0 ? 0 : 1;

@@ -1,5 +1,4 @@
 // `opscope doctor`: checks that Python can record here, and builds the operator hook ahead of its first use.
-// For the command's main thread.
 #pragma once
 
 namespace opscope::cli {

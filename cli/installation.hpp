@@ -1,4 +1,4 @@
-// Where the rest of this installation is, found from the program's own path. Any thread may call these.
+// Finds the other files of this installation, relative to the program's own path.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,4 @@
-// The command's arguments and exit status.
+// Parses the command line, runs the subcommand, and chooses the exit status.
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
@@ -193,8 +193,8 @@ void add_doctor(CLI::App& app, Arguments& given) {
   });
 }
 
-// The command after `run` must reach the child untouched, and CLI11 would split an argument such as "[a,b]".
-// It starts after "--", or at the first word that is neither a flag nor a flag's value.
+// Removes the command to profile from `words`, and returns it. The command starts after "--", or at the first word that
+// is neither a flag nor a flag's value. CLI11 must not see it, because it would split an argument like "[a,b]".
 std::vector<std::string> split_off_command(const CLI::App& run, std::vector<std::string>& words) {
   auto word = words.begin() + 1;
   while (word != words.end() && *word != "--" && word->starts_with('-')) {

@@ -1,4 +1,4 @@
-// A progress bar on stderr, shown only on a terminal, and erased when it is destroyed. Use it from one thread.
+// A progress bar on stderr. It is shown only on a terminal, and erased when the object is destroyed.
 #pragma once
 
 #include <chrono>
@@ -15,7 +15,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  // Empty when stderr is no terminal.
+  // Returns an empty function if stderr is not a terminal.
   trace::Progress callback();
 
  private:

@@ -81,7 +81,7 @@ bool diff_command(const Inputs& inputs, const std::string& by, std::optional<dou
 void info_command(const Inputs& inputs, bool json) {
   trace::Trace trace = importers::open_trace(inputs.paths, inputs.part);
   const auto file_infos = analysis::inspect(trace, ProgressBar("reading").callback());
-  // The result itself has each file's ending, damage and dropped spans.
+  // The output of `info` already shows each file's ending, damage and dropped spans, so do not also warn about them.
   std::vector<trace::FileInfo> rest = file_infos;
   for (trace::FileInfo& file_info : rest) {
     file_info.complete = true;

@@ -1,5 +1,4 @@
-// The commands that read traces. Results go to stdout, and warnings to stderr. Failures are thrown.
-// For the command's main thread.
+// The commands that read traces. They print results to stdout and warnings to stderr, and throw on failure.
 #pragma once
 
 #include <string>
@@ -24,7 +23,7 @@ void info_command(const Inputs& inputs, bool json);
 // Shared with `run`. Shows progress, and warns of whatever makes the result incomplete.
 analysis::Summary read_summary(const Inputs& inputs, const analysis::SummaryQuery& query);
 
-// Throws if stdout does not take it all.
+// Writes to stdout, and throws if the write fails.
 void print_result(std::string_view text);
 
 }  // namespace opscope::cli

@@ -17,7 +17,7 @@ namespace {
 using exporters::Align;
 using exporters::JsonObject;
 
-// The first process gets the path itself. The others get it with their pid, unless it differs by process already.
+// The first process writes to the path as given. The others add their pid, unless the path already differs by process.
 std::string snapshot_path_for(pid_t pid, const std::string& asked, bool first) {
   if (asked.empty()) return asked;
   std::filesystem::path path = plugin::absolute_output(asked);

@@ -1,5 +1,4 @@
-// `opscope ctl`: acts on every profiled process under a pid.
-// For the command's main thread.
+// `opscope ctl`: shows, enables, disables or snapshots every profiled process in a process tree.
 #pragma once
 
 #include <sys/types.h>
@@ -8,7 +7,7 @@
 
 namespace opscope::cli {
 
-// Returns the exit status: 1 if any process failed, after all have been tried.
+// Tries every process, and returns the exit status: 1 if any of them failed.
 int ctl_command(pid_t root, const std::string& action, const std::string& path, bool json);
 
 }  // namespace opscope::cli

@@ -1,5 +1,4 @@
-// Finds the profiled processes behind a pid, and reads their status.
-// For the command's main thread.
+// Finds the profiled processes in a process tree, and asks them for their status.
 #pragma once
 
 #include <sys/types.h>
@@ -24,7 +23,7 @@ struct JobStatus {
 // The process and its descendants, parents first. Throws if there is no such process.
 std::vector<pid_t> process_tree(pid_t root);
 
-// For status, enable and disable. Nothing if that process runs no profiler.
+// Sends "status", "enable" or "disable". Returns the status after it, or nullopt if the process has no profiler.
 std::optional<JobStatus> ask_status(pid_t pid, std::string_view verb = "status");
 
 [[noreturn]] void fail_for_no_profiler(pid_t root);

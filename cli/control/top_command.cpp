@@ -21,7 +21,7 @@ namespace {
 
 constexpr size_t kMaxInFlight = 8;
 
-// A table of totals may have the note on sampling below it.
+// A table of totals needs extra lines, because a note on sampling may follow it.
 size_t rows_that_fit(bool totals_only) {
   const size_t other_lines = kMaxInFlight + (totals_only ? 11 : 8);
   winsize window{};
@@ -39,7 +39,7 @@ Jobs jobs_among(const std::vector<pid_t>& pids) {
   return jobs;
 }
 
-// The process may end at any moment of this.
+// Returns no jobs if the root process has ended, which can happen at any point during this call.
 Jobs jobs_left_of(pid_t root) {
   try {
     return jobs_among(process_tree(root));
@@ -49,7 +49,7 @@ Jobs jobs_left_of(pid_t root) {
   }
 }
 
-// `earlier` is from one interval ago. What a file held then need not be read again.
+// `earlier` holds the statuses from one interval ago. The bytes that a recording had then are not read again.
 std::string view_of(pid_t root, const Jobs& jobs, const Jobs& earlier, int64_t interval_ns) {
   const auto by_step = [](const auto& a, const auto& b) { return a.second.step < b.second.step; };
   const JobStatus& lead = std::max_element(jobs.begin(), jobs.end(), by_step)->second;
@@ -76,7 +76,7 @@ std::string view_of(pid_t root, const Jobs& jobs, const Jobs& earlier, int64_t i
   analysis::Summary summary = analysis::summarize(trace, query);
   summary.file_infos = {analysis::combine(summary.file_infos)};
   trace::FileInfo& file_info = summary.file_infos.front();
-  file_info.complete = true;  // A live view need not say so.
+  file_info.complete = true;  // The job is still running, so do not warn that the recording is incomplete.
   const size_t hidden = file_info.in_flight.size() - std::min(file_info.in_flight.size(), kMaxInFlight);
   file_info.in_flight.resize(file_info.in_flight.size() - hidden);
   return title +
@@ -106,7 +106,7 @@ void top_command(pid_t root, int64_t interval_ns, int count) {
       print_result((terminal ? "\x1b[H\x1b[J" : (shown > 0 ? "\n" : "")) + view_of(root, jobs, earlier, interval_ns));
     } catch (const Failure& failure) {
       if (count != 0) throw;
-      warn(exporters::printable(failure.what()));  // A worker may have come and gone. The next view will do.
+      warn(exporters::printable(failure.what()));  // A worker may have just exited. Try again in the next view.
     }
     earlier = std::move(jobs);
   }

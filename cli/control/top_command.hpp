@@ -1,6 +1,6 @@
-// `opscope top`: the latest moments of a running job, again and again.
+// `opscope top`: a summary of a running job's latest interval, refreshed until the job ends.
 //
-// It asks the job only where its recording is, and reads that itself, so watching costs the job nothing.
+// The command asks the job only for its status and the path of its recording, and reads that file itself.
 #pragma once
 
 #include <sys/types.h>
@@ -9,8 +9,8 @@
 
 namespace opscope::cli {
 
-// Shows the profiled processes under `root` as one. With a `count` of 0 it goes on until the job ends, if on a
-// terminal.
+// Shows all profiled processes under `root` in one table, `count` times. A `count` of 0 means until the job ends if
+// stdout is a terminal, and once otherwise.
 void top_command(pid_t root, int64_t interval_ns, int count);
 
 }  // namespace opscope::cli

@@ -22,7 +22,7 @@ namespace {
 
 ChildEnding ending_if_interrupted;
 
-// Whoever waits for the command to close a pipe or to drop a lock must not have to wait for us as well.
+// Another process may wait for the command to close a pipe or release a lock. Our copies must not keep those open.
 void close_inherited_descriptors() {
   for (const std::filesystem::path& entry : paths_in("/proc/self/fd")) {
     const int descriptor = parse_number<int>(entry.filename().string()).value_or(-1);
@@ -54,7 +54,7 @@ ChildEnding run_child(std::vector<std::string> command, const std::function<void
   if (child < 0) throw Failure("cannot start {}: {}", command[0], describe_errno(errno));
   int error = 0;
   if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on by hand.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // We cannot forward SIGKILL, so the kernel sends it when we die.
     if (getpgrp() == getppid()) setenv(plugin::kRunGroupVariable, fmt::format("{} {}", getpid(), getpgrp()).c_str(), 1);
     std::signal(SIGCHLD, inherited);
     sigprocmask(SIG_SETMASK, &before, nullptr);
@@ -80,7 +80,8 @@ ChildEnding run_child(std::vector<std::string> command, const std::function<void
 void allow_interruption(const ChildEnding& ending) {
   ending_if_interrupted = ending;
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
-    if (std::signal(number, SIG_IGN) == SIG_IGN) continue;  // That also drops one that was meant for the command.
+    // Ignoring the signal also discards a pending one that was meant for the command.
+    if (std::signal(number, SIG_IGN) == SIG_IGN) continue;
     std::signal(number, [](int) { _exit(end_like(ending_if_interrupted)); });
     unblock(number);
   }
@@ -88,7 +89,7 @@ void allow_interruption(const ChildEnding& ending) {
 
 int end_like(const ChildEnding& ending) {
   if (ending.signal != 0) {
-    const rlimit no_core{};  // Ours would replace the child's.
+    const rlimit no_core{};  // Our core dump would overwrite the child's.
     setrlimit(RLIMIT_CORE, &no_core);
     std::signal(ending.signal, SIG_DFL);
     std::raise(ending.signal);

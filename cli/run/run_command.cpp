@@ -52,8 +52,8 @@ void pass_options(const std::map<std::string, std::string>& flags) {
   setenv(plugin::kOutputVariable, output.c_str(), 1);
 }
 
-// Python finds opscope through `import torch`. A LibTorch program needs the library preloaded. The small one
-// beside it keeps both out of programs that could not load them, and reports how processes end.
+// Python loads opscope through `import torch`, but a LibTorch program needs libopscope.so preloaded. The second
+// library, libopscope_preload.so, keeps both out of programs that could not load them, and reports how processes end.
 void preload_libraries(const std::string& program) {
   if (!opscope_suits_program(program.c_str(), true)) return;
   const fs::path library = library_path();
@@ -65,7 +65,8 @@ void preload_libraries(const std::string& program) {
   if (has_space) append_to_variable("LD_LIBRARY_PATH", library.parent_path());
   for (const fs::path& one : {library, library.parent_path() / "libopscope_preload.so"})
     append_to_variable("LD_PRELOAD", has_space ? one.filename() : one);
-  append_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");  // Or a program built with ASan would not start.
+  // Otherwise a program built with ASan would refuse to start.
+  append_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
 std::string as_typed(const fs::path& path) {
@@ -75,7 +76,7 @@ std::string as_typed(const fs::path& path) {
   return exporters::shell_word(nearby ? relative : path.string());
 }
 
-// A DataLoader may start new workers for every epoch, and each leaves a small recording.
+// Leaves out small recordings: a DataLoader may start new workers for every epoch, and each worker leaves one.
 Paths main_recordings(const std::vector<trace::FileInfo>& file_infos) {
   const uint64_t max_spans = std::ranges::max_element(file_infos, {}, &trace::FileInfo::spans)->spans;
   Paths paths;
@@ -126,7 +127,7 @@ void print_results(const Paths& recordings) {
   }
   analysis::SummaryQuery query;
   query.top = kTopRows;
-  // A scheduler may be waiting for the exit status, so a very long run is not read whole.
+  // A scheduler may be waiting for the exit status, so only the end of a very large recording is read.
   uint64_t size = 0;
   for (const std::string& path : recordings) size += fs::file_size(path);
   trace::Selection part;

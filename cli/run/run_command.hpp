@@ -1,5 +1,4 @@
-// `opscope run`: profiles a command with no change to its code, and reports when it ends.
-// For the command's main thread.
+// `opscope run`: profiles a command with no change to its code, and prints a summary when it ends.
 #pragma once
 
 #include <map>

@@ -14,7 +14,7 @@
 namespace opscope::cli {
 namespace {
 
-// A command may tidy its terminal before it stops. One that stops later than this was stopped by somebody else.
+// After Ctrl-Z, a command may restore its terminal before it stops. A stop later than this has some other cause.
 constexpr int64_t kTimeToStopNs = 5'000'000'000;
 constexpr int64_t kGroupCheckNs = 100'000'000;
 
@@ -56,13 +56,13 @@ class SignalRelay {
     if (number == SIGCONT) stop_asked_.reset();
   }
 
-  // As a container's first process, we inherit its orphans too.
+  // Reaps every child, because as a container's first process we also inherit orphans.
   void reap() {
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
       if (pid == child_) child_is_stopped_ = WIFSTOPPED(status);
       if (pid == child_ && child_is_stopped_ && WSTOPSIG(status) == SIGTSTP && child_has_terminal()) {
-        stop_asked_ = Waiting{{}, monotonic_ns()};  // Ctrl-Z went to its group alone.
+        stop_asked_ = Waiting{{}, monotonic_ns()};  // Ctrl-Z reached only the command's group.
         stop_asked_->info.si_signo = SIGTSTP;
       }
       if (!WIFEXITED(status) && !WIFSIGNALED(status)) continue;
@@ -80,7 +80,7 @@ class SignalRelay {
       killpg(child_, info.si_signo);
       return;
     }
-    // What the command sends to its parent is meant for ours.
+    // A signal that the command sends to its parent is meant for our parent.
     const pid_t target = sender == child_ ? getppid() : child_;
     if (target == 0) return;
     info.si_code == SI_QUEUE ? sigqueue(target, info.si_signo, info.si_value) : kill(target, info.si_signo);
@@ -88,8 +88,9 @@ class SignalRelay {
 
   bool child_has_terminal() const { return terminal_ && tcgetpgrp(terminal_.descriptor()) == child_; }
 
-  // Without us the command would lead the foreground group, and starting a group, as `timeout` does, would change
-  // nothing. With us, it takes the command out of the foreground, where reading the terminal stops it.
+  // Gives the terminal to a command that has started its own process group, as `timeout` does. Without opscope, the
+  // command would already lead the foreground group, and nothing would change. Under opscope, the new group is in the
+  // background, where reading the terminal would stop the command.
   void hand_over_terminal() {
     if (!terminal_ || status_ || !waiting_.empty() || getpgid(child_) != child_ ||
         tcgetpgrp(terminal_.descriptor()) != getpgrp())
@@ -97,7 +98,7 @@ class SignalRelay {
     if (tcsetpgrp(terminal_.descriptor(), child_) == 0) killpg(child_, SIGCONT);
   }
 
-  // The shell watches us, so after Ctrl-Z we stop when the command does, and only then.
+  // The shell watches this process and not the command. So after Ctrl-Z, we stop if and when the command stops.
   void stop_with_child() {
     if (!stop_asked_ || !child_is_stopped_ || status_) return;
     const Waiting asked = *std::exchange(stop_asked_, std::nullopt);

@@ -18,7 +18,7 @@
 namespace opscope::cli {
 namespace {
 
-// On a busy machine we may get to a signal this much later than the witness did.
+// On a busy machine, we may handle a signal up to this much later than the witness did.
 constexpr int64_t kMaxWitnessLeadNs = 10'000'000'000;
 
 }  // namespace
@@ -41,7 +41,7 @@ SignalWitness::SignalWitness(std::vector<std::string> command) {
 }
 
 SignalWitness::~SignalWitness() {
-  // It may have been reaped with the orphans, and then its number is no longer its own.
+  // The witness may have been reaped along with the orphans, and another process may have its pid by now.
   if (!socket_ || waitpid(pid_, nullptr, WNOHANG) != 0) return;
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
@@ -50,7 +50,7 @@ SignalWitness::~SignalWitness() {
 void SignalWitness::ask() {
   if (!socket_ || send(socket_.descriptor(), "?", 1, MSG_NOSIGNAL) != 1) return;
   for (witnessed_signal signal{};; seen_.push_back({signal, false})) {
-    // If the whole group was stopped and only we were continued, it cannot answer.
+    // If the whole group was stopped and only we were continued, the witness cannot answer until it is continued too.
     for (pollfd answer{socket_.descriptor(), POLLIN, 0}; poll(&answer, 1, 200) == 0;) {
       if (is_stopped(pid_)) kill(pid_, SIGCONT);
     }
@@ -69,8 +69,9 @@ bool SignalWitness::has_seen(const witnessed_signal& signal) {
     return seen.signal.number == signal.number && signal.number < SIGRTMIN &&
            std::abs(seen.signal.monotonic_ns - signal.monotonic_ns) < kWitnessGraceNs / 5;
   };
-  // The kernel merges a signal with one of its kind that is still pending, and may do so for one process and not for
-  // the other. So those that come together count as one: `timeout` signals its child, and at once the whole group.
+  // Signals of one kind that arrive close together count as one, because the kernel merges a signal with a pending one
+  // of the same kind, and may do so in one process but not the other. For example, `timeout` signals its child and then
+  // at once the whole group.
   bool found = false;
   for (Seen& seen : seen_) {
     if (is_close(seen)) found = seen.matched = true;

@@ -1,6 +1,5 @@
-// Tells a signal that was sent to `opscope run` alone from one that its command has had too. The kernel does not say
-// which it was, so a third process stands by in the same group: see programs/witness.c.
-// For the single-threaded command-line program.
+// Finds out whether a signal was sent only to `opscope run`, or to its command too. The kernel does not say, so a third
+// process, the *witness*, waits in the same process group and reports its signals: see programs/witness.c.
 #pragma once
 
 #include <sys/types.h>
@@ -13,18 +12,18 @@
 
 namespace opscope::cli {
 
-// systemd and Slurm signal a job's processes one after another, and this is how long they get to reach the witness.
+// How long to wait for a signal to reach the witness. systemd and Slurm signal a job's processes one after another.
 inline constexpr int64_t kWitnessGraceNs = 50'000'000;
 
 class SignalWitness {
  public:
-  // Every signal must be blocked. If it cannot be started, it has seen nothing.
+  // Every signal must be blocked. If the witness cannot be started, has_seen() always returns false.
   explicit SignalWitness(std::vector<std::string> command);
   SignalWitness(const SignalWitness&) = delete;
   SignalWitness& operator=(const SignalWitness&) = delete;
   ~SignalWitness();
 
-  // Whether it got this signal too. Ask once for each, and no sooner than kWitnessGraceNs after it came.
+  // Whether the witness got this signal too. Ask once per signal, at least kWitnessGraceNs after the signal arrived.
   bool has_seen(const witnessed_signal& signal);
 
  private:

@@ -1,5 +1,5 @@
-// A gzip- or zstd-compressed recording as a source. A recording is not read in order, so each reading decompresses it
-// into a temporary file that has no name. Between readings it holds no descriptor and no disk space.
+// Opens a gzip- or zstd-compressed recording as a source. The reader needs random access, so each read first
+// decompresses the file into an unnamed temporary file. Between reads, the source holds no descriptor or disk space.
 #pragma once
 
 #include "trace/model/source.hpp"

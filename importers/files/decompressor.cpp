@@ -36,7 +36,7 @@ class ZstdDecompressor final : public Decompressor {
  public:
   ZstdDecompressor() {
     if (!context_) throw std::bad_alloc();
-    // For `zstd --long=31`. Of a window, only the part that the content fills takes memory.
+    // Accepts files made with `zstd --long=31`. Only the part of the window that the content fills takes memory.
     ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
   }
 

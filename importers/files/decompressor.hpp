@@ -1,4 +1,4 @@
-// Undoes gzip and zstd, a piece at a time. Use each object from one thread.
+// Streaming decompression of gzip and zstd, behind one interface.
 #pragma once
 
 #include <memory>
@@ -11,7 +11,7 @@ namespace opscope::importers {
 class Decompressor {
  public:
   static constexpr size_t kMagicBytes = 4;
-  // For a file that starts with these bytes. Null if it is neither gzip nor zstd.
+  // Returns the decompressor for a file that starts with these bytes, or null if it is neither gzip nor zstd.
   static std::unique_ptr<Decompressor> for_magic(std::string_view start);
 
   Decompressor() = default;
@@ -20,10 +20,10 @@ class Decompressor {
   virtual ~Decompressor() = default;
 
   struct Step {
-    bool ends_frame = false;  // A gzip member or a zstd frame is whole, and another may follow.
+    bool ends_frame = false;  // A gzip member or a zstd frame has ended. Another may follow.
     std::string error{};
   };
-  // Removes from the front of each what it has read and what it has filled.
+  // Decompresses from `in` to `out`, and advances both past the bytes that it used.
   virtual Step step(std::span<char>& in, std::span<char>& out) = 0;
   virtual std::string_view name() const = 0;
 };

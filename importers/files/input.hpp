@@ -1,5 +1,5 @@
-// A sliding window on the bytes of a file, with gzip or zstd undone, a byte-order mark removed and UTF-16 turned into
-// UTF-8. Use it from one thread.
+// A sliding window on the bytes of a file. It decompresses gzip and zstd, removes a byte-order mark, and converts
+// UTF-16 to UTF-8.
 #pragma once
 
 #include <memory>
@@ -22,18 +22,19 @@ class Input {
   const std::string& path() const { return path_; }
   uint64_t size_bytes() const { return size_bytes_; }
   bool is_compressed() const { return compressed_ != nullptr; }
-  // Of the window's start, in decoded bytes.
+  // The offset of the window's start, in decoded bytes.
   uint64_t position() const { return dropped_ + begin_; }
   std::string_view window() const { return {buffer_.data() + begin_, end_ - begin_}; }
   void consume(size_t size) { begin_ += size; }
 
-  // Makes the window at least this long, or else returns false with all that is left in it. Earlier views dangle.
+  // Grows the window to at least `size` bytes. If the file ends first, it returns false, and the window holds the rest
+  // of the file. Earlier views of the window become invalid.
   bool require(size_t size) { return end_ - begin_ >= size || refill(size); }
-  // Doubles the window for an item that does not fit. Returns false at the end of the file, and throws at the limit.
+  // Doubles the window for an item that does not fit. Returns false at the end of the file. Throws at kMaxItemBytes.
   bool widen();
   [[noreturn]] void refuse_large_item() const;
 
-  // What was wrong with the compressed data, if that is why the bytes ended.
+  // If the input ended because its compressed data is damaged or cut short, this says so. Otherwise it is empty.
   const std::string& damage() const { return damage_; }
 
  private:

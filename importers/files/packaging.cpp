@@ -33,13 +33,13 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"\x04\x22\x4d\x18", "LZ4", "lz4 -d"},
     {"LZIP", "lzip", "lzip -d"},
     {"\x1f\x9d", "compress", "gzip -d"},
-    // Input has undone one layer of these.
+    // Input has already removed one layer of gzip or zstd, so these two mean a second layer.
     {"\x1f\x8b", "gzip twice over", "gzip -d"},
     {"\x28\xb5\x2f\xfd", "zstd twice over", "zstd -d"},
 });
 
 constexpr size_t kTarBlockBytes = 512;
-// A listing stops after this much that is no trace, so that a data set in the folder costs little.
+// Listing an archive stops after this many bytes that are not traces, so that a large data set costs little time.
 constexpr uint64_t kMaxListedBytes = 16 << 20;
 
 bool starts_as_tar(Input& input) { return input.require(kTarBlockBytes) && input.window().substr(257, 5) == "ustar"; }
@@ -51,7 +51,7 @@ struct Member {
 
 std::string_view up_to_zero(std::string_view field) { return field.substr(0, field.find('\0')); }
 
-// GNU and POSIX tar each put a long name in a member of its own, before the one that it names.
+// GNU and POSIX tar both store a long file name in an extra member, just before the member that it belongs to.
 std::string long_name_in(char type, std::string_view content) {
   if (type == 'L') return std::string(up_to_zero(content));
   constexpr std::string_view kKey = " path=";
@@ -82,7 +82,7 @@ std::vector<Member> list_tar(Input& input) {
   return members;
 }
 
-// From the directory at its end.
+// Reads the central directory at the end of the zip file.
 std::vector<Member> list_zip(const std::string& path) {
   constexpr size_t kSizeOffset = 24;
   constexpr size_t kNameSizeOffset = 28;
@@ -130,12 +130,12 @@ std::optional<Packaging> packaging_of(Input& input) {
 }
 
 bool may_hold_other_traces(Input& archive) {
-  // torch.save and NumPy write zip files too, under other endings.
+  // torch.save and NumPy also write zip files, but with other extensions.
   if (!is_named_as_archive(archive.path())) return false;
   const std::vector<packaging::Member> members = archive.window().starts_with(packaging::kZipMagic)
                                                      ? packaging::list_zip(archive.path())
                                                      : packaging::list_tar(archive);
-  // The JSON that lies beside weights is their configuration.
+  // In an archive with model weights, a JSON file is usually the model's configuration.
   const bool has_weights = std::ranges::any_of(members, packaging::is_named_as_weights, &packaging::Member::name);
   const std::filesystem::path folder = std::filesystem::path(archive.path()).parent_path();
   return members.empty() || std::ranges::any_of(members, [&](const packaging::Member& member) {

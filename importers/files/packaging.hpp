@@ -1,5 +1,5 @@
-// Archives, and compressions other than gzip and zstd. opscope reads neither, but says how to unpack them, and tells
-// those that hold traces from checkpoints and data sets. Any thread may call these.
+// Recognises archives, and compression formats other than gzip and zstd. opscope cannot read these files, but it says
+// how to unpack them. It also tells an archive that may hold traces from a checkpoint or a data set.
 #pragma once
 
 #include <optional>
@@ -11,15 +11,15 @@ namespace opscope::importers {
 
 struct Packaging {
   bool is_archive;
-  std::string what_to_do;  // As in "is a zip archive; unpack it with `unzip`, and name what it held".
+  std::string what_to_do;  // The error message after the path: "is a zip archive; unpack it with `unzip`, ...".
 };
 
 bool is_named_as_archive(std::string_view path);
 
-// It only looks ahead. Nothing if the file is not packaged in a way that opscope knows.
+// Returns nullopt unless the file is in one of these formats. It consumes no input.
 std::optional<Packaging> packaging_of(Input& input);
 
-// For an archive in a folder: whether it may hold a trace that has not been unpacked beside it.
+// Whether an archive that was found in a folder may hold a trace that has not been unpacked beside it.
 bool may_hold_other_traces(Input& archive);
 
 }  // namespace opscope::importers

@@ -1,7 +1,7 @@
 /* opscope's C interface, for linking or for dlopen. Any thread may call any function, at any time.
  *
  * A function that can fail returns an opscope_status, and opscope_last_error() then says why.
- * A struct that opscope hands out may gain members at its end. */
+ * Later versions may add members at the end of a struct that opscope returns. */
 #ifndef OPSCOPE_OPSCOPE_H
 #define OPSCOPE_OPSCOPE_H
 
@@ -38,70 +38,78 @@ int opscope_is_running(void);
 
 /* Ends a step and starts the next. Does nothing if no profiler is running. */
 opscope_status opscope_step(void);
-/* Writes a recording of this moment while the other threads run on. With NULL it goes beside the live recording.
- * `written`, unless it is NULL, receives its path, which lasts until this thread's next snapshot. */
+/* Writes a snapshot, which is a recording of the run up to this moment, while the other threads keep running. If
+ * `path` is NULL, the snapshot goes beside the running recording. Unless `written` is NULL, it receives the
+ * snapshot's path, which is valid until this thread's next snapshot. */
 opscope_status opscope_snapshot(const char* path, const char** written);
 
-/* The recording's path and run index, from this thread's latest start or stop. "" and 0 if that stopped nothing. */
+/* The recording's path and the run's index, from this thread's latest start or stop. They are "" and 0 after a stop
+ * that found no running profiler. */
 const char* opscope_run_path(void);
 uint64_t opscope_run_index(void);
-/* Stops only if the run with this index is the live one. */
+/* Stops the profiler only if the running run has this index. */
 opscope_status opscope_stop_run(uint64_t index);
 
-/* A scope may end on any thread and in any order, once. Its key is 0 while disabled, which is fine to end. */
+/* A scope is a named span around your own code. End it exactly once, with the key that its begin returned, on any
+ * thread and in any order. While the profiler is disabled the key is 0, and ending that key does nothing. */
 uint64_t opscope_scope_begin(const char* name, size_t size);
 void opscope_scope_end(uint64_t key);
 
-/* Names the track of the thread with this kernel id, in the live recording. */
+/* Names a thread's track in the running recording. `tid` is the kernel's thread id, as from gettid(). */
 opscope_status opscope_name_thread(uint32_t tid, const char* name);
 
 /* ---- For language bindings ---- */
 
-/* Starts as the OPSCOPE_* variables say, once per process. Loading this library after LibTorch does it too. */
+/* Starts the profiler if the OPSCOPE_* variables ask for it, at most once per process. Loading this library after
+ * LibTorch has the same effect. */
 void opscope_start_from_environment(void);
-/* The value of OPSCOPE_PARENT with which spawned processes record beside this one, or "". It lasts as a path does. */
+/* Returns the value of OPSCOPE_PARENT that makes spawned processes record beside this one, or "" if no profiler is
+ * running. The string is valid until this thread calls the function again. */
 const char* opscope_child_variable(void);
-/* In a forked child, makes a paused recording reachable for `opscope ctl`. Others start at their first operator. */
+/* Call this in a forked child. If the profiler is paused, it starts the child's run so that `opscope ctl` can reach
+ * it. Otherwise the child's run starts at its first operator. */
 void opscope_after_fork(void);
-/* A step that counts only until opscope_step() is called. Call it inside the optimizer's scope: it waits for its end.
- */
+/* Marks a step for an optimizer. Such steps count only until the job calls opscope_step(). Call it inside the
+ * optimizer's scope: the step is marked when that scope ends. */
 void opscope_optimizer_step(void);
-/* In flight mode, takes a snapshot for an uncaught exception of this type. If it is fatal, a rerun keeps the
- * recording. */
+/* Reports an uncaught exception whose type is `name`. In flight mode, this takes a snapshot. If the exception is
+ * `fatal`, a rerun of the job keeps the recording instead of replacing it. */
 void opscope_note_exception(const char* name, int fatal);
 /* Names the exception that ends the run, as in "ValueError: bad shape". */
 void opscope_describe_exception(const char* text);
-/* Call these two just before raising a signal in this process, and before _exit. */
+/* Call the first just before raising a signal in this process, and the second just before _exit. The recording then
+ * says how the process ended. */
 void opscope_note_own_signal(int signal);
 void opscope_note_exit(int status);
 /* Finishes the recording of a child that has been reaped, with the status that wait() gave. */
 void opscope_note_child_ending(int pid, int wait_status);
-/* A scope of a cooperative task, given by a number that is not 0. Another task's scopes are never its parents. */
+/* Begins a scope that belongs to a cooperative task, such as an asyncio task. `task` is any number but 0 that
+ * identifies the task. The scope never nests inside another task's scopes. */
 uint64_t opscope_task_scope_begin(const char* name, size_t size, uint32_t task);
-/* Tells of the process group that this process has joined: labels its recordings, and has collectives recorded. */
+/* Reports that this process has joined a process group. Its recordings get the rank, and collectives are recorded. */
 opscope_status opscope_set_rank(uint32_t rank, uint32_t world_size);
-/* Stops as the end of the process does, for one that will end without running exit handlers. */
+/* Stops the profiler as a normal exit would. Use it in a process that will end without running exit handlers. */
 void opscope_stop_at_exit(void);
 
 /* ---- Reading, which needs no LibTorch ---- */
 
 typedef struct opscope_row {
-  const char* name; /* Followed by a zero byte, and may hold some too. */
+  const char* name; /* Ends with a zero byte, but may also contain some: use name_size. */
   size_t name_size;
   const char* category;
   uint64_t count, cut, total_ns, self_ns, min_ns, max_ns, mean_ns, p50_ns, p99_ns, device_ns;
-  uint64_t samples; /* With a result's `sample`: the calls that were recorded. */
+  uint64_t samples; /* If the result's `sample` is not 0: the number of calls that were recorded. */
 } opscope_row;
 
 typedef struct opscope_result {
   const char* text;     /* What the command of the same name prints. */
-  const char* json;     /* What it prints with --json. */
+  const char* json;     /* What that command prints with --json. */
   const char* warnings; /* A line for each way in which the input is incomplete. */
   uint64_t spans, threads, dropped;
   int complete;
-  size_t row_count; /* Of a summary. */
-  /* Of a summary: 0, or the share of operator calls that were recorded. Operators' count and total_ns are then
-   * estimates, and every self_ns is unknown and 0. */
+  size_t row_count; /* The number of rows, for a summary. */
+  /* For a summary: the share of operator calls that were recorded, or 0 if the recording is not sampled. In a
+   * sampled recording, an operator's count and total_ns are estimates, and every self_ns is 0 because it is unknown. */
   double sample;
 } opscope_result;
 
@@ -118,9 +126,9 @@ opscope_status opscope_diff(const char* const* before, const char* const* after,
                             const char* by, opscope_result** result);
 opscope_status opscope_export(const char* const* inputs, const char* const* part, const char* output,
                               const char* format, opscope_result** result);
-/* Checks that this process could record, building the operator hook if need be. */
+/* Checks that this process could record, and builds the operator hook if it is missing. */
 opscope_status opscope_doctor(opscope_result** result);
-/* The same, and builds the hooks that options, devices and ranks need. */
+/* Like opscope_doctor(), but also builds the hooks that other options, devices and distributed jobs need. */
 opscope_status opscope_build_hooks(opscope_result** result);
 
 const opscope_row* opscope_result_row(const opscope_result* result, size_t index);

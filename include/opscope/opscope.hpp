@@ -1,6 +1,6 @@
 // opscope's C++ interface. Any thread may call any function, at any time.
 //
-// It is inline code over the C interface, so it suits any compiler and standard library, from C++17 on.
+// It is inline code that calls the C interface, so it works with any compiler and standard library, from C++17 on.
 #pragma once
 
 #include <opscope/opscope.h>
@@ -22,7 +22,7 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// An empty string leaves the default. Values are spelt as for `opscope run`, as in "64MB".
+// An empty string means the default. Write values as for `opscope run`, such as "64MB".
 struct Options {
   std::string output{};
   std::string mode{};
@@ -53,22 +53,22 @@ struct Row {
   std::string name;
   std::string category;
   uint64_t count, cut, total_ns, self_ns, min_ns, max_ns, mean_ns, p50_ns, p99_ns, device_ns;
-  uint64_t samples = 0;  // With a result's `sample`: the calls that were recorded.
+  uint64_t samples = 0;  // If the result's `sample` is not 0: the number of calls that were recorded.
 };
 
 struct Result {
   std::string text;      // What the command of the same name prints.
-  std::string json;      // What it prints with --json.
+  std::string json;      // What that command prints with --json.
   std::string warnings;  // A line for each way in which the input is incomplete.
   uint64_t spans, threads, dropped;
   bool complete;
-  std::vector<Row> rows;  // Of a summary.
-  // Of a summary: 0, or the share of operator calls that were recorded. Operators' count and total_ns are then
-  // estimates, and every self_ns is unknown and 0.
+  std::vector<Row> rows;  // Only for a summary.
+  // For a summary: the share of operator calls that were recorded, or 0 if the recording is not sampled. In a sampled
+  // recording, an operator's count and total_ns are estimates, and every self_ns is 0 because it is unknown.
   double sample = 0;
 };
 
-// A part of a trace, spelt as for `opscope export`. An empty string sets no bound.
+// Selects a part of a trace. Write values as for `opscope export`. An empty string sets no bound.
 struct Part {
   std::string from{};
   std::string to{};
@@ -153,7 +153,7 @@ inline std::string start(const Options& options = {}) {
   return opscope_run_path();
 }
 
-// A template, so that start({"run.opscope"}) means the overload above.
+// This is a template so that start({"run.opscope"}) is not ambiguous, and calls the overload above.
 template <typename Path, typename = std::enable_if_t<std::is_convertible_v<const Path&, std::string>>>
 std::string start(const Path& output) {
   return start(Options{output});
@@ -165,14 +165,14 @@ inline bool is_enabled() { return opscope_is_enabled() != 0; }
 
 inline void step() { detail::check(opscope_step()); }
 
-// Writes a recording of this moment, by default beside the live one, and returns its path.
+// Writes a snapshot of the run so far, and returns its path. By default it goes beside the running recording.
 inline std::string snapshot(const std::string& path = {}) {
   const char* written = nullptr;
   detail::check(opscope_snapshot(path.c_str(), &written));
   return written;
 }
 
-// Returns the path of the recording, or "" if no profiler was running.
+// Finishes the recording and returns its path, or "" if no profiler was running.
 inline std::string stop() {
   detail::check(opscope_stop());
   return opscope_run_path();
@@ -181,7 +181,7 @@ inline std::string stop() {
 // Checks that this process could record, and describes its set-up.
 inline std::string doctor() { return detail::result_of(opscope_doctor).text; }
 
-// Files and folders on one timeline. Each call reads them afresh, in bounded memory.
+// One or more files and folders, read as one timeline. Each call reads them again, in bounded memory.
 class Trace {
  public:
   explicit Trace(std::vector<std::string> inputs) : inputs_(std::move(inputs)) {
@@ -213,7 +213,7 @@ class Trace {
     });
   }
 
-  // Without a format, the path's ending chooses one.
+  // If `format` is empty, the path's extension chooses the format.
   Result export_to(const std::string& path, const std::string& format = {}, const Part& part = {}) const {
     return detail::result_of([&](auto result) {
       return opscope_export(detail::c_list(inputs_).data(), detail::c_list(detail::settings_of(part)).data(),

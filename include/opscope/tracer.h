@@ -1,7 +1,9 @@
-/* How to add a tracer to opscope: a shared library that writes spans, counters and metadata on tracks of its own.
+/* The interface for custom tracers. A custom tracer is a shared library that writes spans, counters and metadata on
+ * tracks of its own.
  *
- * The library exports opscope_tracer_entry, and the `tracers` option names it. It links nothing of opscope's, and is
- * never unloaded. Within a version of this interface, its structs only gain members at their ends. */
+ * The library exports opscope_tracer_entry, and the user passes its path in the `tracers` option. It does not link
+ * against opscope, and it is never unloaded. Within one version of this interface, structs only gain members at the
+ * end. */
 #ifndef OPSCOPE_TRACER_H
 #define OPSCOPE_TRACER_H
 
@@ -14,15 +16,15 @@ extern "C" {
 
 #define OPSCOPE_TRACER_VERSION 1
 
-/* Tracks, counters and clocks are named by numbers, which last as long as the process. */
+/* Identifies a track, a counter or a clock. An id is valid until the process ends. */
 typedef uint32_t opscope_id;
 
 /* The host's clock: CLOCK_MONOTONIC, in nanoseconds. */
 #define OPSCOPE_HOST_CLOCK 1
 
 typedef enum opscope_span_kind {
-  OPSCOPE_SPAN_OTHER = 0,  /* These may nest. */
-  OPSCOPE_SPAN_KERNEL = 2, /* These three count as device time. */
+  OPSCOPE_SPAN_OTHER = 0,  /* Spans of this kind may nest. */
+  OPSCOPE_SPAN_KERNEL = 2, /* Kernels, copies and memsets count as device time. */
   OPSCOPE_SPAN_COPY = 3,
   OPSCOPE_SPAN_MEMSET = 4
 } opscope_span_kind;
@@ -33,10 +35,10 @@ typedef struct opscope_argument {
   int64_t number;
 } opscope_argument;
 
-/* A place on the host, from here(). */
+/* A host thread and a moment on it, as returned by here(). */
 typedef struct opscope_launch {
   uint32_t thread; /* 0 for none. */
-  int64_t time;    /* It means nothing outside opscope. */
+  int64_t time;    /* In opscope's internal units. */
 } opscope_launch;
 
 typedef struct opscope_span {
@@ -46,44 +48,50 @@ typedef struct opscope_span {
   opscope_id clock;
   int64_t begin_ns;
   int64_t end_ns;
-  opscope_launch launch; /* The operator or scope that was open there gets its device time, and an arrow to it. */
+  /* The operator or scope that was open at this launch gets the span's device time, and an arrow to the span. */
+  opscope_launch launch;
   const opscope_argument* arguments;
   size_t argument_count;
 } opscope_span;
 
-/* Any thread may call these, at any time. They copy what they are given, and never wait for the disk. What is written
- * before the first start or after the finish is ignored. Spans may come late, and in any order. */
+/* The functions that opscope gives a tracer. Any thread may call them, at any time. They copy their arguments, and
+ * never wait for the disk. Anything written before the first start() or after finish() is ignored. Spans may be
+ * written late, and in any order. */
 typedef struct opscope_tracer_host {
   uint32_t version;
   opscope_id (*device_track)(const char* name, uint32_t device, int64_t stream);
   opscope_id (*track)(const char* name);
   opscope_id (*counter)(const char* name, const char* unit);
-  /* A clock of the tracer's own, which counts nanoseconds from anywhere, at nearly the right rate. */
+  /* Registers a clock of the tracer's own. It must count nanoseconds at nearly the true rate, from any origin. */
   opscope_id (*clock)(const char* name);
-  /* Calls read(context) for that clock's time, and notes when. Do so at each start, and every second or so. */
+  /* Calls read(context) to get that clock's time, and pairs it with the host's time. Call this at each start, and
+   * about once a second. */
   void (*tie_clock)(opscope_id clock, int64_t (*read)(void* context), void* context);
   opscope_launch (*here)(void);
 
   void (*write_span)(const opscope_span* span);
   void (*write_sample)(opscope_id counter, opscope_id clock, int64_t ns, double value);
   void (*write_metadata)(const char* key, const char* value);
-  /* For spans that the tracer could not keep. Every reader reports them. */
+  /* Counts spans that the tracer had to drop. Every command that reads the recording reports them. */
   void (*count_lost)(uint64_t spans);
 } opscope_tracer_host;
 
-/* Any function may be NULL. They are called one at a time, but for flush. None may call opscope's other functions. */
+/* The functions that a tracer gives opscope. Any of them may be NULL. opscope calls them one at a time, except for
+ * flush. They may call the functions of opscope_tracer_host, but no other function of opscope's. */
 typedef struct opscope_tracer {
   uint32_t version; /* OPSCOPE_TRACER_VERSION */
   const char* name;
-  /* Before each recording. It may take long. Returns NULL, or a message that fails the start. `host` lasts. */
+  /* Called before each recording, and may take a long time. Returns NULL, or an error message that makes the start
+   * fail. `host` stays valid until the process ends. */
   const char* (*prepare)(const opscope_tracer_host* host);
-  /* At each enable and disable. The job waits for these. */
+  /* Called at each enable and each disable. The job waits until they return. */
   void (*start)(void);
   void (*stop)(void);
-  /* Before a snapshot, on any thread: write what is ready. */
+  /* Called before a snapshot, on any thread. Write the data that is ready. */
   void (*flush)(void);
-  /* After the last stop, once for each prepare that succeeded: the last chance to write. If the process ends while it
-   * records, these two come from an exit handler, perhaps after the library's static objects are gone. */
+  /* Called after the last stop, once for each prepare that succeeded. This is the last chance to write. If the
+   * process ends while it records, stop and finish are called from an exit handler, possibly after the library's
+   * static objects have been destroyed. */
   void (*finish)(void);
 } opscope_tracer;
 

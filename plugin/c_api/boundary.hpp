@@ -1,4 +1,5 @@
-// What every C entry point shares: no exception crosses, and the failure is kept for the calling thread.
+// Helpers for the C entry points. guarded() turns an exception into a status, and saves its message for
+// opscope_last_error() on the calling thread.
 #pragma once
 
 #include <opscope/opscope.h>

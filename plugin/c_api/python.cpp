@@ -1,4 +1,4 @@
-// The C functions that only opscope's own Python package calls, with the GIL held. They are no public interface.
+// The C functions that only opscope's own Python package calls, with the GIL held. They are not a public interface.
 #include "hooks/device/cupti/tracer.hpp"
 #include "hooks/python/frames.hpp"
 #include "hooks/python/greenlets.hpp"
@@ -14,7 +14,7 @@ namespace python = opscope::hooks::python;
 #pragma GCC visibility push(default)
 extern "C" {
 
-// These two take a lock, so they alone are called without the GIL.
+// The next two functions take a lock, so they are the only ones that are called without the GIL.
 int opscope_lend_cupti(int lent) { return opscope::hooks::lend_cupti(lent != 0) ? 1 : 0; }
 
 // Whether the run records "stacks", "modules" or "system".
@@ -53,7 +53,7 @@ opscope_status opscope_python_watch_modules(python::Object module_class, python:
 
 void opscope_python_unwatch_modules() { python::unwatch_modules(); }
 
-// Only once a layout is adopted.
+// Call this only after opscope_python_adopt_layout() has succeeded.
 void opscope_python_follow_greenlets() { python::greenlets_in_use.store(true, std::memory_order_release); }
 
 void opscope_python_hold_stack() { python::hold_stack(); }

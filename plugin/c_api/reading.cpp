@@ -1,4 +1,4 @@
-// The C interface for the calls that return a result.
+// The C functions that return an opscope_result.
 #include "plugin/c_api/reading.hpp"
 
 #include <memory>
@@ -18,7 +18,7 @@
 namespace opscope::plugin {
 namespace {
 
-// Owns what the C view points to.
+// Owns the strings and rows that the opscope_result points to.
 struct OwnedResult : opscope_result {
   OwnedResult() : opscope_result{} {}
 

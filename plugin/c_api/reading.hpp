@@ -1,4 +1,4 @@
-// What the C calls that read a trace share. Any thread may call these.
+// Helpers for the C functions that read a trace.
 #pragma once
 
 #include "trace/trace.hpp"

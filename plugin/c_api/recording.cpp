@@ -1,4 +1,4 @@
-// The C interface for recording, and the start that LD_PRELOAD relies on.
+// The C interface for recording, and the library's constructor, which starts the profiler under LD_PRELOAD.
 #include <pthread.h>
 
 #include "hooks/loader/hook_loader.hpp"
@@ -14,8 +14,9 @@
 namespace opscope::plugin {
 namespace {
 
-// A thread_local string is destroyed before a program's static objects, whose destructors may still stop a profile.
-// A key's value is freed only when its thread ends.
+// The results of this thread's latest calls. They are stored under a pthread key, whose value is freed only when the
+// thread ends. A thread_local would be destroyed before the program's static objects, whose destructors may still stop
+// a profile.
 struct Latest {
   std::string error;
   Run run;
@@ -166,7 +167,7 @@ opscope_status opscope_set_rank(uint32_t rank, uint32_t world_size) {
 }
 
 void opscope_stop_at_exit() {
-  // A binding calls this while LibTorch is still whole, which an exit handler cannot count on.
+  // A language binding calls this before LibTorch's static objects are destroyed. An exit handler may run after that.
   guarded([] {
     if (plugin::is_running()) plugin::record_thread_counts(opscope::hooks::load_hook().hook);
   });

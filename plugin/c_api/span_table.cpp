@@ -24,7 +24,7 @@ std::string describe_span_columns(const std::vector<exporters::SpanColumn>& colu
   return exporters::JsonObject().add("columns", list).text();
 }
 
-// Owns what the C view points to.
+// Owns the strings and columns that the opscope_span_table points to.
 struct OwnedSpanTable : opscope_span_table {
   explicit OwnedSpanTable(trace::Trace& trace)
       : opscope_span_table{}, table(exporters::tabulate_spans(trace)), own_json(describe_span_columns(table.columns)) {

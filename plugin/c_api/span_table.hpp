@@ -1,5 +1,5 @@
-// The C calls behind Python's to_pandas(). They are private: _pandas.py mirrors these layouts, and ships with them.
-// Any thread may call them.
+// The C functions behind Python's to_pandas(). They are private: _pandas.py repeats this struct's layout, and is always
+// installed together with the library.
 #pragma once
 
 #include <opscope/opscope.h>
@@ -9,7 +9,7 @@ extern "C" {
 
 struct opscope_span_table {
   const char* warnings;
-  // {"columns": [{"name", "kind", "address", "texts"}]}. Cells are int64 for integers, and else int32.
+  // {"columns": [{"name", "kind", "address", "texts"}]}. Cells are int64 in integer columns, and int32 in the others.
   const char* columns_json;
   size_t rows;
 };

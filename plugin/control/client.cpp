@@ -15,7 +15,7 @@ namespace {
   throw Failure("process {} did not answer; check that it is running, and not stopped", pid);
 }
 
-// Nothing if no profiler listens, and an empty reply if it hangs up.
+// Returns nullopt if no profiler is listening, and "" if the profiler closes the connection without a reply.
 std::optional<std::string> ask_once(pid_t pid, std::string_view verb, std::string_view argument) {
   const File connection = File::adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const timeval patience{.tv_sec = verb == "snapshot" ? 600 : 10, .tv_usec = 0};
@@ -46,7 +46,8 @@ std::optional<std::string> ask_once(pid_t pid, std::string_view verb, std::strin
 }  // namespace
 
 ControlAddress::ControlAddress(pid_t pid) {
-  // Containers can share a network namespace, which holds the name, and still give out the same pids.
+  // The name includes the pid namespace. Socket names belong to the network namespace, which containers can share while
+  // they use the same pids.
   struct stat pids {};
   stat("/proc/self/ns/pid", &pids);
   address.sun_family = AF_UNIX;
@@ -63,7 +64,8 @@ std::optional<ucred> peer_of(const File& socket) {
 
 std::optional<std::string> ask_profiler(pid_t pid, std::string_view verb, std::string_view argument) {
   auto reply = ask_once(pid, verb, argument);
-  // One that stops hangs up on the requests that it has not read, and by then takes no new ones.
+  // A profiler that is stopping closes the connections that it has not answered. By then it accepts no new ones, so a
+  // second try tells whether it has stopped.
   if (reply && reply->empty()) reply = ask_once(pid, verb, argument);
   if (!reply) return std::nullopt;
   if (reply->empty()) fail_for_silence(pid);

@@ -32,7 +32,8 @@ bool append_path(const File& list, const std::string& path) {
   return list && may_grow_to(list.size() + path.size() + 1) && list.write({path.c_str(), path.size() + 1});
 }
 
-// A run that is killed cannot remove its own. One that has only just begun may not have its lock yet.
+// An `opscope run` that is killed cannot remove its folder. Folders under a minute old are skipped, because their owner
+// may not have taken its lock yet.
 void remove_abandoned_folders() {
   for (const std::filesystem::path& path : paths_in(temporary_folder())) {
     struct stat status {};

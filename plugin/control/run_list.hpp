@@ -1,8 +1,8 @@
 // How `opscope run` learns which recordings its command made, and how their processes ended.
 //
-// It keeps a private folder with a file, LIST. A process that records adds the path of its recording to LIST, ended by
-// a zero byte, and creates LIST.PID. Whoever reaps that process renames this to LIST.PID.STATUS, with the status that
-// wait() gave: see cli/run/preload/wait.c.
+// `opscope run` keeps a private folder that holds a file, LIST. A process that records appends its recording's path and
+// a zero byte to LIST, and creates the file LIST.PID. The parent that reaps the process renames LIST.PID to
+// LIST.PID.STATUS, with the status that wait() returned: see cli/run/preload/wait.c.
 #pragma once
 
 #include <string>
@@ -12,14 +12,15 @@
 
 namespace opscope::plugin {
 
-// These four are for the command's processes, and do nothing outside `opscope run`.
+// The profiled processes call these four functions. Outside `opscope run` they do nothing.
 bool is_under_run();
 void add_to_run_list(const std::string& recording);
-// For one that was deleted or overwritten. What lies at its path now, perhaps an old copy, is left as it is.
+// Call this for a recording that was deleted or overwritten. `opscope run` then leaves alone the file at that path,
+// which may be an old copy.
 void withdraw_from_run_list(const std::string& recording);
 std::vector<std::string> read_run_list();
 
-// The folder, for as long as `opscope run` lasts. It sets the variable that names it.
+// Owns the folder while `opscope run` lasts, and sets kRunListVariable to the path of LIST.
 class RunList {
  public:
   RunList();
@@ -28,7 +29,7 @@ class RunList {
   ~RunList();
 
   void note_ending(int pid, int wait_status) const;
-  // Gives each recording its last records and its ending, and returns those that still exist.
+  // Recovers each recording's live file, and notes how its process ended. Returns the recordings that still exist.
   std::vector<std::string> finish_recordings() const;
 
  private:

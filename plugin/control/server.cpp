@@ -13,7 +13,7 @@
 namespace opscope::plugin {
 namespace {
 
-// Clients cost the job descriptors, so the oldest makes way, and silent ones are let go.
+// Each client takes one of the job's descriptors. So the oldest is dropped at the limit, and silent ones after a time.
 constexpr size_t kMaxClients = 16;
 constexpr int kSilenceMs = 2000;
 
@@ -43,7 +43,7 @@ bool ControlServer::listen() {
   listener_ = File::adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!listener_) return false;
   const ControlAddress address(getpid());
-  // A child between its fork and its exec can hold the socket of our previous run for a moment.
+  // Retry, because a child between its fork and its exec can briefly hold the socket of this process's previous run.
   for (int attempt = 0; bind(listener_.descriptor(), address.get(), address.size) != 0; ++attempt) {
     if (errno != EADDRINUSE || attempt == 50) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -66,7 +66,7 @@ void ControlServer::run() {
 bool ControlServer::serve_once() {
   std::vector<pollfd> watched{{listener_.descriptor(), POLLIN, 0}};
   for (const Client& client : clients_) watched.push_back({client.socket.descriptor(), POLLIN, 0});
-  // With a timeout it also notices a job that has closed every descriptor, as a daemon does.
+  // The timeout also lets this thread notice that the job has closed every descriptor, as a daemon does.
   if (poll(watched.data(), watched.size(), kSilenceMs) <= 0) clients_.clear();
   if (stopping_ || !listener_.is_still_ours()) return false;
 

@@ -1,5 +1,5 @@
-// The background thread that answers `opscope ctl` and `opscope top`. It needs nothing of the job's threads, so it
-// answers while they hang, and it never waits for one client.
+// The background thread that answers `opscope ctl` and `opscope top`. It does not depend on the job's threads, so it
+// answers while they hang. A slow client never blocks the others.
 #pragma once
 
 #include <atomic>
@@ -17,13 +17,13 @@ class ControlServer {
   // Returns the reply's text, or throws.
   using Handler = std::function<std::string(const std::string& verb, const std::string& argument)>;
 
-  // Warns if it cannot listen: the job is still profiled.
+  // If it cannot listen, it only warns, and the job is still profiled.
   explicit ControlServer(Handler handler);
   ControlServer(const ControlServer&) = delete;
   ControlServer& operator=(const ControlServer&) = delete;
   ~ControlServer();
 
-  // The object must then be leaked, because its thread is gone.
+  // Call this in a forked child, and then leak the object: its thread does not exist there.
   void close_in_child() noexcept;
 
  private:
@@ -36,12 +36,12 @@ class ControlServer {
   void run();
   bool serve_once();
   void accept_client();
-  // Returns true when the client is done with.
+  // Reads from the client, and replies once the request is complete. Returns true if the connection can be closed.
   bool hear(Client& client);
 
   Handler handler_;
   File listener_;
-  std::atomic<bool> stopping_{false};  // Publishes nothing, and the shutdown that follows it wakes the thread.
+  std::atomic<bool> stopping_{false};  // Publishes no data. The socket's shutdown wakes the thread.
   std::vector<Client> clients_;
   std::thread thread_;
 };

@@ -26,7 +26,7 @@ constexpr size_t kCrashesKept = 3;
 
 using Numbered = std::map<uint64_t, std::vector<fs::path>>;
 
-// What lies between run. and .opscope in the names of the files beside run.opscope.
+// Finds the files named run.SUFFIX.opscope beside run.opscope, keyed by SUFFIX.
 std::map<std::string, fs::path> suffixed_files(const fs::path& path) {
   const std::string start = path.stem().string() + ".";
   const std::string end = path.extension();
@@ -39,7 +39,7 @@ std::map<std::string, fs::path> suffixed_files(const fs::path& path) {
   return found;
 }
 
-// run.LABEL-N.opscope and run.LABEL-N.PID.opscope, by N.
+// Finds the files named run.LABEL-N.opscope and run.LABEL-N.PID.opscope, keyed by N.
 Numbered labelled_files(const fs::path& path, std::string_view label) {
   Numbered numbered;
   const std::string start = fmt::format("{}-", label);
@@ -47,7 +47,7 @@ Numbered labelled_files(const fs::path& path, std::string_view label) {
     if (!suffix.starts_with(start)) continue;
     const auto parts = split(suffix.substr(start.size()), '.');
     const auto number = parts.empty() ? std::nullopt : parse_number<uint32_t>(parts[0]);
-    // With anything else in its name, the user has renamed it.
+    // A file with anything else in its name was renamed by the user, so it is left alone.
     if (number &&
         (parts.size() == 1 || (parts.size() == 2 && parts[1].find_first_not_of("0123456789-") == parts[1].npos)))
       numbered[*number].push_back(file);
@@ -69,7 +69,7 @@ void move_recording(const File& file, const fs::path& from, const fs::path& to) 
   fs::rename(from, to);
 }
 
-// Calls visit(file, its path, its suffix), holding its lock.
+// Calls visit(file, path, suffix) for each run.PID.opscope of an earlier job, while holding that file's lock.
 template <typename Visit>
 void for_each_beside(const fs::path& path, const Belongs& is_of_this_job, Visit visit) {
   for (const auto& [suffix, other] : suffixed_files(path)) {
@@ -82,7 +82,8 @@ void for_each_beside(const fs::path& path, const Belongs& is_of_this_job, Visit 
   }
 }
 
-// In a loop of restarts the first crash, after a long run, is the one that matters. So the largest stays too.
+// Keeps the latest crashes, and the largest older one: in a restart loop, the first crash after a long run matters
+// most.
 void remove_old_crashes(const fs::path& path) {
   Numbered old = labelled_files(path, kCrashed);
   if (old.size() <= kCrashesKept) return;

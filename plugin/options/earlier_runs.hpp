@@ -1,5 +1,6 @@
-// What becomes of the files that earlier runs left at and beside an exact output path. The evidence of a crash is kept,
-// and nothing piles up. Any number of threads and processes may call these.
+// Keeps, renames or removes the files that earlier runs left at and beside an exact output path (a path without
+// placeholders). Recordings of crashes are kept, but only a few, so that files do not pile up. Any number of threads
+// and processes may call these functions.
 #pragma once
 
 #include <filesystem>
@@ -11,24 +12,24 @@
 
 namespace opscope::plugin {
 
-// The key of the metadata by which run.PID.opscope says that it belongs with run.opscope. The value is that name.
+// The metadata key that links run.PID.opscope to run.opscope. Its value is the file name "run.opscope".
 inline constexpr const char* kBesideKey = "beside";
 
 // Puts the suffix before the extension.
 std::filesystem::path with_suffix(const std::filesystem::path& path, const std::string& suffix);
 
-// For run.opscope, run.LABEL-N.opscope, with a number above all that are there.
+// Given run.opscope, returns run.LABEL-N.opscope, where N is higher than in any existing file with this label.
 std::string next_labelled_path(const std::string& path, std::string_view label);
-// Removes all but the latest `count` of those.
+// Removes the files with this label, except for the `count` highest numbers.
 void keep_latest(const std::string& path, std::string_view label, size_t count);
 
-// Whether the recording's job died, as opposed to ending on request. Also true of one that is being written.
+// Whether the recording's job crashed, and did not end on request. Also true while the recording is being written.
 bool holds_a_crash(const File& file, const std::string& path);
 
 using Belongs = std::function<bool(const File&, const std::filesystem::path&)>;
 
-// The caller of these holds the lock of the recording at `path`. They take the finished recordings beside it for parts
-// of the same job, apart from those that belong to the present one.
+// These four functions treat the recording at `path` and the finished run.PID.opscope files beside it as one earlier
+// job. They skip the files for which `is_of_this_job` is true. The caller holds the lock of the recording at `path`.
 bool has_crash_beside(const std::filesystem::path& path, const Belongs& is_of_this_job);
 void keep_as_crashed(const File& file, const std::filesystem::path& path, const Belongs& is_of_this_job);
 void keep_as_earlier(const File& file, const std::filesystem::path& path, const Belongs& is_of_this_job);

@@ -16,11 +16,11 @@ namespace {
 
 constexpr std::string_view kPrefix = "OPSCOPE_";
 constexpr uint64_t kMinSize = 64'000;
-// Less would save no time, and miss more of a thread's first calls.
+// A smaller share would save no more time, and would miss more of each thread's first calls.
 constexpr double kMinSample = 0.01;
 constexpr uint64_t kMaxBufferSize = uint64_t{64} << 30;
 
-// Variables that are no options.
+// The OPSCOPE_* variables that are not options, and must not cause a warning.
 constexpr std::array<std::string_view, 10> kOtherVariables{
     "OPSCOPE_CACHE",  "OPSCOPE_CLOCK",         "OPSCOPE_CUDA_DRIVER", "OPSCOPE_CUPTI", "OPSCOPE_LIVE_DIR",
     "OPSCOPE_PYTHON", "OPSCOPE_TORCH_INCLUDE", kRunListVariable,      kParentVariable, kRunGroupVariable};
@@ -188,7 +188,7 @@ Options options_from_environment() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
-    if (!name.starts_with(kPrefix) || text.size() <= name.size() + 1) continue;  // An empty variable is as if unset.
+    if (!name.starts_with(kPrefix) || text.size() <= name.size() + 1) continue;  // An empty variable counts as unset.
     const auto* option =
         std::find_if(kOptions.begin(), kOptions.end(), [&](const auto& o) { return o.variable() == name; });
     if (option != kOptions.end()) {

@@ -1,5 +1,5 @@
-// The one table of options. It drives the Python keywords, the C strings, the flags of `opscope run`, the OPSCOPE_*
-// variables and the reference in docs/. Plain functions: any thread may call them.
+// The table of options. It defines the Python keywords, the "name=value" strings of the C interface, the flags of
+// `opscope run` and the OPSCOPE_* variables. A test checks docs/reference.md against it.
 #pragma once
 
 #include <cstdint>
@@ -17,10 +17,10 @@ namespace opscope::plugin {
 struct StepWindow {
   uint64_t first;
   uint64_t last;
-  uint64_t period;  // 0 for once.
+  uint64_t period;  // 0 if the window does not repeat.
 };
 
-// At most one is set.
+// The limit above which a step is slow. At most one member is set.
 struct SlowStep {
   int64_t ns = 0;
   double times_median = 0;
@@ -41,7 +41,7 @@ struct Options {
   uint64_t max_snapshots = 10;
   hooks::TracerSettings tracers;
 
-  std::map<std::string, std::string> given;  // The text that the rest was read from, to pass on to children.
+  std::map<std::string, std::string> given;  // Each option as the user wrote it, to pass on to child processes.
 };
 
 struct Option {
@@ -56,20 +56,20 @@ struct Option {
 
 std::span<const Option> option_table();
 
-// Throws BadUsage, with the valid names or values.
+// Throws BadUsage for an unknown name or a bad value. The message says what is valid.
 void set_option(Options& options, std::string_view name, std::string_view value);
 
 // Throws BadUsage for options that cannot go together.
 void check_options(const Options& options);
 
-// Warns of an OPSCOPE_* variable that means nothing.
+// Reads the OPSCOPE_* variables, and warns about any that it does not know.
 Options options_from_environment();
 
-// That of the `output` option, which also asks a process to record.
+// The variable for the `output` option. Setting it also makes a process record.
 inline constexpr const char* kOutputVariable = "OPSCOPE_OUTPUT";
-// Names the list that run_list.hpp describes.
+// Holds the path of the list that plugin/control/run_list.hpp describes.
 inline constexpr const char* kRunListVariable = "OPSCOPE_RUN_LIST";
-// The pid of the command of `opscope run` and of its process group, for cli/run/preload/kill.c.
+// Holds the pid and the process group of the command under `opscope run`, for cli/run/preload/kill.c.
 inline constexpr const char* kRunGroupVariable = "OPSCOPE_RUN_GROUP";
 // Describes the recording of the process that spawned this one.
 inline constexpr const char* kParentVariable = "OPSCOPE_PARENT";

@@ -39,7 +39,7 @@ struct Wanted {
 
 constexpr std::array<std::string_view, 4> kPlaceholders{"{pid}", "{rank}", "{host}", "{{}"};
 
-// Puts replace(index) in place of each placeholder, in one pass.
+// Replaces each placeholder with replace(its index in kPlaceholders), in one pass.
 template <typename Replace>
 std::string substitute(std::string_view text, Replace replace) {
   std::string out;
@@ -64,7 +64,8 @@ Wanted expand(std::string output) {
   return {path, expanded == substitute(output, literally), mentions(output, "{pid}")};
 }
 
-// For run.opscope, run.PID.opscope and then run.PID-2.opscope. A name that holds the pid only gains the number.
+// Returns another name to try: for run.opscope, first run.PID.opscope and then run.PID-2.opscope. A name that already
+// contains the pid gets only the number.
 fs::path nearby(const Wanted& wanted, int attempt) {
   if (wanted.has_pid) return with_suffix(wanted.path, fmt::format("-{}", attempt + 1));
   return with_suffix(wanted.path,
@@ -85,12 +86,12 @@ bool was_made_by_this_run(const File& file) {
 
 bool is_of_another_process(const File& file) { return file.size() > 0 && recording::writer_of(file) != getpid(); }
 
-// A launcher starts its ranks together, but one may be done before another has loaded torch.
+// A launcher starts its ranks together, but one rank may finish before another has loaded torch.
 bool is_of_another_rank(const File& file, const fs::path& path) {
   return is_one_of_several(rank_in_variables()) && is_of_another_process(file) && is_newer_than_this_process(path);
 }
 
-// False if the file is another's.
+// Opens and locks an empty file at `path`. The File converts to false if the path belongs to another process.
 File claim_exact(const fs::path& path, Claim claim) {
   const Belongs is_of_this_job = [claim](const File& file, const fs::path& its_path) {
     return (claim == Claim::kReplaceEarlierRuns && was_made_by_this_run(file)) || is_of_another_rank(file, its_path);
@@ -113,7 +114,8 @@ File claim_exact(const fs::path& path, Claim claim) {
     }
     if (file.size() == 0) return file;
     remove_beside(real, is_of_this_job);
-    // ext4 writes a truncated file out when it is closed, which would make the stop as slow as the run was long.
+    // Prefer unlinking to truncating. ext4 flushes a truncated file when it is closed, which would make the stop slow
+    // after a long run.
     if (unlink(real.c_str()) == 0) continue;
     if (!file.truncate(0)) fail_to_write(path, errno);
     return file;
@@ -127,7 +129,7 @@ File claim_new(const fs::path& path) {
   return file && recording::lock_for_writing(file) ? std::move(file) : File();
 }
 
-// A live file is of no use without its recording, and would be in the way of the new one's.
+// A live file is useless without its recording, and it would block the new recording's live file.
 void remove_orphan_live_file(const std::string& path) {
   recording::Magic magic{};
   File(live_path_of(path), O_RDONLY | O_NONBLOCK).read_at(0, &magic, sizeof magic);  // Zeros if empty or a dead link.

@@ -28,7 +28,8 @@ constexpr std::array<RankVariables, 6> kRankVariables{{{"RANK", {"WORLD_SIZE"}},
                                                        {"PMIX_RANK", {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}},
                                                        {"SLURM_PROCID", {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}}}};
 
-// Each is a whole fact in one word, so relaxed order is enough. A pid keeps a forked child from taking it for its own.
+// Each atomic is one self-contained word, so relaxed order is enough. The pid is stored so that a forked child does not
+// mistake its parent's rank for its own.
 std::atomic<Rank> group_rank{};
 std::atomic<pid_t> group_member{0};
 
@@ -84,13 +85,13 @@ void note_process_group(Rank rank) {
 }
 
 bool is_distributed() {
-  // Python tells of its process group, so it need not be guessed that there will be one.
+  // In Python, the package reports the process group when it is created. Only other programs need a guess.
   return rank_in_group() || (is_one_of_several(rank_in_variables()) && dlsym(RTLD_DEFAULT, "Py_GetVersion") == nullptr);
 }
 
 bool is_launcher() {
   const std::vector<std::string> words = command_words();
-  // With --start-method fork, its ranks have a profiler only if it has one.
+  // With --start-method fork, the ranks inherit torchrun's profiler, so torchrun itself must have one.
   for (size_t at = 1; at < words.size(); ++at) {
     if (mentions(words[at - 1] + "=" + words[at], "method=fork")) return false;
   }

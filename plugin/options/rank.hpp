@@ -12,28 +12,29 @@ struct alignas(8) Rank {
   uint32_t world_size = 0;  // 0 if unknown.
 };
 
-// As its launcher says, and as its process group does.
+// The rank according to the launcher's environment variables, and according to the process group.
 std::optional<Rank> rank_in_variables();
 std::optional<Rank> rank_in_group();
 
-// A world of one is also what Slurm says of a task that goes on to start ranks of its own.
+// A world size of 1 does not count, because Slurm also reports it for a task that then starts ranks of its own.
 inline bool is_one_of_several(const std::optional<Rank>& rank) { return rank && rank->world_size > 1; }
 
-// How many ranks the job has on this host. A guess, if its launcher does not say.
+// How many ranks the job has on this host. This is a guess if the launcher's variables do not say.
 uint32_t ranks_on_host(uint32_t world_size);
 
-// For `{rank}`: the launcher's variable as it is spelt, which a rank's workers inherit, or else by the process group.
+// The text for `{rank}`: the launcher's variable exactly as written, which a rank's workers inherit. Without such a
+// variable, it is the rank in the process group.
 std::string rank_in_paths();
-// Equal in two processes if one has its rank's variables only from the other.
+// The values of all rank variables, joined. If a child's string equals its parent's, the child only inherited them.
 std::string rank_variables();
 
 void note_process_group(Rank rank);
-// Whether the variables or a process group say that it will have collectives.
+// Whether the variables or a process group show that this process will run collectives.
 bool is_distributed();
 
 // Whether this process is torchrun.
 bool is_launcher();
-// How often torchrun has started the job again.
+// How many times torchrun has restarted the job.
 uint32_t restart_count();
 
 }  // namespace opscope::plugin

@@ -1,4 +1,4 @@
-// Reads the `from`, `to` and `steps` that choose a part of a trace. Any thread may call it.
+// Parses `from`, `to` and `steps`, which select a part of a trace.
 #pragma once
 
 #include <string_view>
@@ -7,7 +7,7 @@
 
 namespace opscope::plugin {
 
-// Throws BadUsage.
+// Throws BadUsage for an unknown name or a bad value.
 void set_part(trace::Selection& selection, std::string_view name, std::string_view value);
 
 }  // namespace opscope::plugin

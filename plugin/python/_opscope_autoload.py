@@ -1,11 +1,14 @@
-"""The entry point that `import torch` calls. It is outside the package so that, unless asked, nothing else loads."""
+"""The entry point that `import torch` calls.
+
+It is outside the opscope package, so that the package is imported only when profiling is asked for.
+"""
 
 import os
 import sys
 
 
 def autoload() -> None:
-    """Start if a variable or a profiled parent asks for it. An exception would break `import torch`, so none leaves."""
+    """Start the profiler if the environment asks for it. Never raise, because that would break `import torch`."""
     if not (os.environ.get("OPSCOPE_OUTPUT") or os.environ.get("OPSCOPE_PARENT")):
         return
     try:

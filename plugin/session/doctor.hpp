@@ -5,7 +5,8 @@
 
 namespace opscope::plugin {
 
-// Describes the set-up, or throws what a start would. It builds the operator hook if that is missing, or all hooks.
+// Returns a description of the set-up, or throws the error that a start would throw. It builds the operator hook if
+// that is missing, and with `all_hooks`, the other hooks too.
 std::string diagnose(bool all_hooks);
 
 }  // namespace opscope::plugin

@@ -24,9 +24,10 @@ namespace {
 
 constexpr size_t kMaxExceptionSize = 1000;
 
-// This library has a C++ runtime of its own, so the job's is reached by name. These are set before the handler is.
+// This library links its own C++ runtime, so it finds the functions of the job's runtime with dlsym. The function
+// pointers are set before the terminate handler is installed.
 struct JobsRuntime {
-  struct ExceptionPointer {  // As std::exception_ptr, but it never lets go.
+  struct ExceptionPointer {  // Has the layout of std::exception_ptr, but never releases the exception.
     void* object;
     ~ExceptionPointer() {}  // NOLINT(modernize-use-equals-default): it must be returned as a class is.
   };
@@ -47,7 +48,7 @@ std::string describe_current_exception(const std::type_info& type) {
 [[noreturn]] void on_terminate() {
   try {
     if (const std::type_info* type = jobs_runtime.current_type()) describe_exception(describe_current_exception(*type));
-  } catch (const std::bad_alloc&) {  // The ending is then only the signal.
+  } catch (const std::bad_alloc&) {  // The recording then names only the signal.
   }
   if (const auto next = jobs_runtime.next_handler.load()) next();
   std::abort();
@@ -82,7 +83,7 @@ bool is_fatal_now(int signal) noexcept {
   }
   struct sigaction action {};
   sigset_t blocked;
-  // The first process of a container is spared every signal that it has no handler for.
+  // The first process of a container ignores every signal for which it has no handler.
   return getpid() != 1 && sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_DFL &&
          pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && sigismember(&blocked, signal) == 0;
 }
@@ -90,7 +91,7 @@ bool is_fatal_now(int signal) noexcept {
 void finish_recordings_of(pid_t child, int wait_status, const std::string& folder) {
   const std::string number = std::to_string(child);
   for (const std::filesystem::path& path : paths_in(folder)) {
-    // An earlier job may have had a process with this number.
+    // Check the file's age too, because an earlier job may have had a process with the same pid.
     if (mentions(path.filename().string(), number) && is_newer_than_this_process(path))
       recording::record_ending(path, child, recording::ending_of(wait_status));
   }

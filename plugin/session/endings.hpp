@@ -1,4 +1,4 @@
-// Learns how this process and its children end, with no signal handler. Any thread may call these.
+// Finds out how this process and its children end, without a signal handler. Any thread may call these functions.
 #pragma once
 
 #include <sys/types.h>
@@ -8,15 +8,15 @@
 
 namespace opscope::plugin {
 
-// Puts an exception's type and message into the live recording, as the way that it ended.
+// Stores an exception's type and message in the running recording, as the reason why the run ended.
 void describe_exception(std::string_view text);
-// From now on that also happens for a C++ exception that nobody catches.
+// Installs a terminate handler that calls describe_exception() for an uncaught C++ exception.
 void watch_uncaught_exceptions() noexcept;
 
-// Whether this thread would end the process by raising the signal.
+// Whether raising the signal on this thread would end the process.
 bool is_fatal_now(int signal) noexcept;
 
-// Gives the recordings in the folder that the child made their last records and their ending.
+// Finds the child's recordings in the folder, recovers their live files, and notes how the child ended.
 void finish_recordings_of(pid_t child, int wait_status, const std::string& folder);
 
 }  // namespace opscope::plugin

@@ -1,4 +1,4 @@
-// What a run is to record, and when: as asked for, or as a child takes it over. Use each from one thread at a time.
+// What a run records and when. A plan comes from the user's options, or a child process inherits it from its parent.
 #pragma once
 
 #include <optional>
@@ -14,15 +14,19 @@ struct Plan {
 
   Options options;
   StepCounter steps;
-  bool wanted;  // The user's switch. Operators are recorded while it is on and the step is in its window.
+  // Whether the user has enabled the profiler. Operators are recorded only if the step is also in the `steps` window.
+  bool wanted;
   std::optional<ParentSession> parent;
-  bool follows_parent = false;  // Nobody asked for this run. It ends with the parent's, or gives way to a start.
+  // True if the run exists only because the parent process records. It ends with the parent's run, and an explicit
+  // start replaces it.
+  bool follows_parent = false;
   bool from_environment = false;
   uint64_t index = 0;
-  // Set if this goes on with a run that gave way to the program's own profile.
+  // Set if this plan continues a run that was suspended for the program's own profile.
   std::optional<recording::Allowance> resumed;
 
-  // A child takes over each change of its parent's switch, and until it marks a step itself, its parent's steps.
+  // Applies the parent's StateFlags. A child copies each enable and disable of its parent. It also follows the parent's
+  // `steps` window, until it marks a step itself.
   void follow(uint64_t state);
   bool is_in_window() const;
   bool should_record() const { return wanted && is_in_window(); }
@@ -31,10 +35,10 @@ struct Plan {
   bool has_own_steps = false;
 };
 
-// Nothing unless a variable or a profiled parent asks this process to record.
+// Returns nullopt unless OPSCOPE_OUTPUT or a profiled parent asks this process to record.
 std::optional<Plan> plan_from_environment();
 
-// For the child of a process that runs `plan`.
+// Returns the plan for a forked child of a process that is running `plan`.
 Plan plan_for_fork(Plan plan, ParentSession parent);
 
 }  // namespace opscope::plugin

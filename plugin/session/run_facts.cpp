@@ -19,7 +19,8 @@
 namespace opscope::plugin {
 namespace {
 
-// A pid, so that a forked child does not take it for its own. It publishes nothing, so relaxed order is enough.
+// The pid of the process whose rank came from the launcher's variables. It is a pid and not a flag, so that it does not
+// apply to a forked child. It publishes no data, so relaxed order is enough.
 std::atomic<pid_t> labelled_by_variables{0};
 
 bool inherits_rank(std::optional<ParentSession> parent) {
@@ -39,7 +40,7 @@ std::string python_version() {
   return text.substr(0, text.find(' '));
 }
 
-// The output is left out, because a recording may be passed on, and its name is known anyway.
+// The output path is left out, because a recording may be shared with others, and its reader knows its name anyway.
 std::string options_given(const Options& options) {
   std::vector<std::string> settings;
   for (const auto& [name, value] : options.given) {

@@ -1,4 +1,4 @@
-// What a recording says of the process that made it. Any thread may call these.
+// The metadata that describes the process that made a recording. Any thread may call these functions.
 #pragma once
 
 #include "hooks/torch/abi.hpp"
@@ -8,16 +8,17 @@
 
 namespace opscope::plugin {
 
-// Of the environment, it takes only the variables that set numbers of threads.
+// The only environment variables that it stores are those that set thread counts.
 hooks::Metadata describe_run(const Options& options, uint64_t run_index, const char* torch_version);
 
-// Adds "rank" and "world_size", if it is one, and "restart".
+// If this process is a rank, adds "rank", and "world_size" and "restart" where they apply.
 void describe_rank(const std::optional<ParentSession>& parent, hooks::Metadata& metadata);
 
-// Labels the live recording with its process group's rank, unless the variables have done so.
+// Stores the process group's rank in the running recording, unless the launcher's variables already gave the rank.
 void record_rank(Rank rank);
 
-// Asking starts LibTorch's thread pools, so this waits until the job starts the profiler itself, ends a step, or ends.
+// Stores LibTorch's thread counts. Asking for them starts its thread pools, so call this only when the job itself
+// starts the profiler, ends a step, or exits.
 void record_thread_counts(const hooks::TorchHook& hook);
 
 }  // namespace opscope::plugin

@@ -35,7 +35,8 @@ Claim claim_of(const Plan& plan) {
   return plan.from_environment ? Claim::kReplaceEarlierRuns : Claim::kReplace;
 }
 
-// Each live file is large. A child sees to those of its family, and one process on each host to those of earlier runs.
+// Recovers the live files of dead processes, because each one is large. A child recovers those of its own family (the
+// processes that record beside one parent). One process on each host recovers those of earlier runs.
 void recover_dead_live_files(const std::string& folder, const Plan& plan, uint32_t ranks_on_host) {
   if (plan.parent) {
     recording::recover_live_files(folder, plan.parent->family);
@@ -86,11 +87,11 @@ Session::~Session() {
   tracers_->finish(exiting_);
   const std::string folder = folder_of(path());
   const uint64_t family = recorder_->family();
-  // A worker that was started only to be switched on, and never was, leaves nothing. Nor does a mere launcher.
+  // Remove an empty recording if it belongs to a worker, to a resumed run, or to a script that only launched others.
   const std::string unused =
       recorder_->is_empty() && (plan_.parent || plan_.resumed || has_launched_others()) ? path() : "";
   if (!plan_.parent) warn_of_unused_steps();
-  const bool is_lost = !recorder_->is_at_its_path();  // Then the folder may hold a restored backup.
+  const bool is_lost = !recorder_->is_at_its_path();  // If so, the folder may hold a restored backup.
   recorder_.reset();
   if (!unused.empty()) unlink(unused.c_str());
   if (may_have_children_ && !is_lost) recording::recover_live_files(folder, family);
@@ -136,7 +137,7 @@ void Session::set_wanted(bool wanted) {
   plan_.wanted = wanted;
   recorder_->set_state(recording::kSwitchedOff, !wanted);
   recorder_->set_state(recording::kOutsideSteps, !plan_.is_in_window());
-  // The gate is the inner switch, so that the recording never claims a time in which operators went unseen.
+  // The gate opens last and closes first, so that the recording never covers a time in which operators went unseen.
   if (!should_record()) {
     recorder_->disable();
     tracers_->stop();

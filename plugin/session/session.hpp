@@ -1,5 +1,5 @@
-// One run of the profiler, from its start to its stop: the recording, its steps, and the threads that watch over it.
-// The calls come one at a time, under the profiler's lock. Only snapshots() may be used beside them.
+// One run of the profiler, from its start to its stop: the recording, its steps, the watchdog and the control server.
+// Callers hold the profiler's lock. Only the object that snapshots() returns may be used without the lock.
 #pragma once
 
 #include <memory>
@@ -18,30 +18,31 @@ namespace opscope::plugin {
 
 class Session {
  public:
-  // Starts disabled. `control` answers the socket, and in a child, the watchdog's thread calls `follow`.
+  // The session starts disabled. `control` answers the control socket. In a child process, the watchdog calls `follow`.
   Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler control, Watchdog::Follow follow);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
+  // Enables or disables the profiler.
   void set_wanted(bool wanted);
   void step(StepSource source);
   void follow(uint64_t parent_state);
   void note_failure();
   void note_ending(recording::Ending ending) { recorder_->set_ending(ending); }
-  // Notes that the program is starting a profile of its own, and returns the plan to go on with after that.
+  // Notes in the recording that the program is starting a profile of its own. Returns the plan that resumes this run.
   Plan give_way(const std::string& output);
-  // Ends the recording of operators at once. The destructor then does the part that can wait for the disk.
+  // Stops recording operators at once. The destructor does the rest of the stop, which can wait for the disk.
   void halt(bool exiting);
 
   const Plan& plan() const { return plan_; }
   const std::string& path() const { return recorder_->path(); }
   const std::shared_ptr<Snapshots>& snapshots() const { return snapshots_; }
-  // Lines of a key, a tab and a value, with the path last.
+  // Returns lines of the form "KEY<tab>VALUE". The path comes last, because it may contain any character.
   std::string status() const;
   ParentSession parent_session();
 
-  // The object must then be leaked, because its threads are gone.
+  // Call this in a forked child, and then leak the object: its threads do not exist there.
   void close_in_child() noexcept;
 
  private:

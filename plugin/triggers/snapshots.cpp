@@ -25,7 +25,8 @@ bool RateLimit::allows(std::chrono::steady_clock::time_point now) {
 }
 
 std::string Snapshots::new_path(std::string_view label) const {
-  std::error_code ignored;  // The folder may have been deleted. If it cannot be made again, the write says why.
+  // The folder may have been deleted. If it cannot be created again, the write reports the error.
+  std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(recorder_->path()).parent_path(), ignored);
   return next_labelled_path(recorder_->path(), label);
 }
@@ -60,7 +61,7 @@ bool Snapshots::take_for(Trigger trigger, const std::string& event) noexcept {
   try {
     const std::string_view label = kLabels[static_cast<size_t>(trigger)];
     budget.last_path = write(at_limit ? budget.last_path : new_path(label), event, false);
-    keep_latest(recorder_->path(), label, std::max(limit_, kMinKept));  // Earlier runs left theirs too.
+    keep_latest(recorder_->path(), label, std::max(limit_, kMinKept));  // Earlier runs' snapshots count too.
     budget.taken += at_limit ? 0 : 1;
     warn(fmt::format("{}; wrote {}{}", event, budget.last_path,
                      budget.taken == limit_ ? " (max_snapshots is reached)" : ""));

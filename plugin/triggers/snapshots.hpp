@@ -1,4 +1,4 @@
-// Takes the snapshots of one recording, and keeps the automatic ones few. Any thread may call it.
+// Takes the snapshots of one recording, and limits the automatic ones. Any thread may call it.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ namespace opscope::plugin {
 
 enum class Trigger { kSlowStep, kHang, kException };
 
-// Allows a few at once, and then one every half minute.
+// A token bucket: it allows a burst of three, and then one every 30 seconds.
 class RateLimit {
  public:
   bool allows(std::chrono::steady_clock::time_point now);
@@ -25,28 +25,29 @@ class RateLimit {
 
 class Snapshots {
  public:
-  // Each trigger has a `limit` of its own, so that slow steps cannot use up the snapshot of a hang.
+  // `limit` applies to each trigger separately, so that slow steps cannot use up the snapshots for a hang.
   Snapshots(const recording::Recorder& recorder, const hooks::Tracers& tracers, uint64_t limit)
       : recorder_(&recorder), tracers_(tracers), limit_(limit) {}
 
-  // Without a path, it takes a free name beside the recording. Returns the path.
+  // Takes a snapshot that the user asked for, and returns its path. With an empty `path`, it goes beside the recording.
   std::string take(const std::string& path);
-  // Says on stderr what it did. `event` is what happened, as in "step 7 was slow". Returns false if it is too soon.
-  // At the limit, a hang replaces the last of its kind, because only the last can be fatal. The others are skipped.
+  // Takes an automatic snapshot, and reports it on stderr. `event` says what happened, as in "step 7 was slow". Returns
+  // false if the rate limit refused it. At `limit`, a new hang replaces the previous hang's snapshot, because only the
+  // last hang can be the fatal one. Other triggers are then ignored.
   bool take_for(Trigger trigger, const std::string& event) noexcept;
   uint64_t count() const { return count_.load(std::memory_order_relaxed); }
 
-  // Waits for a snapshot under way. Later ones fail.
+  // Waits for a snapshot that is in progress. After that, take() throws.
   void close();
 
  private:
   std::string new_path(std::string_view label) const;
-  // One that was asked for holds the whole run, and is not held to min_free.
+  // A snapshot that was `asked_for` holds the whole run, and ignores min_free.
   std::string write(const std::string& path, std::string_view reason, bool asked_for);
 
   std::mutex mutex_;
   const recording::Recorder* recorder_;
-  const hooks::Tracers& tracers_;  // Gone when the recorder is.
+  const hooks::Tracers& tracers_;  // Valid only while `recorder_` is not null.
   const uint64_t limit_;
   struct Budget {
     RateLimit rate;

@@ -21,12 +21,12 @@ bool StepCounter::is_slow(int64_t duration_ns) const {
 
 bool StepCounter::advance(StepSource source, int64_t now_ns) {
   if (source == StepSource::kUser && !std::exchange(user_counts_, true)) {
-    // The optimizer's steps so far were parts of the job's own step 0.
+    // This is the job's first call of step(). The optimizer steps counted so far were all part of its step 0.
     number_ = 0;
     timed_ = 0;
     began_ns_.reset();
   }
-  // Step 0 holds the job's start-up, so it is never judged.
+  // Step 0 includes the job's start-up, so it never counts as slow.
   const bool slow = began_ns_ && is_slow(now_ns - *began_ns_);
   if (began_ns_) recent_ns_[timed_++ % kRecent] = now_ns - *began_ns_;
   began_ns_ = now_ns;

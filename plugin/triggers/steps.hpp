@@ -1,4 +1,4 @@
-// Counts steps, and tells which of them to record and which were slow. Use it from one thread at a time.
+// Counts steps, and decides which of them to record and which were slow.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ class StepCounter {
   // Step 0 runs from the start to the first mark.
   uint64_t number() const { return number_; }
   bool is_in_window() const;
-  // Optimizers count only until the job marks a step itself.
+  // Optimizer steps count only until the job marks a step itself.
   bool counts(StepSource source) const { return source == StepSource::kUser || !user_counts_; }
   // Starts the next step. Returns whether the one that ended was slow.
   bool advance(StepSource source, int64_t now_ns);

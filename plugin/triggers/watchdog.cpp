@@ -53,7 +53,7 @@ void Watchdog::run() {
       if (stopping) break;
       if (parent_) check_parent();
       if (hang_ns_ != 0) check_for_hang();
-    } catch (const std::exception&) {  // Out of memory or threads. The next turn tries again.
+    } catch (const std::exception&) {  // The next iteration tries again.
     }
   }
 }
@@ -81,9 +81,9 @@ void Watchdog::check_for_hang() {
   }
   recorder_.set_state(recording::kBusy, armed_ && now_ns - active_at_ns_ < hang_ns_);
   if (!armed_ || now_ns - active_at_ns_ < hang_ns_) return;
-  // A worker that waits for a busy parent is idle, not hung. One that was killed leaves its flags as they were.
+  // A worker that waits for a busy parent is idle, not hung. A killed parent keeps its kBusy flag, so check its pid.
   if ((parent_state_.value_or(0) & recording::kBusy) != 0 && kill(parent_->parent_pid, 0) == 0) return;
-  // It stays armed while the rate is capped: this may be the hang that never ends.
+  // If the rate limit refuses the snapshot, stay armed and try again: this hang may be the one that never ends.
   armed_ = !snapshots_.take_for(
       Trigger::kHang, std::string(trace::kHangReason) + exporters::format_duration(static_cast<uint64_t>(hang_ns_)));
 }

@@ -1,4 +1,5 @@
-// The background thread that takes the automatic snapshots, so that the job's threads never do. Any thread may call it.
+// The background thread that detects hangs, takes the snapshots for hangs and slow steps, and in a child process polls
+// the parent's state. Any thread may call it.
 #pragma once
 
 #include <condition_variable>
@@ -13,20 +14,20 @@ namespace opscope::plugin {
 
 class Watchdog {
  public:
-  // Gets the parent's StateFlags ten times a second, or nothing once a second if they cannot be read.
+  // Called ten times a second with the parent's StateFlags, or once a second with nullopt if they cannot be read.
   using Follow = std::function<void(std::optional<uint64_t> state)>;
 
-  // A `hang_ns` of 0 watches for no hang. Only with a `parent` is `follow` called.
+  // A `hang_ns` of 0 turns hang detection off. `follow` is called only if there is a `parent`.
   Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns,
            std::optional<ParentSession> parent, Follow follow);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
-  // Takes a snapshot that is still due.
+  // If a slow step has been reported and has no snapshot yet, takes that snapshot first.
   ~Watchdog();
 
   void report_slow_step(uint64_t number);
 
-  // The object must then be leaked, because its thread is gone.
+  // Call this in a forked child, and then leak the object: its thread does not exist there.
   void close_in_child() noexcept { parents_file_.close(); }
 
  private:
@@ -40,7 +41,7 @@ class Watchdog {
   const std::optional<ParentSession> parent_;
   const Follow follow_;
 
-  File parents_file_;  // Kept open, since each opening can wait for a file server.
+  File parents_file_;  // Kept open, because each open() can wait for a file server.
   std::optional<uint64_t> parent_state_;
   int64_t next_opening_ns_ = 0;
   uint64_t activity_ = 0;

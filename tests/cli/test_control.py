@@ -29,7 +29,7 @@ def statuses(pid):
 
 
 def connect():
-    """To this process's own profiler."""
+    """Connect to this process's own profiler."""
     client = socket.socket(socket.AF_UNIX)
     client.settimeout(30)
     client.connect(f"\0opscope-{os.stat('/proc/self/ns/pid').st_ino}-{os.getpid()}")
@@ -93,7 +93,8 @@ def test_top_shows_what_runs_now_and_ends_with_the_job(mode):
                 pass
             time.sleep(0.25)
             while not Path("done").exists():
-                with opscope.scope("right now"):  # It is open in any interval, even one in which the job gets no core.
+                # This scope is open in every interval, even one in which the job gets no core.
+                with opscope.scope("right now"):
                     Path("ready").touch()
                     time.sleep(0.005)
 

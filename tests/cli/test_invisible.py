@@ -1,4 +1,4 @@
-"""A command under `opscope run` against the same command without it."""
+"""Compares a command under `opscope run` with the same command run directly."""
 
 import contextlib
 import os
@@ -56,7 +56,7 @@ JOBS = {
 
 
 def outcome(folder, command, preparation):
-    """What the job showed of itself. Both run in the same place, which their environments name."""
+    """Return what the job reported about itself. Both runs use one folder, since the environment includes its path."""
     os.mkdir("work")
     done = run("bash", "-c", f'{preparation}\nexec "$@"', "bash", *command, cwd="work", status=None)
     os.rename("work", folder)
@@ -97,14 +97,14 @@ def counting():
 
 
 def received(job):
-    """All that came before a last signal, which only `opscope run` is sent, and which it passes on in its turn."""
+    """Return the signals that the job has received, by sending a last one through `opscope run` as an end marker."""
     os.kill(job.pid, signal.SIGRTMIN + 1)
     return [int(line) for line in iter(job.stdout.readline, f"{signal.SIGRTMIN + 1:d}\n")]
 
 
 @contextlib.contextmanager
 def held(pid):
-    """So that it looks at its signals only when all have been sent, however slow this test is."""
+    """Keep the process stopped, so that it handles its signals only after all have been sent."""
     os.kill(pid, signal.SIGSTOP)
     wait_for(lambda: state_of(pid) == "T")
     yield
@@ -116,7 +116,7 @@ def state_of(pid):
 
 
 def each_in_turn(pid, number):
-    """As systemd and Slurm do."""
+    """Signal the processes one after another, as systemd and Slurm do."""
     with held(pid):
         for one in descendants(pid):
             os.kill(one, number)
@@ -141,7 +141,7 @@ def test_a_signal_to_the_group_does_not_swallow_a_later_one_to_opscope_alone():
 
 
 def test_ctrl_z_stops_both_and_fg_continues_both():
-    # The kernel drops these signals in a group that no process outside it could continue, so it stays in our session.
+    # The kernel drops stop signals in an orphaned process group, so the job must stay in our session.
     with subprocess.Popen(
         [*RUN, "run.opscope", "--", *COUNTER], stdout=subprocess.PIPE, text=True, preexec_fn=os.setpgrp
     ) as job:
@@ -189,7 +189,7 @@ def test_a_child_that_cannot_read_the_library_prints_no_error(way):
 
 
 def test_a_child_on_another_c_library_keeps_the_other_preloads_and_loses_opscopes():
-    """Its loader is this machine's, under the name of musl's."""
+    """The program only seems to need musl: its loader is the system's own, under musl's name."""
     program = Path(shutil.which("printenv")).read_bytes()
     (offset,), (count,) = struct.unpack_from("Q", program, 32), struct.unpack_from("H", program, 56)
     parts = [struct.unpack_from("IIQQQQ", program, offset + 56 * index) for index in range(count)]

@@ -1,4 +1,4 @@
-"""An ending is named for what it was, and restarts leave nothing piling up."""
+"""A recording says how its process ended, and old recordings do not pile up over restarts."""
 
 import ctypes
 import faulthandler
@@ -21,7 +21,7 @@ from support.jobs import fork, running, status_of, wait_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
-# Code that ends a job, the ending in JSON, and its words.
+# For each way to end a job: the code, the ending in JSON, and the ending as printed.
 ENDINGS = {
     "pass": ({"kind": "exit", "exit_status": 0}, "exited cleanly"),
     "sys.exit(3)": ({"kind": "exit", "exit_status": 3}, "exited with status 3"),
@@ -46,7 +46,7 @@ def test_run_names_the_signal_that_ended_each_process_however_deep():
     job = python_command("""
         import ctypes, os, resource, sys, torch
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        kill = ctypes.CDLL(None).kill  # So that Python does not see it coming.
+        kill = ctypes.CDLL(None).kill  # Bypasses the os.kill that opscope wraps.
         for number in (15, 9, 11, 10):
             if (child := os.fork()) == 0:
                 torch.ones(1)

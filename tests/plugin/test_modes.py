@@ -102,7 +102,7 @@ def test_a_snapshot_never_replaces_the_live_recording_or_another_kind_of_file():
 
 @pytest.mark.parametrize("limit", ["400ms", "30x"])
 def test_a_slow_step_is_caught_in_a_snapshot(limit):
-    begins, ends = [], []  # Of each call of step(), which ends one step and begins the next.
+    begins, ends = [], []  # The times around each call of step(), which ends one step and begins the next.
     with opscope.profile("run.opscope", mode="flight", slow_step=limit):
         for number in range(12):
             usual_s = (
@@ -115,7 +115,7 @@ def test_a_slow_step_is_caught_in_a_snapshot(limit):
             ends.append(time.monotonic())
     paths = {info(path)["metadata"]["snapshot"]: path for path in Path().glob("run.slow-step-*.opscope")}
     assert counts(paths["step 9 was slow"], "--steps", "9") == {"culprit": 1}
-    # On a loaded machine, others may truly be slow too.
+    # On a loaded machine, other steps may really be slow too.
     assert paths.keys() <= {f"step {n} was slow" for n in range(1, 12) if ends[n] - begins[n - 1] > 0.4}
     assert sorted(os.listdir()) == ["run.opscope", *(f"run.slow-step-{n + 1}.opscope" for n in range(len(paths)))]
 

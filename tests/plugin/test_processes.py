@@ -73,7 +73,7 @@ def test_the_options_hold_for_a_spawned_childs_first_operator(options):
     (child,) = Path().glob("run.*.opscope")
     if "shapes" in options:
         assert "Input Dims" in min(exported(child).named("aten::eye"), key=lambda span: span.begin_ns).args
-    else:  # LibTorch's first pick comes after these few calls.
+    else:  # LibTorch samples its first call only after these few calls.
         assert counts(child) == {"last": 1}
 
 

@@ -94,7 +94,7 @@ def test_a_scope_without_a_name_says_how_to_give_one():
 def test_more_distinct_names_than_the_table_holds_all_keep_their_text():
     python("""
         import opscope, torch
-        with opscope.profile("run.opscope", system=False):  # Or a collection that is held up would be a span too.
+        with opscope.profile("run.opscope", system=False):  # Keeps a slow garbage collection from adding a span.
             for number in range(40_000):
                 with opscope.scope(f"request {number}"):
                     pass

@@ -1,7 +1,8 @@
-/* Takes opscope out of LD_PRELOAD for a program that could not load it: one that runs as a user who cannot read the
- * libraries, in another root, or on another C library. The loader would print an error, or refuse to run it.
+/* Wraps exec and spawn, to remove opscope from LD_PRELOAD for a program that could not load it: one that runs as a
+ * user who cannot read the libraries, in another root, or on another C library. The loader would otherwise print an
+ * error, or refuse to run the program.
  *
- * These run after a vfork too, so they use only the stack. */
+ * These functions may run after a vfork, so they allocate only on the stack. */
 #include <errno.h>
 #include <limits.h>
 #include <spawn.h>
@@ -46,7 +47,7 @@ static bool can_be_found(char* const* environment) {
          (!strchr(own_path, ' ') || (folders && memmem(folders, strlen(folders), own_path, (size_t)(name - own_path))));
 }
 
-/* The entry that has to lose opscope, or null. */
+/* Returns the LD_PRELOAD entry if opscope must be removed from it, and NULL otherwise. */
 static const char* unusable_preload(const char* program, bool search, char* const* environment) {
   const char* entry = find_entry(environment, kPreload);
   if (!entry || !strstr(entry, "libopscope")) return NULL;
@@ -56,7 +57,7 @@ static const char* unusable_preload(const char* program, bool search, char* cons
   return usable ? NULL : entry;
 }
 
-/* Writes the list without opscope's libraries, and returns whether any other is left. */
+/* Copies the list without opscope's libraries. Returns whether any library is left. */
 static bool copy_other_libraries(char* out, const char* list) {
   char* const start = out;
   for (size_t size = 0; *list; list += size + (list[size] != '\0')) {
@@ -160,7 +161,7 @@ DEFINE_EXECL(execl, path, kExecve, false)
 DEFINE_EXECL(execle, path, kExecve, true)
 DEFINE_EXECL(execlp, file, kExecvpe, false)
 
-/* The next two start a shell with the process's own environment, so that is what has to change. */
+/* system() and popen() start a shell with this process's own environment, so that environment has to change. */
 static void forget_unusable_preload(void) {
   const char* unusable = unusable_preload(NULL, false, environ);
   if (!unusable) return;

@@ -1,6 +1,8 @@
-/* A command that a shell starts leads its process group, and scripts rely on that: `kill -- -$$` ends their children.
- * Under `opscope run` the leader is opscope, so a signal for the command's group, which does not exist, goes to that.
- */
+/* Wraps kill, so that a script can still signal its own process group.
+ *
+ * A command that a shell starts leads its process group, and scripts rely on that: `kill -- -$$` ends their
+ * children. Under `opscope run`, opscope is the leader, so no group has the command's pid. A signal for that missing
+ * group is sent to opscope's group instead. */
 #include <errno.h>
 #include <signal.h>
 #include <stdbool.h>

@@ -7,8 +7,8 @@
 extern "C" {
 #endif
 
-/* False for a program that is built for another processor, or against another C library. With `search`, a name with no
- * slash is looked for on the PATH. */
+/* Returns false for a program that is built for another processor, or against another C library. With `search`, a
+ * name without a slash is looked up on the PATH. */
 bool opscope_suits_program(const char* program, bool search);
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-/* Finds the C library's own version of a function that this library stands in front of. */
+/* Finds the C library's own version of a function that this library wraps. */
 #pragma once
 
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
-/* Tells `opscope run` how each recording process ended. Only a process's parent learns that, from one of these calls.
- * plugin/control/run_list.hpp describes the files. */
+/* Wraps the wait functions, to tell `opscope run` how each profiled process ended. Only a process's parent learns
+ * that, from one of these calls. plugin/control/run_list.hpp describes the files that carry the status. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -13,7 +13,7 @@
 DEFINE_NEXT(wait4)
 DEFINE_NEXT(waitid)
 
-/* Short, because a shell calls these on a signal handler's stack. */
+/* Kept short, because a shell may call wait on a signal handler's stack, and note_ending() copies this path there. */
 static char list_path[512];
 
 __attribute__((constructor)) static void find_list(void) {
@@ -21,7 +21,7 @@ __attribute__((constructor)) static void find_list(void) {
   if (path && strlen(path) < sizeof list_path) stpcpy(list_path, path);
 }
 
-/* As snprintf would, which is not safe in a signal handler. */
+/* Appends a dot and the number. snprintf is not safe in a signal handler. */
 static char* append_number(char* out, unsigned number) {
   *out++ = '.';
   unsigned power = 1;

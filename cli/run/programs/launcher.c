@@ -1,7 +1,8 @@
 /* The `opscope` command of a pip install. It runs the Python script beside it, which knows where the package is.
  *
- * Python ignores SIGPIPE and SIGXFSZ from its start, and cannot tell whether its caller did. The command under
- * `opscope run` must inherit what the caller chose, so this notes it first. */
+ * Python ignores SIGPIPE and SIGXFSZ from its start, and cannot tell whether its caller ignored them too. The
+ * command under `opscope run` must inherit the caller's choice, so this program saves that choice in a variable
+ * first. */
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>

@@ -1,9 +1,13 @@
-/* Stands beside the command of `opscope run`, and tells of each signal that it gets. A signal that reaches it was sent
- * to a whole group, so the command has had it too, and it must not be passed on.
+/* The signal witness. It runs beside the command of `opscope run`, and reports each signal that it receives. A
+ * signal that reaches the witness was sent to the whole group, so the command has it too, and opscope must not
+ * forward it.
  *
- * It starts with every signal blocked, and with a socket as its standard input. For each byte that it reads there, it
- * sends what it has not sent yet, and then a zero. It ignores its arguments: they are the command's, so that `pkill -f`
- * picks either both or neither. For the same reason it is a program of its own, with another name than opscope. */
+ * The witness starts with every signal blocked, and with a socket as its standard input. It writes each signal to
+ * that socket. For each byte that it reads there, it writes any signals that are still pending, and then signal
+ * number 0.
+ *
+ * Its arguments are a copy of the command's, so that `pkill -f` matches both processes or neither. For the same
+ * reason it is a separate program, whose name is not opscope. */
 #include "cli/run/programs/witness.h"
 
 #include <poll.h>

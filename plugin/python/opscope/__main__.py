@@ -1,6 +1,7 @@
-"""Hands the process over to the native `opscope` program, undoing what Python's start did to it.
+"""Replaces this process with the native `opscope` program.
 
-The command under `opscope run` inherits this process's signal dispositions and environment.
+It first restores the signal dispositions and the environment that Python changed at start-up, because the command under
+`opscope run` inherits them.
 """
 
 import os
@@ -14,7 +15,7 @@ _IGNORED = b"OPSCOPE_IGNORED_SIGNALS"  # Set by cli/run/programs/launcher.c, whi
 
 def main() -> None:
     program = os.path.join(PACKAGE, "bin", "opscope")
-    # Not os.environ, to which Python adds LC_CTYPE when no locale is set.
+    # Read the original environment: Python adds LC_CTYPE to os.environ when no locale is set.
     with open("/proc/self/environ", "rb") as original:
         entries = (entry.partition(b"=") for entry in original.read().split(b"\0"))
         environment = {name: value for name, _, value in entries if name}

@@ -1,6 +1,7 @@
-"""Names torch.compile's compilations and Inductor's kernels, which torch reports only to its own profiler, if at all.
+"""Records spans for torch.compile's compilations and Inductor's kernels.
 
-All that is replaced here lies in the compiler or below it, where Dynamo neither traces nor guards.
+torch reports these only to its own profiler, if at all. Every function that is patched here is in the compiler or is
+called by it, where Dynamo neither traces nor guards.
 """
 
 from __future__ import annotations
@@ -21,14 +22,14 @@ _WORK = {
     "TRITON_AUTOTUNING": "autotune",
     "CUDAGRAPH_RECORDING": "record CUDA graph",
 }
-_KERNEL_WRAPPER = "opscope_operator"  # The name of what native().operator makes.
+_KERNEL_WRAPPER = "opscope_operator"  # The __name__ of the wrappers that native().operator returns.
 _GENERATED = "torch._inductor.runtime.compile_tasks."
 
 
 def _name_of(trigger: Any, compile_id: str, code: Any) -> str:
     work = _WORK.get(getattr(trigger, "name", ""))
     if work is None:
-        # The id ends in how often this frame has been compiled before.
+        # The id ends with the number of times that this frame has been compiled before.
         is_repeat = "/" in compile_id and not compile_id.endswith("/0")
         work = f"{'recompile' if is_repeat else 'compile'} {getattr(code, 'co_name', 'frame')}"
     return f"torch.compile: {work} ({compile_id})"
@@ -47,7 +48,11 @@ def _compilation(name: bytes, callbacks: Any) -> Iterator[None]:
 
 
 def _patch_compilations(callback: ModuleType) -> None:
-    """A registered callback would not do: torch.compiler.reset() drops it, and it hears of one thread at a time."""
+    """Wrap each compilation in a span.
+
+    Registering a callback is not enough: torch.compiler.reset() removes it, and it is called for only one thread at a
+    time.
+    """
 
     def wrap(install: Any) -> Any:
         @functools.wraps(install)
@@ -61,7 +66,7 @@ def _patch_compilations(callback: ModuleType) -> None:
 
 
 def _cpu_kernels(scope: dict[str, Any]) -> list[tuple[str, Any]]:
-    """Generated code calls them through its globals."""
+    """Return the C++ kernels among a generated module's globals, through which the generated code calls them."""
     members = list(scope.items())
     return [(name, value) for name, value in members if name.startswith("cpp_") and type(value) is BuiltinFunctionType]
 
@@ -103,7 +108,7 @@ def _patch_triton_kernels(heuristics: ModuleType) -> None:
 
         @functools.wraps(run)
         def run_in_span(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if torch_profiler._is_profiler_enabled:  # Then the kernel reports itself, and we hear that too.
+            if torch_profiler._is_profiler_enabled:  # The kernel then records its own span, which opscope sees too.
                 return run(self, *args, **kwargs)
             return as_operator(self.inductor_meta.get("kernel_name", "triton kernel"))(self, *args, **kwargs)
 

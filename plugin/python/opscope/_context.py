@@ -14,7 +14,11 @@ from ._patches import Patches
 
 
 def _patch_checkpoints(checkpoint: ModuleType) -> None:
-    """A checkpointed function is run again by whichever node first needs its results, which may be any module's."""
+    """Attribute the recomputation of a checkpointed function to the module that first called it.
+
+    The function is run again by whichever autograd node first needs its results, and that node may belong to any
+    module.
+    """
 
     def wrap(initialize: Any) -> Any:
         @functools.wraps(initialize)
@@ -39,7 +43,7 @@ def _watch_stacks() -> None:
 
 def _watch_modules() -> None:
     module = importlib.import_module("torch.nn").Module
-    # Under its own name, because torch.fx replaces __call__ while it traces.
+    # Prefer _wrapped_call_impl to its alias __call__, because torch.fx replaces __call__ while it traces.
     check(native().watch_modules(module, getattr(module, "_wrapped_call_impl", module.__call__)))
     _patches.apply()
 

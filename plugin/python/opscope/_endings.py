@@ -1,7 +1,8 @@
-"""Tells the profiler how this process and its workers end, where no exit handler would.
+"""Tells the profiler how this process and its workers end, in the cases where no exit handler runs.
 
-opscope installs no handler for SIGTERM and its like. But a server that has shut down gracefully raises the signal
-again itself, a forked child leaves through os._exit, and a pool knows what became of its workers.
+opscope installs no handler for SIGTERM or similar signals. It wraps the functions that reveal an ending instead: a
+server raises the signal again after a graceful shutdown, a forked child calls os._exit, and a pool polls its workers'
+exit codes.
 """
 
 from __future__ import annotations
@@ -19,12 +20,15 @@ from ._patches import Patches
 
 
 def _wait_status(exit_code: int) -> int:
-    """From multiprocessing's form, in which a signal is negative."""
+    """Convert a multiprocessing exit code, which is negative for a signal, to a wait() status."""
     return -exit_code if exit_code < 0 else (exit_code & 0xFF) << 8
 
 
 class _TellFirst:
-    """Stands in for a built-in function. Like that, and unlike a `def`, it takes no `self` when a class stores it."""
+    """Wraps a built-in function, and calls `tell` before it.
+
+    This is a class because a `def` would become a method when a class stores it, and a built-in function does not.
+    """
 
     def __init__(self, tell: Callable[..., object], original: Any) -> None:
         functools.update_wrapper(self, original)
@@ -81,7 +85,10 @@ def _patch_fork_server(module: ModuleType) -> None:
 
 @functools.cache
 def _watch_workers() -> None:
-    """For good, since workers may outlive the profile. Spawned ones are reaped by this code too."""
+    """Report each worker's exit code. The patch is never undone, because workers may outlive the profile.
+
+    Spawned workers are reaped by popen_fork's code too.
+    """
     popen = importlib.import_module("multiprocessing.popen_fork").Popen
     popen.poll = _reporting_poll(popen.poll)
 

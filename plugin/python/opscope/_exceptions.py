@@ -1,4 +1,4 @@
-"""Tells the profiler of uncaught exceptions, on any thread, after the hook that was there has shown them."""
+"""Reports uncaught exceptions on any thread to the profiler, after the previous excepthook has printed them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ._native import encode_name, library
 
 
 def describe(error: BaseException) -> None:
-    """Name the exception as the way that the recording ended."""
+    """Store the exception in the recording as the reason why the run ended."""
     text = "".join(traceback.format_exception_only(error)).strip()
     library().opscope_describe_exception(encode_name(text).replace(b"\0", b"\\0"))
 

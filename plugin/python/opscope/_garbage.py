@@ -1,4 +1,4 @@
-"""Has the garbage collector tell the library of its pauses."""
+"""Records the garbage collector's pauses, through gc.callbacks."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 @functools.cache
 def native() -> types.SimpleNamespace:
-    """Each keeps the GIL."""
+    """Return the library's opscope_python_* functions. They hold the GIL while they run."""
     functions = {
         name: ctypes.PYFUNCTYPE(*signature)((f"opscope_python_{name}", library()))
         for name, signature in _SIGNATURES.items()
@@ -39,7 +39,7 @@ def native() -> types.SimpleNamespace:
 
 
 def records(option: str) -> bool:
-    """Whether the running profiler wants "stacks", "modules" or "system"."""
+    """Whether the running profiler records "stacks", "modules" or "system"."""
     return bool(library().opscope_python_records(option.encode()))
 
 
@@ -55,13 +55,13 @@ def _describe_caller(first_argument: object) -> tuple[bytes, int]:
 
 
 def _compare_frames(minor_version: int) -> int:
-    # One line, so that Python and the library see this frame at the same place.
+    # Keep both calls on one line, so that Python and the library see the same line number for this frame.
     return int(native().adopt_layout(minor_version, *_describe_caller(minor_version)))
 
 
 def adopt_layout(minor_version: int = sys.version_info.minor) -> None:
-    """Have the library read this very stack, and raise Error unless it sees what Python sees."""
+    """Have the library read the current Python stack, and raise Error unless it finds the same frames as Python."""
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         raise Error("it is a free-threaded build")
-    # A generator and a call from C each leave a kind of frame of their own.
+    # Go through a generator and a call from C, because each adds its own kind of frame to the stack under test.
     check(next(status for status in map(_compare_frames, [minor_version])))

@@ -18,7 +18,7 @@ Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
 class Error(Exception):
-    """Something failed. The message says what, and what to do about it."""
+    """An opscope call failed. The message says what happened, and what to do about it."""
 
     __module__ = "opscope"
 
@@ -77,7 +77,7 @@ _QUICK_SIGNATURES: dict[str, tuple[Any, ...]] = {
 @functools.cache
 def library() -> ctypes.CDLL:
     try:
-        # A preloaded copy comes first, or the process would have two profilers.
+        # Prefer a copy that is already loaded, as by LD_PRELOAD. Otherwise the process would have two profilers.
         loaded = ctypes.CDLL("libopscope.so", mode=os.RTLD_NOLOAD)
     except OSError:
         try:
@@ -97,7 +97,7 @@ def check(status: int) -> None:
 
 
 def encode_name(name: str | bytes) -> bytes:
-    """A name's bytes. Text that came from undecodable bytes gets them back."""
+    """Encode a name as UTF-8. A string that was decoded with surrogateescape gets its original bytes back."""
     if isinstance(name, bytes):
         return name
     try:
@@ -118,17 +118,17 @@ def c_list(texts: Sequence[Path]) -> ctypes.Array[c_char_p]:
 
 
 def c_settings(values: Mapping[str, object]) -> ctypes.Array[c_char_p]:
-    """None leaves the default."""
+    """Return "name=value" strings for the C interface. A value of None is left out, and so keeps its default."""
     return c_list([f"{name}={value}" for name, value in values.items() if value is not None])
 
 
 def c_part(part: Mapping[str, object]) -> ctypes.Array[c_char_p]:
-    """`from` is a keyword, so Python spells it `from_`."""
+    """Like c_settings, for the selection of a part. `from` is a Python keyword, so callers write `from_`."""
     return c_settings({name.rstrip("_"): value for name, value in part.items()})
 
 
 def warn_of(lines: str) -> None:
-    """At the line that called the public method, whose helper calls this."""
+    """Warn once per line. Call this from a public method's helper, so that the warning names the user's line."""
     for line in lines.splitlines():
         warnings.warn(line, RuntimeWarning, stacklevel=4)
 

@@ -1,4 +1,4 @@
-"""The HTML report inside a notebook. Any thread may call it."""
+"""Shows the HTML report inside a notebook."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from pathlib import Path
 
 
 def inline_report(export: Callable[[Path], None]) -> str:
-    """A frame, so that the report and the notebook keep their styles and scripts to themselves."""
+    """Return the report that `export` writes, in an iframe that keeps its styles and scripts out of the notebook."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
         export(path)
         page = path.read_text(encoding="utf-8")
-    # The page's data is full of double quotes, which an attribute in single ones leaves as short as they are.
+    # The page's data is full of double quotes. In a single-quoted attribute they need no escaping, which saves space.
     source = html.escape(page, quote=False).replace("'", "&#39;")
     return (
         "<iframe title='opscope report' sandbox='allow-scripts' "

@@ -20,7 +20,7 @@ def _is_nested(step: FrameType) -> bool:
 
 
 class _Hook:
-    """Follows one optimizer, so that a job with several, such as a GAN, still gets one step per iteration."""
+    """Counts the steps of one optimizer only, so that a job with several, such as a GAN, gets one per iteration."""
 
     def __init__(self) -> None:
         self.followed: weakref.ref[Any] | None = None
@@ -38,14 +38,14 @@ class _Hook:
             library().opscope_optimizer_step()
 
 
-# After this many steps of other optimizers in a row, the job has moved on from the one that was followed.
+# After this many steps of other optimizers in a row, the hook follows the optimizer that stepped last.
 _PATIENCE = 32
 _hook: _Hook | None = None
 
 
 def watch() -> None:
     global _hook
-    # It is never removed: torch walks its hooks without a lock, and another thread may be in a step.
+    # The hook is never removed: torch iterates over its hooks without a lock, and another thread may be in a step.
     if _hook is None:
         _hook = _Hook()
         importlib.import_module("torch.optim.optimizer").register_optimizer_step_post_hook(_hook)

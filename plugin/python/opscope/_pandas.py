@@ -1,4 +1,4 @@
-"""A trace as a pandas DataFrame. Any thread may call it."""
+"""Converts a trace to a pandas DataFrame."""
 
 from __future__ import annotations
 

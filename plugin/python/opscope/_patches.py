@@ -1,4 +1,4 @@
-"""Replaces attributes in torch's modules for the length of a run, without importing a module that the job does not."""
+"""Patches attributes of other modules while the profiler runs, without importing any module that the job does not."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from typing import Any
 
 
 class Patches:
-    """Calls each module's patcher once it is imported. A patcher that does not suit this torch is passed over."""
+    """Calls each module's patcher once that module is imported.
+
+    To see later imports, the object adds itself to sys.meta_path. A patcher that raises AttributeError does not fit
+    this version of torch, and is skipped.
+    """
 
     def __init__(self, patchers: dict[str, Callable[[ModuleType], None]]) -> None:
         self._patchers = patchers
@@ -63,7 +67,7 @@ class Patches:
 
 
 class _Loader:
-    """Stands in for a module's loader until the module is run."""
+    """Wraps a module's loader, and calls `loaded` after the module has been executed."""
 
     def __init__(self, loader: Any, loaded: Callable[[str, ModuleType], None]) -> None:
         self._loader = loader

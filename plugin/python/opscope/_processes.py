@@ -1,4 +1,4 @@
-"""Carries the profiler into child processes and process groups, and finishes a recording however Python ends."""
+"""Extends profiling to child processes, reports process groups, and finishes the recording when Python exits."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def _finish() -> None:
 
 
 def _finish_with_worker(_: object = None) -> None:
-    """A forked worker of multiprocessing ends with os._exit, which runs its finalizers and no exit handler."""
+    """Stop in a finalizer: a forked multiprocessing worker ends with os._exit, so it runs no exit handler."""
     importlib.import_module("multiprocessing.util").Finalize(None, _finish, exitpriority=-1000)
 
 
@@ -42,13 +42,13 @@ def _tell_children() -> None:
 
 
 def _join(group: Any) -> None:
-    with contextlib.suppress(Exception):  # There is no group, or it is of an odd kind. The job must go on.
+    with contextlib.suppress(Exception):  # There is no group, or it is of an unusual kind. The job must go on.
         library().opscope_set_rank(group.rank(), group.size())
-        _tell_children()  # The job may have set its rank's variables by now, and its workers are no ranks.
+        _tell_children()  # The job may have set its rank variables by now, and its workers must not count as ranks.
 
 
 def _watch_process_group() -> None:
-    """torch has no hook for a new default group, but every way to make one passes through this function."""
+    """Wrap _update_default_pg. torch has no hook for a new default group, but always calls this function for one."""
     c10d: Any = sys.modules.get("torch.distributed.distributed_c10d")
     update = getattr(c10d, "_update_default_pg", None)
     if update is None:
@@ -72,6 +72,6 @@ def watch() -> None:
 
 
 def unwatch() -> None:
-    # With OPSCOPE_OUTPUT, later children record too, and this keeps them off our file.
+    # With OPSCOPE_OUTPUT set, later children record too. They need the variable, or they would replace our recording.
     if not os.environ.get("OPSCOPE_OUTPUT"):
         os.environ.pop(_VARIABLE, None)

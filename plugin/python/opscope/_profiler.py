@@ -1,4 +1,4 @@
-"""The switch of the process's one profiler. Any thread may call these, at any time."""
+"""Starts, stops and controls the process's one profiler. Any thread may call these functions, at any time."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _import_torch() -> None:
         raise Error(f"recording needs torch 2.8 or later ({error}); run `pip install torch`") from error
 
 
-# What ties the profiler to Python while it runs. Each has a watch() and an unwatch().
+# The modules that hook into Python while the profiler runs. Each has a watch() and an unwatch().
 _WATCHERS = (
     _threads,
     _optimizers,
@@ -46,7 +46,7 @@ _watching = threading.RLock()
 
 
 def _update_watchers(run_has_changed: bool = False) -> None:
-    """One run can follow another at once, with other options."""
+    """Install or remove the hooks. A new run may have other options, so its hooks are installed afresh."""
     with _watching:
         running = library().opscope_is_running()
         for watcher in _WATCHERS:
@@ -92,7 +92,7 @@ def enable() -> None:
 
 
 def disable() -> None:
-    """Pause recording. Open spans are closed, and marked as cut."""
+    """Pause recording. Spans that are still open end here, and are marked as cut."""
     check(library().opscope_disable())
 
 
@@ -107,7 +107,7 @@ def step() -> None:
 
 
 def snapshot(path: Path | None = None) -> str:
-    """Write a recording of this moment while the other threads run on, and return its path."""
+    """Write a snapshot of the run so far, and return its path. The other threads keep running."""
     _threads.name_living()
     written = ctypes.c_char_p()
     check(library().opscope_snapshot(None if path is None else c_string(path), ctypes.byref(written)))
@@ -120,13 +120,16 @@ def stop() -> str | None:
 
 
 def doctor(*, all_hooks: bool = False) -> str:
-    """Check that this process could record, and describe its set-up. `all_hooks` also builds what options need."""
+    """Check that this process could record, and return a description of its set-up.
+
+    With `all_hooks`, also build the hooks that other options, devices and distributed jobs need.
+    """
     _import_torch()
     return call(library().opscope_build_hooks if all_hooks else library().opscope_doctor).text
 
 
 class Profile:
-    """Records for the length of a `with` block, and then reads the result."""
+    """Records a `with` block. After the block, its methods read the recording."""
 
     def __init__(self, output: Path | None = None, **options: object) -> None:
         self._output = output

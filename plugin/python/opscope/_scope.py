@@ -22,14 +22,18 @@ def _current_task() -> int:
 
 
 def _dynamo_has_empty_context() -> bool:
-    """In older versions, making it inside a constructor is a graph break itself."""
+    """Whether Dynamo can trace patch_dynamo_config() in a constructor. Before torch 2.16, that breaks the graph."""
     major, minor = sys.modules["torch.version"].__version__.split(".")[:2]
     return (int(major), int(minor)) >= (2, 16)
 
 
 @functools.lru_cache(maxsize=4096)
 def _own_code(shared: CodeType, name: str, _wrapped: CodeType | None) -> CodeType:
-    """torch.compile keeps its graphs by code object, and takes a second function with the same one for a recompile."""
+    """Return a separate copy of a wrapper's code object for each decorated function.
+
+    torch.compile caches graphs by code object, so it would treat a second function with the same code object as a
+    recompilation of the first.
+    """
     return shared.replace(co_name=name)
 
 
@@ -39,7 +43,7 @@ class scope:  # noqa: N801 - used like a function
     __slots__ = ("_name", "_open")
 
     def __new__(cls, *arguments: object, **options: object) -> scope:
-        # After a graph break, Dynamo can resume only inside its own context managers. This one changes nothing.
+        # After a graph break, Dynamo can resume only inside its own context managers. So return one that does nothing.
         if cls is scope and is_being_compiled() and _dynamo_has_empty_context():
             return cast(scope, sys.modules["torch._dynamo"].patch_dynamo_config({}))
         return object.__new__(cls)
@@ -72,7 +76,7 @@ class scope:  # noqa: N801 - used like a function
         library().opscope_scope_end(entry[1])
 
     def __call__(self, function: _Function) -> _Function:
-        """Cover a call to its end: for a coroutine or a generator, until it is finished."""
+        """Decorate a function. For a coroutine or a generator, the span lasts until it has finished."""
         import inspect  # Slow to import, and only decorators need it.
 
         name = self._name
@@ -100,7 +104,7 @@ class scope:  # noqa: N801 - used like a function
                         return
                     try:
                         resume, value = source.asend, (yield item)
-                    except BaseException as thrown:  # GeneratorExit too: the source must see its own closing.
+                    except BaseException as thrown:  # Includes GeneratorExit, so that the source is closed too.
                         resume, value = source.athrow, thrown
 
         wrapper: Callable[..., Any] = call

@@ -11,13 +11,13 @@ from ._native import encode_name, library
 
 
 def _name(thread: threading.Thread) -> None:
-    # A dummy stands for a thread that Python did not start, whose own name is the better one.
+    # A _DummyThread stands for a thread that Python did not start. The kernel has a better name for that thread.
     if thread.native_id is not None and type(thread).__name__ != "_DummyThread":
         library().opscope_name_thread(thread.native_id, encode_name(thread.name))
 
 
 class _NameAtStart:
-    """A profile function for new threads that runs once, and then gives way to the one that it displaced."""
+    """A profile function that names each new thread, and then restores the previous profile function."""
 
     def __init__(self) -> None:
         self.displaced = threading.getprofile()

@@ -13,7 +13,8 @@ _wrapped = False
 
 def watch() -> None:
     global _wrapped
-    # The wrappers are never removed, since others may have wrapped them in turn. Without a tracer they do nothing.
+    # The wrappers are never removed, because other code may have wrapped them in turn. They do nothing while opscope is
+    # not using CUPTI.
     if _wrapped or not library().opscope_lend_cupti(0):
         return
     _wrapped = True

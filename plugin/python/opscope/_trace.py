@@ -1,4 +1,4 @@
-"""Reading recordings, which needs no torch. Any thread may call these."""
+"""Reads recordings and other profilers' traces. This needs no torch. Any thread may call these functions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ._native import Path, Result, c_list, c_part, c_string, call, check, librar
 
 
 class Summary(str):
-    """A table as text. `rows` holds the same as the command prints with `--json`."""
+    """A table as text. `rows` holds the rows that the command prints with `--json`."""
 
     rows: list[dict[str, Any]]
 
@@ -27,7 +27,7 @@ def _table_of(result: Result) -> Summary:
 
 
 class Explanation(str):
-    """The findings as text. `findings` holds the same as `opscope explain --json`."""
+    """The findings as text. `findings` holds the list that `opscope explain --json` prints."""
 
     findings: list[dict[str, Any]]
 
@@ -36,7 +36,11 @@ class Explanation(str):
 
 
 class Trace:
-    """Files and folders on one timeline. Each call reads them afresh, in bounded memory."""
+    """One or more files and folders, read as one timeline. Each call reads them again, in bounded memory.
+
+    Every method but `info` can select a part of the trace with the keywords `steps`, `from_` and `to`, as in
+    `steps="10-12"` or `from_="1.5s"`.
+    """
 
     def __init__(self, *inputs: Path) -> None:
         self._inputs = [os.path.abspath(c_string(path)) for path in inputs]
@@ -50,36 +54,45 @@ class Trace:
     def summary(
         self, *, by: str = "op", sort: str = "self", top: int | None = None, **part: str | int | None
     ) -> Summary:
-        """Time by op, shape, module, line or kernel, largest `sort` first. `steps`, `from_` and `to` choose a part."""
+        """Return the time by op, shape, module, line or kernel, sorted by the `sort` column with the largest first.
+
+        `top` keeps only that many rows. `steps`, `from_` and `to` select a part of the trace.
+        """
         if top is not None and top < 1:
             raise ValueError(f"top cannot be {top}; give 1 or more, or None for every row")
         return _table_of(self._read(library().opscope_summary, c_part(part), c_string(by), c_string(sort), top or 0))
 
     def diff(self, after: Trace, *, by: str = "op", **part: str | int | None) -> Summary:
-        """What changed from this run to `after`, largest first. `steps`, `from_` and `to` choose a part of each."""
+        """Return what changed from this run to `after`, largest change first.
+
+        `steps`, `from_` and `to` select a part of each run.
+        """
         compare = functools.partial(library().opscope_diff, c_list(self._inputs))
         return _table_of(after._read(compare, c_part(part), c_string(by)))
 
     def explain(self, **part: str | int | None) -> Explanation:
-        """What slows the job, largest first. `steps`, `from_` and `to` choose a part."""
+        """Return what slows the job, largest cost first. `steps`, `from_` and `to` select a part of the trace."""
         result = self._read(library().opscope_explain, c_part(part))
         explanation = Explanation(result.text.rstrip("\n"))
         explanation.findings = json.loads(result.json)["findings"]
         return explanation
 
     def to_pandas(self, **part: str | int | None) -> Any:
-        """A DataFrame with one row per span. `steps`, `from_` and `to` choose a part."""
+        """Return a DataFrame with one row per span. `steps`, `from_` and `to` select a part of the trace."""
         return _pandas.to_frame(self._inputs, part)
 
     def _repr_html_(self) -> str:
         return _notebook.inline_report(self.export)
 
     def export(self, output: Path, format: str | None = None, **part: str | int | None) -> None:
-        """Write the trace. Without `format`, the path's ending chooses one. `steps`, `from_` and `to` choose a part."""
+        """Write the trace to `output`. Without `format`, the path's extension chooses the format.
+
+        `steps`, `from_` and `to` select a part of the trace.
+        """
         self._read(library().opscope_export, c_part(part), c_string(output), c_string(format or ""))
 
     def info(self) -> dict[str, Any]:
-        """The same as `opscope info --json`."""
+        """Return what `opscope info --json` prints."""
         info: dict[str, Any] = json.loads(self._read(library().opscope_info).json)
         return info
 
