@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -31,33 +32,16 @@ class Interner {
   size_t size_bytes() const { return bytes_.size() + entries_.size_bytes() + slots_.size() * sizeof(uint32_t); }
 
  private:
+  static constexpr uint64_t kTagSpread = 0x9e3779b97f4a7c15;  // Keeps consecutive tags out of neighbouring slots.
+
   struct Entry {
     size_t offset;
     uint32_t size;
     uint32_t tag;
   };
 
-  // Several times quicker than std::hash on short keys, which are most of the work of reading.
-  static uint64_t hash(std::string_view text, uint64_t state) {
-    const auto mix = [&](uint64_t word) {
-      state = (state ^ word) * 0x9e3779b97f4a7c15;
-      state ^= state >> 32;
-    };
-    uint64_t word = 0;
-    state = state << 32 ^ text.size() << 56;
-    if (text.size() < sizeof word) {
-      for (const char byte : text) word = word << 8 | static_cast<uint8_t>(byte);
-    } else {
-      for (size_t at = 0; at + sizeof word < text.size(); at += sizeof word) mix(word_at<uint64_t>(text.data() + at));
-      word = word_at<uint64_t>(text.data() + text.size() - sizeof word);
-    }
-    mix(word);
-    mix(0);
-    return state;
-  }
-
   uint32_t& slot_for(std::string_view text, uint32_t tag) {
-    for (uint64_t at = hash(text, tag);; ++at) {
+    for (uint64_t at = std::hash<std::string_view>{}(text) ^ tag * kTagSpread;; ++at) {
       uint32_t& slot = slots_[at & (slots_.size() - 1)];
       if (slot == 0 || (entries_[slot - 1].tag == tag && same_text((*this)[slot - 1], text))) return slot;
     }
