@@ -22,7 +22,7 @@ if importlib.util.find_spec("torch") is None:
     print("torch     not installed: recordings can be read; to record, run `pip install torch`")
     sys.exit(0)
 if importlib.util.find_spec("_opscope_autoload") is None:
-    print("package   not installed: LibTorch programs can be profiled; for this Python, pip install opscope's folder")
+    print("package   not installed: LibTorch programs can be profiled; for Python, pip install opscope's source folder")
     sys.exit(0)
 import opscope
 
@@ -31,7 +31,7 @@ try:
 except opscope.Error as error:
     sys.exit(f"opscope: {error}")
 if os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
-    sys.exit("opscope: `opscope run` and OPSCOPE_OUTPUT cannot reach Python; unset TORCH_DEVICE_BACKEND_AUTOLOAD")
+    sys.exit("opscope: `opscope run` and OPSCOPE_OUTPUT cannot profile Python; unset TORCH_DEVICE_BACKEND_AUTOLOAD")
 print("Ready to record.")
 )";
 

@@ -59,9 +59,9 @@ void add_part(CLI::App& command, Arguments& given) {
     const auto keep = [&given, name](const std::string& value) { plugin::set_part(given.inputs.part, name, value); };
     command.add_option_function<std::string>("--" + name, keep, help)->type_name(value_name);
   };
-  add("from", "T", "Only from this time after the start, as in 1.5s. --from=-10s counts from the end");
-  add("to", "T", "Only up to this time");
-  add("steps", "A-B", "Only these steps");
+  add("from", "T", "Read only from this time after the start, as in 1.5s. --from=-10s counts from the end");
+  add("to", "T", "Read only up to this time");
+  add("steps", "A-B", "Read only these steps, as in 10-12");
 }
 
 void add_export(CLI::App& app, Arguments& given) {
@@ -70,8 +70,9 @@ void add_export(CLI::App& app, Arguments& given) {
       ->type_name("OUT")
       ->required();
   command
-      ->add_option("--format", given.format,
-                   fmt::format("{}. By default, OUT's ending chooses", fmt::join(exporters::format_names(), ", ")))
+      ->add_option(
+          "--format", given.format,
+          fmt::format("One of {}. By default, OUT's extension chooses", fmt::join(exporters::format_names(), ", ")))
       ->type_name("F");
   add_part(*command, given);
   command->callback([&] { export_command(given.inputs, given.output, given.format); });
@@ -80,14 +81,16 @@ void add_export(CLI::App& app, Arguments& given) {
 void add_by(CLI::App& command, Arguments& given) {
   command
       .add_option("--by", given.query.by,
-                  fmt::format("What a row stands for: {}", fmt::join(analysis::kGroupNames, ", ")))
+                  fmt::format("Group the rows by one of {}", fmt::join(analysis::kGroupNames, ", ")))
       ->type_name("KEY");
 }
 
 void add_summary(CLI::App& app, Arguments& given) {
   CLI::App* command = add_reader(app, given, "summary", "Show where the time went");
   add_by(*command, given);
-  command->add_option("--sort", given.query.sort, fmt::format("{}", fmt::join(analysis::sort_columns(), ", ")))
+  command
+      ->add_option("--sort", given.query.sort,
+                   fmt::format("Sort by one of {}", fmt::join(analysis::sort_columns(), ", ")))
       ->type_name("COLUMN");
   command->add_option("--top", given.query.top, "Show only the first N rows")->type_name("N")->check(positive());
   add_json(*command, given);
@@ -103,16 +106,19 @@ void add_explain(CLI::App& app, Arguments& given) {
 }
 
 void add_diff(CLI::App& app, Arguments& given) {
-  CLI::App* command = app.add_subcommand("diff", "Compare two runs, and tell change from noise");
+  CLI::App* command = app.add_subcommand("diff", "Compare two runs, and separate real changes from noise");
   for (const char* name : {"BEFORE", "AFTER"}) {
     const auto keep = [&given](const std::string& path) { given.inputs.paths.push_back(path); };
-    command->add_option_function<std::string>(name, keep, "A file, or a folder of them")->type_name("")->required();
+    command
+        ->add_option_function<std::string>(name, keep, "A recording or another profiler's trace, or a folder of them")
+        ->type_name("")
+        ->required();
   }
   add_by(*command, given);
   const auto keep_limit = [&given](const std::string& value) { given.fail_above = plugin::parse_percentage(value); };
   command
       ->add_option_function<std::string>("--fail-above", keep_limit,
-                                         "Exit with 3 if AFTER is this much slower, as in 5%")
+                                         "Exit with status 3 if AFTER is slower by more than this, as in 5%")
       ->type_name("SHARE");
   add_json(*command, given);
   add_part(*command, given);
@@ -122,7 +128,8 @@ void add_diff(CLI::App& app, Arguments& given) {
 }
 
 void add_info(CLI::App& app, Arguments& given) {
-  CLI::App* command = add_reader(app, given, "info", "Show what a recording holds, and what it lacks");
+  CLI::App* command =
+      add_reader(app, given, "info", "Show what a recording holds, what was lost, and how the run ended");
   add_json(*command, given);
   command->callback([&] { info_command(given.inputs, given.json); });
 }
@@ -156,7 +163,7 @@ void add_pid(CLI::App& command, Arguments& given) {
 }
 
 void add_ctl(CLI::App& app, Arguments& given) {
-  CLI::App* command = app.add_subcommand("ctl", "Switch a running job's profiler, or take a snapshot");
+  CLI::App* command = app.add_subcommand("ctl", "Show, enable or disable a running job's profiler, or take a snapshot");
   add_pid(*command, given);
   command->add_option("ACTION", given.action)
       ->type_name("")
@@ -172,7 +179,7 @@ void add_top(CLI::App& app, Arguments& given) {
   add_pid(*command, given);
   command->add_option("--interval", given.interval, "The time that each view covers. The default is 1s")
       ->type_name("T");
-  command->add_option("--count", given.count, "Stop after N views. Off a terminal, the default is 1")
+  command->add_option("--count", given.count, "Stop after N views. If stdout is not a terminal, the default is 1")
       ->type_name("N")
       ->check(positive());
   command->callback([&] { top_command(given.pid, plugin::parse_wait_ns(given.interval), given.count); });
@@ -181,9 +188,10 @@ void add_top(CLI::App& app, Arguments& given) {
 void add_doctor(CLI::App& app, Arguments& given) {
   CLI::App* command = app.add_subcommand("doctor", "Check the set-up, and build the operator hook");
   CLI::Option* library =
-      command->add_flag("--library", given.library, "Only print the library, for LD_PRELOAD or dlopen");
+      command->add_flag("--library", given.library, "Only print the library's path, for LD_PRELOAD or dlopen");
   command->add_flag("--prefix", given.prefix, "Only print the folder for CMAKE_PREFIX_PATH")->excludes(library);
-  command->add_flag("--all", given.all, "Also build the hooks that options, devices and ranks need")->excludes(library);
+  command->add_flag("--all", given.all, "Also build the hooks that other options, devices and distributed jobs need")
+      ->excludes(library);
   command->callback([&] {
     if (given.library || given.prefix) {
       print_result((given.library ? library_path() : install_prefix()).string() + "\n");

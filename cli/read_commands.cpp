@@ -70,7 +70,7 @@ bool diff_command(const Inputs& inputs, const std::string& by, std::optional<dou
   print_result(json ? exporters::diff_json(diff) : exporters::diff_text(diff));
   if (!fail_above) return true;
   if (diff.total.before_ns == 0 || diff.total.after_ns == 0) {
-    throw Failure("{}: has no time to compare, so --fail-above cannot judge; check what was recorded",
+    throw Failure("{}: has no recorded time, so --fail-above cannot compare the runs; check what was recorded",
                   inputs.paths[diff.total.before_ns == 0 ? 0 : 1]);
   }
   if (!diff.is_slower_by(*fail_above)) return true;

@@ -49,7 +49,7 @@ std::optional<JobStatus> ask_status(pid_t pid, std::string_view verb) {
 
 void fail_for_no_profiler(pid_t root) {
   throw Failure(
-      "neither process {} nor any that it started runs a profiler; start the job with `opscope run --paused`, or "
+      "no profiler is running in process {} or its descendants; start the job with `opscope run --paused`, or "
       "wait until it has loaded torch",
       root);
 }

@@ -66,7 +66,7 @@ std::string view_of(pid_t root, const Jobs& jobs, const Jobs& earlier, int64_t i
     sources.push_back(trace::open_recording(job.path, can_skip ? then->second.size_bytes : 0));
     totals_only = totals_only || job.mode == "stats";
   }
-  if (sources.empty()) return title + fmt::format("To record: opscope ctl {} enable\n", root);
+  if (sources.empty()) return title + fmt::format("The profiler is disabled. To record: opscope ctl {} enable\n", root);
   trace::Selection latest;
   if (!totals_only) latest.from_ns = -interval_ns;
   trace::Trace trace(std::move(sources), latest);
@@ -98,7 +98,7 @@ void top_command(pid_t root, int64_t interval_ns, int count) {
     std::this_thread::sleep_for(std::chrono::nanoseconds(interval_ns));
     Jobs jobs = jobs_left_of(root);
     if (jobs.empty()) {
-      warn(fmt::format("the profiler has stopped; next: opscope summary {}",
+      warn(fmt::format("the profiler has stopped; to read the recording, run: opscope summary {}",
                        exporters::shell_word(earlier.begin()->second.path)));
       return;
     }

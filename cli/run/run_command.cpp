@@ -111,7 +111,7 @@ std::string next_steps(const std::vector<trace::FileInfo>& file_infos) {
   }
   if (!whole_folder && paths.size() < file_infos.size()) {
     text += fmt::format(
-        "Other processes, such as a DataLoader's workers, left {}. With `-o runs/`, one folder holds all.\n",
+        "Other processes, such as a DataLoader's workers, left {}. Use `-o runs/` to put all in one folder.\n",
         exporters::count_of(file_infos.size() - paths.size(), "small recording"));
   }
   return text;
@@ -120,9 +120,8 @@ std::string next_steps(const std::vector<trace::FileInfo>& file_infos) {
 void print_results(const Paths& recordings) {
   if (recordings.empty()) {
     warn(
-        "nothing was recorded. Unless a warning above says why: the command must load LibTorch, a Python must also "
-        "have opscope installed, and "
-        "TORCH_DEVICE_BACKEND_AUTOLOAD must not be 0. `opscope doctor` checks the set-up");
+        "nothing was recorded. If no warning above says why, check that the command loads LibTorch, that its Python "
+        "has opscope installed, and that TORCH_DEVICE_BACKEND_AUTOLOAD is not 0. `opscope doctor` checks the set-up");
     return;
   }
   analysis::SummaryQuery query;
@@ -133,7 +132,7 @@ void print_results(const Paths& recordings) {
   trace::Selection part;
   if (size > kMaxBytesToRead) {
     part.from_ns = -60'000'000'000;
-    warn("the table covers the last minute; `opscope summary` reads it all");
+    warn("the recording is large, so this table covers only the last minute; `opscope summary` reads all of it");
   }
   const analysis::Summary summary = read_summary({recordings, part}, query);
   // On stderr, so that stdout carries the command's output alone.

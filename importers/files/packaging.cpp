@@ -34,8 +34,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"LZIP", "lzip", "lzip -d"},
     {"\x1f\x9d", "compress", "gzip -d"},
     // Input has already removed one layer of gzip or zstd, so these two mean a second layer.
-    {"\x1f\x8b", "gzip twice over", "gzip -d"},
-    {"\x28\xb5\x2f\xfd", "zstd twice over", "zstd -d"},
+    {"\x1f\x8b", "gzip twice", "gzip -d"},
+    {"\x28\xb5\x2f\xfd", "zstd twice", "zstd -d"},
 });
 
 constexpr size_t kTarBlockBytes = 512;
@@ -114,7 +114,7 @@ bool is_named_as_archive(std::string_view path) {
 std::optional<Packaging> packaging_of(Input& input) {
   const auto archive = [](std::string_view name, std::string_view command) {
     return Packaging{
-        true, fmt::format("is a {} archive; unpack it with `{}`, and name the folder or the files that it held", name,
+        true, fmt::format("is a {} archive; unpack it with `{}`, and give opscope the unpacked folder or files", name,
                           command)};
   };
   if (packaging::starts_as_tar(input)) return archive("tar", "tar xf");

@@ -29,7 +29,8 @@ std::optional<std::string> ask_once(pid_t pid, std::string_view verb, std::strin
   }
   const auto peer = peer_of(connection);
   if (!peer || peer->pid != pid) return std::nullopt;  // Some other process has taken the name.
-  if (peer->uid != geteuid()) throw Failure("process {} belongs to user {}; run this as that user", pid, peer->uid);
+  if (peer->uid != geteuid())
+    throw Failure("process {} belongs to user {}; run this command as that user", pid, peer->uid);
 
   const std::string request = fmt::format("{} {}", verb, argument);
   send(connection.descriptor(), request.c_str(), request.size() + 1, MSG_NOSIGNAL);

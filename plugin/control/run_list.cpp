@@ -65,7 +65,9 @@ std::vector<std::string> read_run_list() { return split(read_small_file(list_pat
 RunList::RunList() : folder_(temporary_folder() / (std::string(kFolderPrefix) + "XXXXXX")) {
   remove_abandoned_folders();
   if (mkdtemp(folder_.data()) != nullptr) lock_ = File(path_ = folder_ + "/" + kListName, O_RDWR | O_CREAT);
-  if (!lock_) throw Failure("{}: {}; set TMPDIR to a writable folder", folder_, describe_errno(errno));
+  if (!lock_)
+    throw Failure("{}: cannot create a temporary folder: {}; set TMPDIR to a writable folder", folder_,
+                  describe_errno(errno));
   recording::lock_for_writing(lock_);
   setenv(kRunListVariable, path_.c_str(), 1);
 }

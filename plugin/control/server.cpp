@@ -85,7 +85,7 @@ void ControlServer::accept_client() {
     return;
   }
   if (const auto peer = peer_of(socket); !peer || peer->uid != geteuid()) {
-    reply(socket, "-it belongs to another user; run this as that user");
+    reply(socket, "-it belongs to another user; run this command as that user");
     return;
   }
   if (clients_.size() == kMaxClients) clients_.erase(clients_.begin());

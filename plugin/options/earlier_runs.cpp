@@ -95,7 +95,7 @@ void remove_old_crashes(const fs::path& path) {
   }));
   for (const auto& [number, files] : old) {
     std::ranges::for_each(files, remove_recording);
-    warn(fmt::format("{}: is removed, because the latest {} crashes and the largest older one are kept",
+    warn(fmt::format("{}: was removed, because opscope keeps only the latest {} crashes and the largest older one",
                      files.front().string(), kCrashesKept));
   }
 }

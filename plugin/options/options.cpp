@@ -30,7 +30,7 @@ void set_steps(Options& options, std::string_view value) {
   const auto [first, last] = parse_range(value.substr(0, slash));
   const uint64_t period = slash == std::string_view::npos ? 0 : parse_count(value.substr(slash + 1));
   if (slash != std::string_view::npos && last >= period)
-    throw BadUsage("keep the steps below the period, as in 10-12/100");
+    throw BadUsage("the step numbers must be less than the period after the slash, as in 10-12/100");
   options.steps = {first, last, period};
 }
 
@@ -50,19 +50,19 @@ void set_sample(Options& options, std::string_view value) {
     options.tracers.sample = 0;
   }
   if (options.tracers.sample < kMinSample || options.tracers.sample > 1)
-    throw BadUsage("give a percentage from 1% to 100%, with its sign");
+    throw BadUsage("give a percentage from 1% to 100%, including the % sign");
 }
 
 void check_sample(const Options& options) {
   if (options.tracers.sample == 1) return;
   if (options.mode != recording::Mode::kStats) {
-    throw BadUsage("`sample` leaves holes in a timeline, so it needs stats mode; to record less, use `steps`");
+    throw BadUsage("`sample` would leave gaps in a timeline, so it needs stats mode; to record less, use `steps`");
   }
   if (options.tracers.filter.level != hooks::Level::kAll) {
     throw BadUsage("`sample` cannot tell which operators are outermost; leave out either `sample` or `level`");
   }
   if (options.hang_ns != 0) {
-    throw BadUsage("`hang` would take the time between samples for a hang; leave out either `sample` or `hang`");
+    throw BadUsage("`hang` would mistake the time between samples for a hang; leave out either `sample` or `hang`");
   }
 }
 
@@ -72,37 +72,42 @@ void set_switch(Options& options, std::string_view value) {
 }
 
 constexpr std::array kOptions{
-    Option{"output", "PATH", "The recording, or a folder for it. {pid}, {rank} and {host} expand",
+    Option{"output", "PATH", "The path of the recording, or a folder for it. May contain {pid}, {rank} and {host}",
            [](Options& options, std::string_view value) { options.output = value; }},
-    Option{"mode", "MODE", "trace: everything, to disk (the default). flight: the latest part. stats: the table only",
+    Option{"mode", "MODE",
+           "trace (default): record every span. flight: keep only the latest spans. stats: keep only totals",
            [](Options& options, std::string_view value) {
              options.mode = static_cast<recording::Mode>(parse_choice(value, {"trace", "flight", "stats"}));
            }},
     Option{
-        "buffer", "SIZE", "Size of the chunk pool. The default is 32MiB, or less on a small disk",
+        "buffer", "SIZE", "The size of the buffer for records. The default is 32MiB, or less on a small disk",
         [](Options& options, std::string_view value) { options.buffer = parse_size(value, kMinSize, kMaxBufferSize); }},
-    Option{"max_size", "SIZE", "Cap on the file. In trace mode the default is a tenth of the free disk space",
+    Option{"max_size", "SIZE",
+           "The largest size of the recording. In trace mode the default is a tenth of the free disk space",
            [](Options& options, std::string_view value) { options.max_size = parse_size(value, kMinSize); }},
-    Option{"min_free", "SIZE", "Free disk space to leave to the job. The default is 1GiB on an ordinary disk",
+    Option{"min_free", "SIZE",
+           "The free disk space to leave for the job. The default is 1GiB on a disk of 10GiB to 1TB",
            [](Options& options, std::string_view value) { options.min_free = parse_size(value, 0); }},
-    Option{"level", "LEVEL", "scopes: only scopes. top: also the outermost operators. all: every one (the default)",
+    Option{"level", "LEVEL",
+           "scopes: record only scopes. top: also the outermost operators. all (default): every operator",
            [](Options& options, std::string_view value) {
              options.tracers.filter.level = static_cast<hooks::Level>(parse_choice(value, {"scopes", "top", "all"}));
            }},
-    Option{"include", "PATTERNS", "Record only names that match one of these, as in aten::*mm,forward",
+    Option{"include", "PATTERNS", "Record only the names that match one of these patterns, as in aten::*mm,forward",
            [](Options& options, std::string_view value) { options.tracers.filter.include = parse_list(value); }},
-    Option{"exclude", "PATTERNS", "Leave out names that match one of these",
+    Option{"exclude", "PATTERNS", "Do not record the names that match one of these patterns",
            [](Options& options, std::string_view value) { options.tracers.filter.exclude = parse_list(value); }},
-    Option{"sample", "PERCENT", "In stats mode, time only this share of the operators, as in 1%, and estimate the rest",
-           set_sample},
-    Option{"device", "TRACER", "auto: cupti where it works, else events (the default). cupti, events or off",
+    Option{"sample", "PERCENT",
+           "In stats mode, time only this share of operator calls, as in 1%, and estimate the totals", set_sample},
+    Option{"device", "TRACER",
+           "How to time device work: cupti, events, off, or auto (default), which tries cupti and then events",
            [](Options& options, std::string_view value) {
              options.tracers.device =
                  static_cast<hooks::DeviceTracer>(parse_choice(value, {"auto", "cupti", "events", "off"}));
            }},
-    Option{"device_nested", "", "With events, time nested operators too",
+    Option{"device_nested", "", "With the events tracer, also time nested operators on the device",
            set_switch<&hooks::TracerSettings::device_nested>},
-    Option{"device_queue_times", "", "With CUPTI, record when each kernel was queued and submitted",
+    Option{"device_queue_times", "", "With the cupti tracer, record when each kernel was queued and submitted",
            set_switch<&hooks::TracerSettings::device_queue_times>},
     Option{"shapes", "", "Record the sizes and types of inputs and outputs",
            set_switch<&hooks::TracerSettings::shapes>},
@@ -112,16 +117,18 @@ constexpr std::array kOptions{
     Option{"memory", "", "Record allocations and frees", set_switch<&hooks::TracerSettings::memory>},
     Option{"system", "on|off", "Record CPU use, resident memory and garbage collection. The default is on",
            set_switch<&hooks::TracerSettings::system>},
-    Option{"tracers", "PATHS", "Shared libraries of custom tracers, with commas between them",
+    Option{"tracers", "PATHS", "The shared libraries of custom tracers, separated by commas",
            [](Options& options, std::string_view value) { options.tracers.libraries = parse_list(value); }},
-    Option{"paused", "", "Start disabled",
+    Option{"paused", "", "Start with the profiler disabled, so that it can be enabled later",
            [](Options& options, std::string_view value) { options.paused = parse_switch(value); }},
-    Option{"steps", "A-B", "Record only these steps, as in 10-12, or 10-12/100 for those in every hundred", set_steps},
-    Option{"slow_step", "LIMIT", "Snapshot when a step exceeds a time (500ms) or a multiple of the median (3x)",
+    Option{"steps", "A-B", "Record only these steps, as in 10-12. Write 10-12/100 to repeat that every 100 steps",
+           set_steps},
+    Option{"slow_step", "LIMIT",
+           "Take a snapshot when a step takes longer than a time (500ms) or a multiple of the median step (3x)",
            set_slow_step},
-    Option{"hang", "TIME", "Snapshot when no operator has begun or ended for this long",
+    Option{"hang", "TIME", "Take a snapshot when no operator has begun or ended for this long",
            [](Options& options, std::string_view value) { options.hang_ns = parse_wait_ns(value); }},
-    Option{"max_snapshots", "N", "Cap on automatic snapshots of each kind. The default is 10",
+    Option{"max_snapshots", "N", "The largest number of automatic snapshots of each kind. The default is 10",
            [](Options& options, std::string_view value) { options.max_snapshots = parse_count(value); }},
 };
 
@@ -177,7 +184,7 @@ void check_options(const Options& options) {
                                     {"device", wants_device},
                                     {"tracers", !tracers.libraries.empty()}}) {
     if (asked && options.mode == recording::Mode::kStats) {
-      throw BadUsage("stats mode keeps only host time by name, so it cannot serve `{}`; use flight or trace mode",
+      throw BadUsage("stats mode keeps only host time by name, so it does not support `{}`; use flight or trace mode",
                      name);
     }
   }

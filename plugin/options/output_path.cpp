@@ -75,8 +75,9 @@ fs::path nearby(const Wanted& wanted, int attempt) {
 void check_replaceable(const File& file, const fs::path& path) {
   if (!file.is_regular()) throw Failure("{}: is not a regular file; choose another output", path.string());
   if (file.size() > 0 && !recording::is_recording(file)) {
-    throw Failure("{}: exists and is no recording, so it is left alone; remove it or choose another output",
-                  path.string());
+    throw Failure(
+        "{}: exists and is not a recording, so opscope will not replace it; remove it or choose another output",
+        path.string());
   }
 }
 
@@ -152,7 +153,8 @@ std::string snapshot_path(const std::string& asked) {
   if (!wanted.exact) return next_labelled_path(wanted.path, "snapshot");
   check_replaceable(existing, wanted.path);
   if (holds_a_crash(existing, wanted.path)) {
-    throw Failure("{}: is being written, or is all that a dead job left; choose another path", wanted.path.string());
+    throw Failure("{}: is still being written, or is the recording of a job that crashed; choose another path",
+                  wanted.path.string());
   }
   return wanted.path;
 }

@@ -7,7 +7,7 @@ namespace opscope::plugin {
 
 void set_part(trace::Selection& selection, std::string_view name, std::string_view value) {
   if (name != "from" && name != "to" && name != "steps")
-    throw BadUsage("unknown part '{}'; choose from from, to, steps", name);
+    throw BadUsage("unknown part '{}'; select a part of the trace with `from`, `to` or `steps`", name);
   try {
     if (name == "steps") {
       const auto [first, last] = parse_range(value);

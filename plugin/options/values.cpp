@@ -96,7 +96,7 @@ double parse_percentage(std::string_view text) {
   double percent = -1;
   const char* rest = std::from_chars(words.data(), words.data() + words.size(), percent).ptr;
   if (!(percent >= 0 && percent < 1e9) || trimmed({rest, words.data() + words.size()}) != "%") {
-    throw BadUsage("'{}' is no percentage; write it with its sign, as in 5%", text);
+    throw BadUsage("'{}' is not a percentage; include the % sign, as in 5%", text);
   }
   return percent / 100;
 }

@@ -7,7 +7,7 @@ namespace opscope::plugin {
 std::string answer_request(const std::string& verb, const std::string& argument) {
   if (verb == "snapshot") return take_snapshot(argument);
   if (verb != "status" && verb != "enable" && verb != "disable")
-    throw Failure("unknown request; upgrade opscope in the job");
+    throw Failure("its opscope does not know this request; upgrade opscope in the job's environment");
   std::string status;
   with_session("control", [&](Session& session) {
     if (verb != "status") session.set_wanted(verb == "enable");

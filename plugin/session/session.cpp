@@ -109,9 +109,10 @@ void Session::note_failure() {
 }
 
 Plan Session::give_way(const std::string& output) {
-  hooks::tracks::set_metadata("handover_warning",
-                              fmt::format("it ends where the program started a profile of its own, which is in {}",
-                                          output.empty() ? "opscope-{pid}.opscope" : output));
+  hooks::tracks::set_metadata(
+      "handover_warning",
+      fmt::format("this recording ends where the program started a profile of its own, which is in {}",
+                  output.empty() ? "opscope-{pid}.opscope" : output));
   Plan rest = plan_;
   rest.resumed = recorder_->budget().allowance();
   return rest;
@@ -120,10 +121,10 @@ Plan Session::give_way(const std::string& output) {
 void Session::warn_of_unused_steps() const {
   const uint64_t step = plan_.steps.number();
   if (plan_.options.steps && step < plan_.options.steps->first) {
-    warn(fmt::format("{}: this process ended in step {}, before the steps to record{}", path(), step,
+    warn(fmt::format("{}: this process ended in step {}, before the first step that `steps` selects{}", path(), step,
                      step == 0 ? "; call opscope.step() to mark them" : ""));
   } else if (plan_.options.slow_step.is_set() && step == 0 && !recorder_->is_empty()) {
-    warn(fmt::format("{}: slow_step saw no steps; call opscope.step() to mark them", path()));
+    warn(fmt::format("{}: `slow_step` is set, but the job had no steps; call opscope.step() to mark them", path()));
   }
 }
 
@@ -143,7 +144,7 @@ void Session::set_wanted(bool wanted) {
     tracers_->stop();
   }
   if (!hook_.set_callback(should_record() ? tracers_->callback() : hooks::Callback{})) {
-    throw Failure("LibTorch would not take the operator callback; free some memory and try again");
+    throw Failure("cannot register the operator callback with LibTorch; free some memory and try again");
   }
   if (should_record()) {
     tracers_->start();

@@ -64,7 +64,7 @@ bool Snapshots::take_for(Trigger trigger, const std::string& event) noexcept {
     keep_latest(recorder_->path(), label, std::max(limit_, kMinKept));  // Earlier runs' snapshots count too.
     budget.taken += at_limit ? 0 : 1;
     warn(fmt::format("{}; wrote {}{}", event, budget.last_path,
-                     budget.taken == limit_ ? " (max_snapshots is reached)" : ""));
+                     budget.taken == limit_ ? " (the max_snapshots limit is reached)" : ""));
   } catch (const std::exception& failure) {
     warn(failure.what());
   }

@@ -79,7 +79,10 @@ def test_a_gate_does_not_pass_a_run_that_recorded_nothing():
     write_run("a.json", 1)
     with opscope.profile("empty.opscope", paused=True):
         pass
-    assert "empty.opscope: has no time" in cli("diff", "a.json", "empty.opscope", "--fail-above", "5%", status=1).stderr
+    assert (
+        "empty.opscope: has no recorded time"
+        in cli("diff", "a.json", "empty.opscope", "--fail-above", "5%", status=1).stderr
+    )
 
 
 def test_a_recording_is_compared_over_its_whole_steps_alone():

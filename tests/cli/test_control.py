@@ -136,13 +136,13 @@ def test_stalled_and_garbled_clients_do_not_block_others():
         for size in (1, 100, 8000):
             with connect() as garbled:
                 garbled.send(noise.randbytes(size).replace(b"\0", b"x") + b"\0")
-                assert garbled.recv(100).startswith(b"-unknown request")
+                assert garbled.recv(100).startswith(b"-its opscope does not know this request")
         with connect() as impatient:
             impatient.send(b"status \0")
         assert statuses(os.getpid())[0]["state"] == "enabled"
     for client in stalled:
         client.close()
-    assert "runs a profiler" in cli("ctl", os.getpid(), "status", status=1).stderr
+    assert "no profiler is running in process" in cli("ctl", os.getpid(), "status", status=1).stderr
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="acting as a second user needs root")

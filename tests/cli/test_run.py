@@ -69,7 +69,7 @@ def test_an_unwritable_output_fails_before_the_command_runs():
 
 def test_options_that_cannot_go_together_fail_before_the_command_runs():
     done = cli("run", "--mode", "stats", "--shapes", "--", "echo", "ran", status=2)
-    assert done.stdout == "" and "cannot serve `shapes`" in done.stderr
+    assert done.stdout == "" and "does not support `shapes`" in done.stderr
 
 
 def test_processes_that_run_in_turn_each_keep_their_recording():

@@ -42,7 +42,7 @@ def test_a_level_applies_in_stats_mode():
 
 @pytest.mark.parametrize("option", ["shapes", "stacks", "modules", "memory"])
 def test_stats_mode_refuses_context_that_it_could_not_keep(option):
-    with pytest.raises(ValueError, match=f"cannot serve `{option}`; use flight or trace mode"):
+    with pytest.raises(ValueError, match=f"does not support `{option}`; use flight or trace mode"):
         opscope.start("run.opscope", mode="stats", **{option: True})
 
 

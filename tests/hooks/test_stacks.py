@@ -133,7 +133,7 @@ def test_an_interpreter_that_does_not_read_as_expected_is_refused_and_the_job_go
     monkeypatch.setattr(_context, "adopt_layout", lambda: _interpreter.adopt_layout(other_version))
     with opscope.profile("run.opscope", modules=True):
         torch.nn.Tanh()(torch.ones(1))
-    assert "going on without modules and stacks on Python" in capfd.readouterr().err
+    assert "recording without modules and stacks on Python" in capfd.readouterr().err
     assert "Module Hierarchy" not in exported("run.opscope").only("aten::tanh").args
 
 

@@ -92,7 +92,7 @@ def test_a_snapshot_never_replaces_the_live_recording_or_another_kind_of_file():
     with opscope.profile("run.opscope"):
         for path, message in (
             ("run.opscope", "being written"),
-            ("notes.txt", "no recording"),
+            ("notes.txt", "not a recording"),
             ("no/x", "cannot write"),
         ):
             with pytest.raises(opscope.Error, match=message):

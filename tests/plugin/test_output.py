@@ -29,7 +29,7 @@ def test_an_unwritable_path_fails_at_start(output):
 
 def test_a_file_that_is_no_recording_is_never_replaced():
     Path("train.py").write_text("precious")
-    with pytest.raises(opscope.Error, match="no recording"):
+    with pytest.raises(opscope.Error, match="not a recording"):
         opscope.start("train.py")
     assert Path("train.py").read_text() == "precious"
 

@@ -159,4 +159,4 @@ def test_an_optimizer_that_calls_its_base_class_marks_one_step():
 def test_a_window_that_is_never_reached_is_explained(capfd):
     with opscope.profile("run.opscope", steps="10-12"):
         torch.ones(1)
-    assert "ended in step 0, before the steps to record; call opscope.step()" in capfd.readouterr().err
+    assert "ended in step 0, before the first step that `steps` selects; call opscope.step()" in capfd.readouterr().err

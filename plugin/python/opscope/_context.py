@@ -62,7 +62,7 @@ def watch() -> None:
             _watch_modules()
     except Error as error:
         version = sys.version.split()[0]
-        native().note_refusal(encode_name(f"going on without modules and stacks on Python {version}: {error}"))
+        native().note_refusal(encode_name(f"recording without modules and stacks on Python {version}: {error}"))
 
 
 def unwatch() -> None:

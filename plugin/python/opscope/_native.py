@@ -109,7 +109,7 @@ def encode_name(name: str | bytes) -> bytes:
 def c_string(text: Path) -> bytes:
     encoded = os.fsencode(text)
     if b"\0" in encoded:
-        raise ValueError(f"{text!r} holds a zero byte; remove it")
+        raise ValueError(f"{text!r} contains a zero byte; remove it")
     return encoded
 
 
