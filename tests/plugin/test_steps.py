@@ -97,8 +97,9 @@ def test_a_part_by_time_is_the_whole_trace_cut_at_its_edges(recording):
 def test_a_part_by_steps_does_not_decode_the_rest(recording):
     damaged = bytearray(Path(recording).read_bytes())
     for share in (0.2, 0.9):
-        block = damaged.index(b"\x28\xb5\x2f\xfd", int(len(damaged) * share))  # A zstd frame.
-        damaged[block + 20] ^= 1
+        # Damage a block's first zstd frame. Its last frames can be so short that the next block's header would be hit.
+        block = damaged.index(b"\xb7BLK", int(len(damaged) * share))
+        damaged[damaged.index(b"\x28\xb5\x2f\xfd", block) + 20] ^= 1
     Path(recording).write_bytes(damaged)
     assert info(recording)["damaged_chunks"] == 2
 
