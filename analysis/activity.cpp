@@ -57,7 +57,7 @@ Activity activity_of(const trace::Name& name) {
   switch (name.category) {
     case Category::kGarbageCollection:
       return Activity::kGarbageCollection;
-    case Category::kPython:  // torch.profiler has collections only if it is asked for them.
+    case Category::kPython:  // torch.profiler records garbage collections only on request.
       return text == "Python GC" ? Activity::kGarbageCollection : Activity::kNothing;
     case Category::kRuntimeCall:
     case Category::kDriverCall:

@@ -1,4 +1,4 @@
-// What a span means for the use of time, known by its category and name. Plain functions: any thread may call them.
+// Classifies a span by its category and name: is it compute, a copy, a wait for data, and so on.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,8 @@
 
 namespace opscope::analysis {
 
-// What a track is doing. Where the host's tracks differ, the host counts as doing the one that is listed last.
+// What a track is doing. The order matters: when threads do different things at once, the host as a whole counts as
+// doing the activity that is listed last in the first group.
 enum class Activity : uint8_t {
   kNothing,
   kCommunication,
@@ -17,13 +18,13 @@ enum class Activity : uint8_t {
   kDataLoading,
   kSync,
   kAllocation,
-  kLost,  // Its records were dropped.
+  kLost,  // The track's records were dropped.
   kCompute,
   kCompilation,
   kGarbageCollection,
 
-  kTinyOperators,  // A run of them, which is also kCompute.
-  kOptimizer,      // An optimizer's step, whatever else that is.
+  kTinyOperators,  // A run of tiny operators. The same time is also kCompute.
+  kOptimizer,      // An optimizer's step(). The same time also has its usual activity.
   kQueued,         // A stream has work that it has not begun.
   kDeviceCompute,
   kDeviceCommunication,
@@ -34,18 +35,19 @@ inline constexpr size_t kActivities = static_cast<size_t>(Activity::kDeviceCopy)
 
 constexpr bool is_on_device(Activity activity) { return activity >= Activity::kDeviceCompute; }
 
-// kNothing for a span that only groups others, such as a scope.
+// Returns kNothing for a span that only groups others, such as a scope.
 Activity activity_of(const trace::Name& name);
 
-// torch.profiler's span around each step.
+// Whether this is the span that torch.profiler puts around each step.
 bool is_step_span(const trace::Name& name);
-// A call that may or may not wait for the device, which only its length tells.
+// Whether this is a call such as cudaMemcpyAsync. Only its duration tells whether it waited for the device.
 bool is_copy_call(const trace::Name& name);
-// A span that opscope itself puts around a piece of torch.compile's work. These never nest.
+// Whether opscope itself put this span around a piece of torch.compile's work. Such spans never nest.
 bool is_own_compile_span(const trace::Name& name);
-// Dynamo's span, or our own, around the compilation of one frame.
+// Whether this is Dynamo's or opscope's span around the compilation of one frame.
 bool is_frame_compilation(const trace::Name& name);
-// Of our span around a compilation, or torch's around a run of its code: how often the frame had been compiled before.
+// Returns how often the frame had been compiled before. Only two kinds of span tell: opscope's around a compilation,
+// and PyTorch's around a run of the compiled code.
 std::optional<uint32_t> compilations_before(const trace::Name& name);
 
 }  // namespace opscope::analysis

@@ -19,7 +19,7 @@ bool is_in_inductor_cache(std::string_view file) {
 }
 
 Owner owner_of(std::string_view file) {
-  // torch.profiler stores paths from the package on.
+  // torch.profiler stores paths without the part before the package, as in "torch/nn/functional.py".
   if (file.empty() || file.starts_with("torch/") || mentions(file, "-packages/torch/") ||
       mentions(file, "-packages/opscope/") || mentions(file, "/torchinductor_") || is_in_inductor_cache(file) ||
       file.starts_with("<frozen ") || file.starts_with("<built-in") || file.starts_with("<eval_with_key>")) {
@@ -29,7 +29,8 @@ Owner owner_of(std::string_view file) {
   return mentions(file, "/lib/python3") || mentions(file, "/lib64/python3") ? Owner::kPlatform : Owner::kUser;
 }
 
-// The script that pip installs beside a package, or the command with which multiprocessing spawns a worker.
+// Whether the frame only starts a program: a package's console script, or the command with which multiprocessing spawns
+// a worker.
 bool only_launches(const trace::Frame& frame, const trace::Frame& callee) {
   if (frame.file == "<string>") return callee.function == "spawn_main";
   const size_t bin = frame.file.rfind("/bin/");

@@ -1,12 +1,12 @@
-// Tells the user's code from that of libraries. Any thread may call it.
+// Picks the line of the user's own code from a Python stack.
 #pragma once
 
 #include "trace/model/details.hpp"
 
 namespace opscope::analysis {
 
-// The innermost frame outside installed packages and the standard library. Where all of the program is installed,
-// the innermost one outside torch and the standard library.
+// Returns the innermost frame outside installed packages and the standard library. If the whole program is an installed
+// package, returns the innermost frame outside torch and the standard library.
 const trace::Frame& user_line(const trace::Frame& innermost);
 
 }  // namespace opscope::analysis

@@ -10,11 +10,11 @@ namespace opscope::analysis {
 namespace {
 
 constexpr size_t kMaxSampledSteps = 128;
-constexpr size_t kMinSampledSteps = 6;   // Of each process.
-constexpr size_t kMaxCallsApart = 1024;  // In a step. Later calls are added to earlier ones.
+constexpr size_t kMinSampledSteps = 6;   // Per process.
+constexpr size_t kMaxCallsApart = 1024;  // Per row and step. Later calls wrap around and add to earlier ones.
 constexpr size_t kMaxStretches = 32;
 
-// Keeps the sums of at most kMaxStretches runs of calls, by doubling their length.
+// Sums consecutive calls in stretches of equal length. On reaching kMaxStretches, it merges neighbours in pairs.
 class Stretches {
  public:
   void add(uint64_t ns) {
@@ -45,7 +45,7 @@ class RunTimer : public Grouping {
  public:
   using Grouping::Grouping;
 
-  // What comes before the first mark is start-up, or the rest of a step, and is no sample.
+  // The time before the first step mark is start-up or a partial step, so it is not sampled.
   void begin_process(std::vector<int64_t> starts_ns, size_t max_samples) {
     starts_ns_ = std::move(starts_ns);
     last_whole_ns_ = -1;
@@ -54,13 +54,13 @@ class RunTimer : public Grouping {
     all_ns_.resize(first_sample_ + (starts_ns_.size() + stride_ - 1) / stride_);
   }
 
-  // Without a span that ends it, the last mark is followed by the end of the job.
+  // The time after the last step mark includes the job's shutdown. It counts as a step only if a step span ends it.
   void end_process() {
     if (!starts_ns_.empty() && starts_ns_.back() > last_whole_ns_ && (starts_ns_.size() - 1) % stride_ == 0) {
       all_ns_.back() = 0;
     }
-    // Mixed with the steps of faster ranks, those of a slow one would pass for disturbed. One step alone shows no
-    // noise.
+    // Each process gets a group of samples of its own: mixed with faster ranks, a slow rank's steps would look like
+    // noise. A single step shows no noise, so it joins the next group.
     if (whole_steps_from(group_ends_.empty() ? 0 : group_ends_.back()) > 1) group_ends_.push_back(all_ns_.size());
   }
 
@@ -121,14 +121,14 @@ class RunTimer : public Grouping {
   }
 
   void charge(const Charge& charge) override {
-    // Each step has a name of its own there, and the time is only that between its operators.
+    // Step spans get no row: each has a different name, and its self time is only the time between operators.
     if (trace::names_step_span(charge.span.name.text)) return;
     Entry& entry = entry_of(charge.row);
     entry.times.total_ns += charge.self_ns;
     ++entry.times.calls;
     entry.stretches.add(charge.self_ns);
 
-    // Device work belongs to the step that asked for it.
+    // Device work belongs to the step that launched it.
     const trace::Launch* launch = charge.span.details.launch;
     const auto next =
         std::upper_bound(starts_ns_.begin(), starts_ns_.end(), launch != nullptr ? launch->ns : charge.span.begin_ns);
@@ -141,10 +141,10 @@ class RunTimer : public Grouping {
   }
 
   std::vector<Entry> entries_;
-  std::vector<uint64_t> all_ns_;  // By sample. 0 leaves it out.
+  std::vector<uint64_t> all_ns_;  // The total self time of each sampled step. A step with 0 is left out.
   std::vector<int64_t> starts_ns_;
-  int64_t last_whole_ns_ = -1;      // The begin of the last step whose end another profiler's span gives.
-  std::vector<size_t> group_ends_;  // Of the samples that are compared with each other.
+  int64_t last_whole_ns_ = -1;      // The begin of the last complete step span, such as ProfilerStep#7.
+  std::vector<size_t> group_ends_;  // Where each group of comparable samples ends in all_ns_.
   size_t stride_ = 1;
   size_t first_sample_ = 0;
 };
@@ -162,7 +162,7 @@ RunTimes time_run(trace::Trace& trace, GroupBy by, const trace::Progress& progre
     if (progress) progress(static_cast<double>(index + 1) / static_cast<double>(processes));
   }
   trace::require_self_time(file_infos, "a diff");
-  timer.warn_of_lack(file_infos.front());
+  timer.warn_if_nothing_to_group_by(file_infos.front());
   RunTimes run = timer.take();
   run.file_infos = std::move(file_infos);
   return run;

@@ -1,4 +1,5 @@
-// Each row's self time in one run, as samples that show its noise. Use it from one thread at a time.
+// Measures each row's self time in one run for `opscope diff`. It keeps many samples per row, so that the diff can tell
+// a change from noise.
 #pragma once
 
 #include <map>
@@ -10,17 +11,20 @@
 namespace opscope::analysis {
 
 struct RowTimes {
-  // For the row's first call in a step, its second and so on: the time in each sampled step that has that call. A
-  // disturbance spoils the sum of nearly every step, but only a few of these. Each process has calls of its own.
+  // calls_ns[n] has the self time of the row's n-th call in a step, once for each sampled step that has an n-th call.
+  // Calls are kept apart because a disturbance spoils the sum of nearly every step, but only a few single calls. Each
+  // process has entries of its own.
   std::vector<std::vector<double>> calls_ns;
   uint64_t total_ns = 0;
   uint64_t calls = 0;
-  std::vector<double> stretches_ns;  // The mean call, in each of some equally long stretches of its calls.
+  // The samples for a run without steps. The row's calls are split into consecutive stretches with equal numbers of
+  // calls, and this is the mean self time of a call in each stretch.
+  std::vector<double> stretches_ns;
 };
 
 struct RunTimes {
   std::map<RowKey, RowTimes> rows;
-  size_t steps = 0;  // Whole ones, which have spans. Of many, an even sample.
+  size_t steps = 0;  // The sampled steps that are complete and have spans. A long run is sampled at even intervals.
   std::vector<trace::FileInfo> file_infos;
 };
 

@@ -26,7 +26,8 @@ char* put_log_number(char* out, uint64_t number) {
 
 using NextChange = std::pair<int64_t, size_t>;  // Its time and its track.
 
-// Tracks take turns at nearly every change, and this is half the work of a pop and a push.
+// Replaces the top of the heap and returns the old top. This is half the work of a pop and a push, and it runs for
+// nearly every change, because tracks take turns.
 NextChange replace_earliest(std::vector<NextChange>& heap, NextChange later) {
   const NextChange earliest = heap.front();
   size_t at = 0;
@@ -51,7 +52,7 @@ class ActivityLog::Cursor {
     ns = static_cast<int64_t>(static_cast<uint64_t>(ns) + take_number());
     const auto packed = static_cast<uint32_t>(take_number());
     before = after;
-    // One store, because the processor stalls on a whole that it has just stored in parts.
+    // Written with one store, because the processor stalls when it loads a value that it has just stored in parts.
     static_assert(offsetof(TrackState, label) == 2 && std::endian::native == std::endian::little);
     after = std::bit_cast<TrackState>(packed >> kActivityBits << 16 | packed % (1 << kActivityBits));
     return true;
@@ -112,7 +113,7 @@ void ActivityLog::make_room(Changes& changes) {
   changes.full.push_back(store(changes.tail.substr(0, std::exchange(changes.used, 0))));
 }
 
-// Without room on disk the bytes stay in memory, which is better than no answer.
+// If the temporary file cannot be written, the bytes stay in memory, which is better than giving no answer.
 ActivityLog::Block ActivityLog::store(std::string bytes) {
   if (bytes.size() <= memory_left_) {
     memory_left_ -= bytes.size();

@@ -1,5 +1,6 @@
-// Takes each track's changes of activity, and plays those of all tracks back in time order. A change takes about four
-// bytes, and past a few megabytes they go to a nameless temporary file. Use it from one thread at a time.
+// Stores each track's changes of activity, and plays the changes of all tracks back in time order. This is needed
+// because tracks may be read one after another. A change takes about four bytes. Beyond kMemoryBytes, the changes go to
+// an unnamed temporary file.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,7 @@ namespace opscope::analysis {
 
 struct TrackState {
   Activity activity = Activity::kNothing;
-  uint16_t label = 0;  // Where in the program the track is, or 0.
+  uint16_t label = 0;  // Where in the program the track is, as a number from Labels, or 0.
 
   bool operator==(const TrackState&) const = default;
 };
@@ -25,7 +26,7 @@ class ActivityLog {
 
   explicit ActivityLog(size_t memory_bytes = kMemoryBytes) : memory_left_(memory_bytes) {}
 
-  // A time before the track's last change counts as the time of that.
+  // A change dated before the track's last change is moved to the time of the last change.
   void set(size_t track, int64_t ns, TrackState state) {
     if (track >= tracks_.size()) add_tracks(track + 1);
     if (state != tracks_[track].last) add(tracks_[track], ns, state);
@@ -34,7 +35,7 @@ class ActivityLog {
 
  private:
   struct Block {
-    std::string bytes;  // Empty if they are in the file.
+    std::string bytes;  // Empty if the block is in the file.
     uint64_t offset = 0;
     size_t size = 0;
   };
@@ -42,7 +43,7 @@ class ActivityLog {
   struct Changes {
     std::vector<Block> full;
     std::string tail;
-    size_t used = 0;  // Of the tail. 0 only before the first change.
+    size_t used = 0;  // The bytes of `tail` in use. 0 only before the first change.
     int64_t last_ns = 0;
     TrackState last;
   };

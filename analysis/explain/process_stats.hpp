@@ -1,4 +1,5 @@
-// One reading of one process, which gathers what its findings are made from. Use it from one thread at a time.
+// The figures that the findings about one process are computed from. collect_process_stats() reads the process once,
+// and the collectors in collectors/ fill in the fields.
 #pragma once
 
 #include <limits>
@@ -7,7 +8,7 @@
 #include <vector>
 
 #include "analysis/explain/activity_log.hpp"
-#include "analysis/explain/collectors/optimizer.hpp"
+#include "analysis/explain/activity_stack.hpp"
 #include "analysis/ranks/ranks.hpp"
 #include "trace/trace.hpp"
 
@@ -16,7 +17,7 @@ namespace opscope::analysis {
 // An outermost operator below this length is tiny: calling it costs about as much as its work.
 inline constexpr int64_t kTinyOperatorNs = 20'000;
 
-// Empty until it covers something.
+// A range of time that starts empty, and grows with each cover().
 struct Extent {
   int64_t begin_ns = std::numeric_limits<int64_t>::max();
   int64_t end_ns = std::numeric_limits<int64_t>::min();
@@ -46,45 +47,61 @@ struct Calls {
 struct Compilation {
   int64_t begin_ns = 0;
   uint64_t duration_ns = 0;
-  std::string name{};      // Of its own span, or else of the code that it made. Empty if neither has a number.
-  bool is_repeat = false;  // By that number.
+  std::string name{};      // The numbered name of its span, or else of the region that it compiled. May be empty.
+  bool is_repeat = false;  // The number in the name shows that the frame had been compiled before.
 };
 
-// What a hang or a death left open is no ordinary work. The calls, compilations and step spans are without it.
+struct OptimizerCall {
+  int64_t begin_ns = 0;  // If step() runs a closure, this is when the closure's backward pass ended.
+  int64_t end_ns = 0;
+  uint64_t device_ns = 0;   // The device work that the call launched.
+  uint32_t operators = 0;   // The outermost ATen operators that the call ran.
+  bool is_batched = false;  // At least one of them is a foreach or fused operator.
+
+  uint64_t duration_ns() const { return static_cast<uint64_t>(end_ns - begin_ns); }
+};
+
+struct OptimizerCalls {
+  std::string name;                  // The scope of the longest call.
+  std::vector<OptimizerCall> calls;  // In time order. Calls that were cut are left out.
+};
+
+// The spans that a hang or a death left open. They are not ordinary work, so ProcessStats leaves them out of its calls,
+// compilations and step spans.
 struct LeftOpen {
-  std::optional<int64_t> quiet_from_ns;            // After this no span began or ended, but for collections of garbage.
-  std::map<Activity, int64_t> from_ns;             // When each wait that never ended began.
-  std::map<uint32_t, uint64_t> since_last_end_ns;  // Of each thread that ended any span but a collection.
-  uint64_t in_totals_ns = 0;                       // Without a timeline, the longest such wait.
+  std::optional<int64_t> quiet_from_ns;  // After this, no span other than a garbage collection began or ended.
+  std::map<Activity, int64_t> from_ns;   // When each wait that never ended began.
+  std::map<uint32_t, uint64_t> since_last_end_ns;  // By thread id: the time since the thread last ended a span.
+  uint64_t in_totals_ns = 0;                       // In stats mode, the longest wait that never ended.
 };
 
 struct ProcessStats {
   trace::FileInfo file_info;
+  std::optional<int64_t> end_ns;  // The result of Trace::end_of().
   ActivityLog log;
-  std::vector<std::string> labels{""};  // Of the log's states.
-  Extent host;
-  Extent device;                                         // From its first work to its last.
-  std::vector<std::pair<uint64_t, int64_t>> step_marks;  // The number, and when it began.
-  std::map<int64_t, int64_t> step_span_ends_ns;          // By their begin.
+  Labels labels;                                         // The texts of the labels in the log.
+  Extent host;                                           // From the first span on any thread to the last.
+  Extent device;                                         // From the first device work to the last.
+  std::vector<std::pair<uint64_t, int64_t>> step_marks;  // Each step's number and begin.
+  std::map<int64_t, int64_t> step_span_ends_ns;          // The end of each step span, by its begin.
 
-  std::array<Calls, kActivities> calls{};  // Of the outermost span of each activity.
+  std::array<Calls, kActivities> calls{};  // By activity. Only the outermost span of an activity counts.
   std::map<std::pair<std::string, Activity>, Calls> kernels;
   std::map<std::string, Calls> tiny_by_name;
   std::map<std::string, Calls> tiny_by_site;
   std::vector<Compilation> compilations;
   OptimizerCalls optimizer;
   LeftOpen left_open;
-  bool only_totals = false;
+  bool only_totals = false;  // The recording was made in stats mode, and has no timeline.
 
   Calls& calls_of(Activity activity) { return calls[static_cast<size_t>(activity)]; }
   const Calls& calls_of(Activity activity) const { return calls[static_cast<size_t>(activity)]; }
 };
 
-// The row of a table of names that stands for all those that did not fit.
+// Once a table has kMaxNames rows, all further names share a row with this name.
 inline constexpr std::string_view kOtherNames = "(other names)";
-inline constexpr size_t kMaxNames = 10'000;
 
-// `end_ns` is what Trace::end_of() gives.
+// `end_ns` is the result of Trace::end_of().
 ProcessStats collect_process_stats(RankStudy& ranks, size_t process, std::optional<int64_t> end_ns,
                                    const trace::Progress& progress);
 

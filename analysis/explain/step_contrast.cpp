@@ -3,36 +3,36 @@
 #include <algorithm>
 
 #include "analysis/wording.hpp"
+#include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
 namespace {
 
+// Each of the two steps has a span stack, which sees the spans clipped to that step. So self times cover only the step.
 class StepContraster : public trace::Consumer {
  public:
-  StepContraster(const TimedStep& slow, const TimedStep& typical) : steps_{&slow, &typical} {}
+  StepContraster(const TimedStep& slow, const TimedStep& typical)
+      : sides_{{{slow, &NameContrast::slow}, {typical, &NameContrast::typical}}} {}
 
   void track(const trace::Track& track) override {
-    children_ns_.resize(std::max<size_t>(children_ns_.size(), track.index + 1));
+    for (Side& side : sides_) side.stack.add_track(track);
   }
 
-  void begin(const trace::Track& track, const trace::Name& /*name*/, int64_t /*begin_ns*/,
+  void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
              const trace::Details& /*details*/) override {
-    children_ns_[track.index].emplace_back();
+    for (Side& side : sides_) {
+      if (side.follows(name, begin_ns)) side.stack.begin(track);
+    }
   }
 
   void end(const trace::Track& track, const trace::Span& span) override {
-    auto& stack = children_ns_[track.index];
-    const auto children_ns = stack.back();
-    stack.pop_back();
-    for (size_t side = 0; side < steps_.size(); ++side) {
-      const TimedStep& step = *steps_[side];
-      const int64_t inside_ns = std::min(span.end_ns, step.end_ns) - std::max(span.begin_ns, step.begin_ns);
-      if (inside_ns <= 0) continue;
-      const bool counts = tells_of_work(span.name);
-      if (!stack.empty()) stack.back()[side] += counts ? inside_ns : children_ns[side];
-      if (!counts) continue;
-      NameContrast& row = row_of(span.name);
-      add(side == 0 ? row.slow : row.typical, span, inside_ns, children_ns[side]);
+    for (Side& side : sides_) {
+      if (!side.follows(span.name, span.begin_ns)) continue;
+      const int64_t begin_ns = std::max(span.begin_ns, side.step.begin_ns);
+      const int64_t end_ns = std::max(begin_ns, std::min(span.end_ns, side.step.end_ns));
+      const trace::Span clipped{span.name, begin_ns, end_ns, span.cut, span.details};
+      const uint64_t self_ns = side.stack.end(track, clipped).self_ns;
+      if (end_ns > begin_ns) add(row_of(span.name).*side.tally, clipped, self_ns);
     }
   }
 
@@ -47,18 +47,25 @@ class StepContraster : public trace::Consumer {
   }
 
  private:
-  // The others repeat what a host span says, or have a new name in each step.
-  static bool tells_of_work(const trace::Name& name) {
-    return !is_step_span(name) && name.category != trace::Category::kDeviceScope &&
-           name.category != trace::Category::kSync;
-  }
+  struct Side {
+    const TimedStep& step;
+    NameInStep NameContrast::*tally;
+    trace::SpanStack<> stack{};
 
-  static void add(NameInStep& tally, const trace::Span& span, int64_t inside_ns, int64_t children_ns) {
+    // Step spans have a different name in each step. Device scopes and syncs only repeat a span on the host.
+    bool follows(const trace::Name& name, int64_t begin_ns) const {
+      return begin_ns < step.end_ns && !is_step_span(name) && name.category != trace::Category::kDeviceScope &&
+             name.category != trace::Category::kSync;
+    }
+  };
+
+  static void add(NameInStep& tally, const trace::Span& span, uint64_t self_ns) {
+    const int64_t duration_ns = span.end_ns - span.begin_ns;
     ++tally.count;
-    tally.total_ns += inside_ns;
-    tally.self_ns += inside_ns - children_ns;
-    if (inside_ns <= tally.longest_ns) return;
-    tally.longest_ns = inside_ns;
+    tally.total_ns += duration_ns;
+    tally.self_ns += static_cast<int64_t>(self_ns);
+    if (duration_ns <= tally.longest_ns) return;
+    tally.longest_ns = duration_ns;
     tally.site = site_of(span.details);
     tally.input_sizes = tensor_sizes(span.details.inputs);
   }
@@ -71,8 +78,7 @@ class StepContraster : public trace::Consumer {
     return entry->second;
   }
 
-  std::array<const TimedStep*, 2> steps_;
-  std::vector<std::vector<std::array<int64_t, 2>>> children_ns_;  // Of each track's open spans, in each step.
+  std::array<Side, 2> sides_;
   std::map<std::pair<std::string, trace::Category>, NameContrast> rows_;
 };
 

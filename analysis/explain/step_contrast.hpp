@@ -1,4 +1,5 @@
-// What ran in one step and not, or for less long, in another. Threads may read different processes at once.
+// Compares a slow step with a typical one, name by name, to show where the extra time went. Different threads may
+// compare steps of different processes at once.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@ struct NameInStep {
   uint64_t count = 0;
   int64_t self_ns = 0;
   int64_t total_ns = 0;
-  // Of the longest call.
+  // The next three describe the longest call.
   int64_t longest_ns = 0;
   std::string site;
   std::string input_sizes;
@@ -27,7 +28,7 @@ struct NameContrast {
   int64_t extra_self_ns() const { return slow.self_ns - typical.self_ns; }
 };
 
-// Most extra self time first.
+// Reads the process again. Returns one row per name, with the largest extra self time first.
 std::vector<NameContrast> contrast_steps(trace::Trace& trace, size_t process, const TimedStep& slow,
                                          const TimedStep& typical);
 

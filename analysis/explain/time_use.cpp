@@ -9,8 +9,8 @@ namespace {
 // A gap in the device's work that is shorter than this is the cost of issuing the next piece.
 constexpr uint64_t kMaxLaunchGapNs = 1'000'000;
 
-// A step ends at the next one's mark. Without that it is whole only if torch.profiler's span, or the part of the trace
-// that was asked for, gives its end.
+// Returns the steps whose end is known. A step normally ends at the next step's mark. Without that mark, its end can
+// come from torch.profiler's step span, or from the end of the selected part of the trace.
 std::vector<TimedStep> whole_steps(const ProcessStats& stats, const Extent& extent) {
   auto marks = stats.step_marks;
   if (marks.empty() || extent.empty()) return {};
@@ -36,7 +36,7 @@ std::vector<TimedStep> whole_steps(const ProcessStats& stats, const Extent& exte
   return steps;
 }
 
-// Walks the time of all tracks at once, and charges each stretch between two changes.
+// Follows the changes of all tracks in time order, and adds each interval between two changes to the right totals.
 class TimeSweep {
  public:
   TimeSweep(const ProcessStats& stats, TimeUse& use)
@@ -97,7 +97,7 @@ class TimeSweep {
       if (const auto& quiet_ns = left_open_.quiet_from_ns; quiet_ns && now_ns_ < *quiet_ns) {
         until_ns = std::min(until_ns, *quiet_ns);
       }
-      // Between steps that do not follow each other, the profiler was off.
+      // Between two steps that are not consecutive, the profiler was off.
       const bool unrecorded = step == nullptr && steps_follow && step_ > 0 && active_ == 0;
       if (unrecorded) {
         close_gap();
@@ -124,7 +124,7 @@ class TimeSweep {
     return wait != left_open_.from_ns.end() && now_ns_ >= wait->second && (idle || !use_.of_device);
   }
 
-  // The split still shows it. No finding does.
+  // Time that was left open shows in the split, but stays out of the ledgers, so that no finding counts it.
   [[gnu::noinline]] void charge_left_open(uint64_t ns, uint64_t TimeSplit::*part, Wait wait) {
     close_gap();
     use_.left_open_ns += ns;
@@ -165,7 +165,7 @@ class TimeSweep {
     }
   }
 
-  // With a device, close_gap() looks closer at kHostWork, when it knows the whole gap.
+  // With a device, kHostWork is provisional: close_gap() picks the final cause once the whole gap is known.
   Wait wait_now() const {
     if (is_any(Activity::kQueued)) return Wait::kQueued;
     if (host() == Activity::kGarbageCollection) return Wait::kGarbageCollection;

@@ -1,5 +1,5 @@
-// Where one process's time went, in all and in each step, and what it waited for. Plain data and functions: any thread
-// may use them.
+// Splits one process's time into compute, communication, copies and idle time, overall and for each step, and finds the
+// cause of the idle time. It replays the activity log, and classifies each interval between two changes.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace opscope::analysis {
 
-// The parts do not overlap. Compute hides communication, and both hide copies.
+// Each moment counts once: as compute if any compute ran, else as communication, else as copies, else as idle.
 struct TimeSplit {
   uint64_t compute_ns = 0;
   uint64_t communication_ns = 0;
@@ -26,15 +26,16 @@ inline constexpr std::array<std::pair<std::string_view, uint64_t TimeSplit::*>, 
      {"copies", &TimeSplit::copies_ns},
      {"idle", &TimeSplit::idle_ns}}};
 
-// Why time was idle. The first three stall the host; those up to kHostCommunication starve a device.
+// The cause of idle time. The first kStalls causes stall the host. All causes up to kHostCommunication leave a device
+// without work.
 enum class Wait : uint8_t {
   kDataLoading,
   kGarbageCollection,
   kCompilation,
   kSync,
   kAllocation,
-  kLaunch,    // Short gaps, in which the host was issuing work.
-  kHostWork,  // Long gaps. Without a device, all time outside operators.
+  kLaunch,    // Short gaps in device work, in which the host was issuing work.
+  kHostWork,  // Long gaps in device work. Without a device, all time outside operators.
   kHostCommunication,
   kQueued,
   kLost,
@@ -46,9 +47,9 @@ inline constexpr std::array<std::string_view, 10> kWaitNames{
     "launch",       "host_work",          "host_communication", "queued",        "lost_records"};
 
 struct WaitLedger {
-  uint64_t total_ns = 0;  // What the shares are of.
+  uint64_t total_ns = 0;  // The time that the other fields are shares of.
   uint64_t tiny_operators_ns = 0;
-  uint64_t optimizer_ns = 0;  // With a device, only while that idles.
+  uint64_t optimizer_ns = 0;  // With a device, only the time in which the device was idle.
   std::array<uint64_t, kWaitNames.size()> waits_ns{};
 
   uint64_t of(Wait wait) const { return waits_ns[static_cast<size_t>(wait)]; }
@@ -60,33 +61,34 @@ struct TimedStep {
   int64_t end_ns = 0;
   TimeSplit split{};
   std::array<uint64_t, kStalls> stalls_ns{};
-  uint64_t operators = 0;  // Outermost ones that compute.
+  uint64_t operators = 0;  // The number of outermost compute operators.
 
   uint64_t duration_ns() const { return static_cast<uint64_t>(end_ns - begin_ns); }
 };
 
 struct TimeUse {
-  bool of_device = false;                             // Else of the host.
+  bool of_device = false;                             // The split is of device time, not host time.
   Extent extent;                                      // Of the whole process.
-  TimeSplit split;                                    // Of a device, from its first work to its last.
+  TimeSplit split;                                    // For a device, from its first work to its last.
   std::array<uint64_t, kWaitNames.size()> idle_ns{};  // The split's idle time, by cause.
-  // Device time by the kinds of work that ran together: 1 is compute, 2 communication and 4 copies.
+  // Device time by the kinds of work that ran together. The index is a bit mask: 1 compute, 2 communication, 4 copies.
   std::array<uint64_t, 8> overlaps_ns{};
-  uint64_t left_open_ns = 0;  // By a hang or a death.
+  uint64_t left_open_ns = 0;  // Time in spans that a hang or a death left open.
   int64_t warm_up_end_ns = std::numeric_limits<int64_t>::min();
-  // These also hold the stalls before a device's first work and after its last, but nothing that was left open.
+  // Unlike `split`, the ledgers include stalls before a device's first work and after its last, and exclude
+  // left_open_ns.
   WaitLedger all;
   WaitLedger after_warm_up;
-  std::map<Wait, Calls> gaps;                              // In the device's work.
-  std::map<Wait, std::map<uint16_t, uint64_t>> places_ns;  // Those gaps' time, by the survey's labels.
-  std::vector<TimedStep> steps;                            // Only whole ones.
+  std::map<Wait, Calls> gaps;                              // The gaps in device work, by cause.
+  std::map<Wait, std::map<uint16_t, uint64_t>> places_ns;  // The time of those gaps, by cause and label.
+  std::vector<TimedStep> steps;                            // Only complete steps.
 };
 
 TimeUse time_use_of(const ProcessStats& stats);
 
-// The steps without step 0, which holds the job's start-up, unless there are no others.
+// Returns the steps without step 0, which includes the job's start-up. Keeps step 0 if it is the only step.
 std::span<const TimedStep> steady_steps(const std::vector<TimedStep>& steps);
-// The step of median length. There must be a step.
+// Returns the step of median length. `steps` must not be empty.
 const TimedStep& typical_step(std::span<const TimedStep> steps);
 
 }  // namespace opscope::analysis

@@ -1,4 +1,5 @@
-// One process's use of memory over time, thinned so that no peak is lost. Use it from one thread at a time.
+// Builds curves of one process's memory use over time, for the report. Time is divided into a fixed number of slices,
+// and each slice keeps its highest and its last point, so no peak is lost.
 #pragma once
 
 #include <map>

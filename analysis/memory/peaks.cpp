@@ -1,5 +1,5 @@
-// Tracks arrive one after another, so the first reading finds the moment of the peak, and the second follows each
-// track up to that moment.
+// Tracks may arrive one after another instead of in time order, so this takes two passes. PeakFinder finds the moment
+// of the peak. BlockFinder then follows each track up to that moment, to find the blocks that were alive.
 #include "analysis/memory/peaks.hpp"
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include <unordered_set>
 
 #include "analysis/wording.hpp"
+#include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
 namespace memory {
@@ -21,7 +22,7 @@ using trace::Track;
 
 constexpr int64_t kNever = std::numeric_limits<int64_t>::min();
 
-// A damaged file's numbers may be anything.
+// These wrap around instead of overflowing, because a damaged file may hold any number.
 int64_t plus(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b)); }
 int64_t minus(int64_t a, int64_t b) {
   return static_cast<int64_t>(static_cast<uint64_t>(a) - static_cast<uint64_t>(b));
@@ -31,7 +32,7 @@ struct Moment {
   int64_t ns = 0;
   int64_t live_bytes = 0;
   uint32_t track = 0;
-  uint64_t events = 0;  // Of that track on the device, up to then.
+  uint64_t events = 0;  // How many allocations and frees that track had made on the device by then.
 };
 
 struct DeviceHistory {
@@ -44,7 +45,7 @@ struct DeviceHistory {
   MemoryPeak totals;
   Moment first, peak, last;
   std::map<uint32_t, OnTrack> tracks;
-  std::unordered_set<uint64_t> handed_over;  // Freed on a track that had not allocated them.
+  std::unordered_set<uint64_t> handed_over;  // Addresses freed on a track that had not allocated them.
 
   void add(const Track& track, const Allocation& event) {
     const bool is_first = tracks.empty();
@@ -68,7 +69,8 @@ struct DeviceHistory {
     }
   }
 
-  // A ring keeps a quiet thread's records from further back than a busy one's, and the frees that followed are gone.
+  // In flight mode, a quiet thread's records reach further back than a busy thread's. Before the busiest track starts,
+  // frees may therefore be missing.
   int64_t start_of_busiest_track() const {
     return std::ranges::max_element(tracks, {}, [](const auto& track) { return track.second.events; })->second.first_ns;
   }
@@ -98,10 +100,10 @@ struct Block {
 struct DeviceAtPeak {
   const DeviceHistory& history;
   uint64_t events_on_peak_track = 0;
-  int64_t whole_since_ns = kNever;  // No free is missing between then and the peak.
+  int64_t whole_since_ns = kNever;  // No free is missing between this time and the peak.
   std::unordered_map<uint64_t, Block> blocks{};
 
-  void note_hole(int64_t begin_ns, int64_t end_ns) {
+  void note_gap(int64_t begin_ns, int64_t end_ns) {
     if (begin_ns <= history.peak.ns) whole_since_ns = std::max(whole_since_ns, end_ns);
   }
 };
@@ -114,31 +116,32 @@ class BlockFinder final : public trace::Consumer {
 
   DeviceAtPeak& device(const std::string& name) { return devices_.at(name); }
 
+  void track(const Track& track) override { stack_.add_track(track); }
+
   void begin(const Track& track, const trace::Name& name, int64_t /*ns*/, const trace::Details& details) override {
-    std::vector<Open>& stack = stacks_[track.index];
-    Open open{&name, &details, nullptr};
-    // The innermost operator is nearly always aten::empty, so the one that the user called answers for it.
-    if (!stack.empty() && (is_called_operator(*stack.back().name) || name.category > trace::Category::kScope)) {
-      open.name = stack.back().name;
+    Blame blame{&name, &details, nullptr};
+    if (const Blame& parent = stack_.top(track).data; parent.name != nullptr) {
+      // The innermost operator is nearly always aten::empty, so blame the operator that the user called.
+      if (is_called_operator(*parent.name) || name.category > trace::Category::kScope) blame.name = parent.name;
+      if (details.module.empty() && details.stack == nullptr) blame.details = parent.details;
     }
-    if (!stack.empty() && details.module.empty() && details.stack == nullptr) open.details = stack.back().details;
-    stack.push_back(open);
+    stack_.begin(track, std::move(blame));
   }
 
-  void end(const Track& track, const trace::Span& /*span*/) override { stacks_[track.index].pop_back(); }
+  void end(const Track& track, const trace::Span& span) override { stack_.end(track, span); }
 
   void gap(const Track& /*track*/, const trace::Gap& gap) override {
-    for (auto& [name, device] : devices_) device.note_hole(gap.begin_ns, gap.end_ns);
+    for (auto& [name, device] : devices_) device.note_gap(gap.begin_ns, gap.end_ns);
   }
 
   void allocation(const Track& track, const Allocation& event) override {
     if (event.follows_pause) gap(track, {event.ns, event.ns});
     const auto found = devices_.find(event.device);
-    if (found == devices_.end()) return;  // The file has grown since the first reading.
+    if (found == devices_.end()) return;  // The file has grown since the first pass.
     DeviceAtPeak& device = found->second;
     const Moment& peak = device.history.peak;
     if (track.index == peak.track ? ++device.events_on_peak_track > peak.events : event.ns > peak.ns) return;
-    // A free must be remembered only if another track's allocation may yet be read.
+    // A free must be remembered only if its allocation may still arrive on another track.
     if (event.bytes <= 0 && !device.history.handed_over.contains(event.address)) {
       const auto block = device.blocks.find(event.address);
       if (block != device.blocks.end() && block->second.ns <= event.ns) device.blocks.erase(block);
@@ -151,37 +154,38 @@ class BlockFinder final : public trace::Consumer {
   }
 
  private:
-  struct Open {
-    const trace::Name* name;
-    const trace::Details* details;
-    std::shared_ptr<const Owner> owner;
+  // Who is blamed for the allocations in a span.
+  struct Blame {
+    const trace::Name* name = nullptr;  // Null outside all spans.
+    const trace::Details* details = nullptr;
+    std::shared_ptr<const Owner> owner;  // Made at the span's first allocation.
   };
 
-  // As against a scope, a compiled region or a node of autograd's, which only hold operators.
+  // False for a scope, a compiled region or an autograd node, which only contain operators.
   static bool is_called_operator(const trace::Name& name) {
     return name.category == trace::Category::kOperator && name.text.find("::") != std::string::npos &&
            !name.text.starts_with("autograd::") && !name.text.starts_with("torch::");
   }
 
   std::shared_ptr<const Owner> owner_on(const Track& track) {
-    std::vector<Open>& stack = stacks_[track.index];
-    if (stack.empty()) return outside_;
-    Open& open = stack.back();
-    if (!open.owner) {
+    Blame& blame = stack_.top(track).data;
+    if (blame.name == nullptr) return outside_;
+    if (!blame.owner) {
       trace::Details only_stack;
-      only_stack.stack = open.details->stack;
-      open.owner =
-          std::make_shared<Owner>(shortened(open.name->text), shortened(open.details->module), site_of(only_stack));
+      only_stack.stack = blame.details->stack;
+      blame.owner =
+          std::make_shared<Owner>(shortened(blame.name->text), shortened(blame.details->module), site_of(only_stack));
     }
-    return open.owner;
+    return blame.owner;
   }
 
   std::map<std::string, DeviceAtPeak, std::less<>> devices_;
-  std::unordered_map<uint32_t, std::vector<Open>> stacks_;
+  trace::SpanStack<Blame> stack_;
   std::shared_ptr<const Owner> outside_ = std::make_shared<Owner>("(outside operators)", "", "");
 };
 
-// A block from before a hole may have been freed in it. It is believed only if all such blocks add up to the peak.
+// A block allocated before a gap may have been freed during the gap. Such blocks count as alive only if the sizes of
+// all blocks add up to exactly the peak.
 std::vector<const Block*> blocks_alive(const DeviceAtPeak& device) {
   std::vector<const Block*> blocks;
   int64_t total_bytes = 0;
@@ -236,7 +240,7 @@ std::vector<MemoryPeak> find_memory_peaks(trace::Trace& trace) {
     trace.read_one(index, second);
     for (const auto& [name, history] : first.devices) {
       memory::DeviceAtPeak& device = second.device(name);
-      if (lost_its_start) device.note_hole(memory::kNever, history.start_of_busiest_track());
+      if (lost_its_start) device.note_gap(memory::kNever, history.start_of_busiest_track());
       MemoryPeak& peak = peaks.emplace_back(memory::describe_peak(device));
       peak.process = trace.processes()[index];
       peak.device = name;

@@ -1,4 +1,4 @@
-// The peak of live memory on each device, and what was alive then. Use it from one thread at a time.
+// Finds the peak of live memory on each device, and the operators whose blocks were alive at that moment.
 #pragma once
 
 #include <string>
@@ -22,16 +22,17 @@ struct MemoryPeak {
   std::string device;
   int64_t peak_bytes = 0;
   int64_t peak_ns = 0;
-  int64_t net_bytes = 0;  // Live at the end, less live at the start.
+  int64_t net_bytes = 0;  // Live bytes at the end minus live bytes at the start.
   int64_t allocated_bytes = 0;
   uint64_t allocations = 0;
   int64_t peak_reserved_bytes = 0;
 
   std::vector<MemoryHolder> alive;  // At the peak, largest first.
-  int64_t earlier_bytes = 0;        // The rest of the peak: allocated before the trace, or before a hole in it.
+  int64_t earlier_bytes = 0;        // Bytes not in `alive`: allocated before the trace or before a gap in it.
 };
 
-// Reads each process that allocates twice. Keeps the blocks that are live, and the addresses that change threads.
+// Reads each process once, and a second time if it has allocations. Memory use grows with the number of live blocks,
+// and of addresses that are allocated on one thread and freed on another.
 std::vector<MemoryPeak> find_memory_peaks(trace::Trace& trace);
 
 }  // namespace opscope::analysis

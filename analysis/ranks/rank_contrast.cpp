@@ -12,6 +12,7 @@
 #include "analysis/wording.hpp"
 #include "base/interval_set.hpp"
 #include "base/parallel.hpp"
+#include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -34,6 +35,8 @@ struct SpotTime {
   double longest_ns = 0;
 };
 
+// Adds up one rank's time by spot. An ATen operator or a collective counts as a whole, with the spans inside it. In any
+// other span, only the pauses between its children count.
 class OwnTime : public trace::Consumer {
  public:
   explicit OwnTime(const trace::CollectiveLog& log) {
@@ -44,53 +47,55 @@ class OwnTime : public trace::Consumer {
     waiting_.close();
   }
 
+  void track(const trace::Track& track) override { stack_.add_track(track); }
+
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
              const trace::Details& details) override {
     if (!is_followed(track)) return;
-    Walk& walk = walks_[track.index];
-    if (walk.depth_inside > 0) return void(++walk.depth_inside);
+    ThreadState& thread = threads_[track.index];
+    if (thread.depth_inside > 0) return void(++thread.depth_inside);
     const bool communicates = details.collective != nullptr || activity_of(name) == Activity::kCommunication;
-    // A backend's own thread has nothing but such spans, and is idle between them.
-    if (!communicates || name.category != trace::Category::kScope) end_pause(walk, begin_ns, &name, details.module);
-    Spot spot{std::string(details.module), walk.open.back().scope, ""};
+    // A communication backend's thread runs only communication scopes. The pauses between them are idle time.
+    if (!communicates || name.category != trace::Category::kScope)
+      end_pause(thread, stack_.top(track).data, begin_ns, &name, details.module);
+    Spot spot{std::string(details.module), stack_.top(track).data.scope, ""};
     if (name.category == trace::Category::kScope && !communicates && !is_step_span(name)) spot.scope = name.text;
     if (name.category == trace::Category::kOperator && !communicates && !is_step_span(name)) spot.what = name.text;
     if (name.category == trace::Category::kGarbageCollection) spot.what = "garbage collection";
-    walk.depth_inside = communicates || name.text.starts_with("aten::") ? 1 : 0;
-    walk.open.push_back(std::move(spot));
-    mark(walk, begin_ns, "", "");
+    thread.depth_inside = communicates || name.text.starts_with("aten::") ? 1 : 0;
+    stack_.begin(track, std::move(spot));
+    mark(thread, begin_ns, "", "");
   }
 
   void end(const trace::Track& track, const trace::Span& span) override {
     if (!is_followed(track)) return;
-    Walk& walk = walks_[track.index];
-    if (walk.depth_inside > 1) return void(--walk.depth_inside);
-    if (std::exchange(walk.depth_inside, 0) == 0) {
-      end_pause(walk, span.end_ns, nullptr, "");
-    } else if (!walk.open.back().what.empty()) {
-      charge(walk.open.back(), span.end_ns, static_cast<double>(span.end_ns - span.begin_ns));
+    ThreadState& thread = threads_[track.index];
+    if (thread.depth_inside > 1) return void(--thread.depth_inside);
+    const Spot& spot = stack_.end(track, span).data;
+    if (std::exchange(thread.depth_inside, 0) == 0) {
+      end_pause(thread, spot, span.end_ns, nullptr, "");
+    } else if (!spot.what.empty()) {
+      charge(spot, span.end_ns, static_cast<double>(span.end_ns - span.begin_ns));
     }
-    walk.open.pop_back();
-    mark(walk, span.end_ns, is_step_span(span.name) ? "" : std::string_view(span.name.text), span.details.module);
+    mark(thread, span.end_ns, is_step_span(span.name) ? "" : std::string_view(span.name.text), span.details.module);
   }
 
   void launch(const trace::Track& track, const trace::Launch& launch) override {
-    if (!is_followed(track) || walks_[track.index].open.back().what.empty()) return;
-    Spot spot = walks_[track.index].open.back();
+    if (!is_followed(track) || stack_.top(track).data.what.empty()) return;
+    Spot spot = stack_.top(track).data;
     spot.what += " on the device";
     charge(spot, launch.ns, static_cast<double>(launch.device_ns));
   }
 
-  void gap(const trace::Track& track, const trace::Gap& /*gap*/) override { walks_[track.index].since_ns.reset(); }
+  void gap(const trace::Track& track, const trace::Gap& /*gap*/) override { threads_[track.index].since_ns.reset(); }
 
   std::map<Spot, SpotTime> spots;
 
  private:
-  struct Walk {
-    std::vector<Spot> open{Spot{}};
-    size_t depth_inside = 0;  // Of a span that counts as a whole.
-    std::optional<int64_t> since_ns;
-    std::string last_name;  // Of the span that ended then, if one did.
+  struct ThreadState {
+    size_t depth_inside = 0;          // The depth within a span that counts as a whole, or 0 outside one.
+    std::optional<int64_t> since_ns;  // When the current pause began.
+    std::string last_name;            // The span whose end began the pause, if any.
     std::string last_module;
   };
 
@@ -98,28 +103,29 @@ class OwnTime : public trace::Consumer {
     return track.kind == trace::Track::Kind::kThread && track.lane == 0;
   }
 
-  static void mark(Walk& walk, int64_t ns, std::string_view name, std::string_view module) {
-    walk.since_ns = ns;
-    walk.last_name = name;
-    walk.last_module = module;
+  static void mark(ThreadState& thread, int64_t ns, std::string_view name, std::string_view module) {
+    thread.since_ns = ns;
+    thread.last_name = name;
+    thread.last_module = module;
   }
 
-  void end_pause(const Walk& walk, int64_t ns, const trace::Name* next, std::string_view next_module) {
+  void end_pause(const ThreadState& thread, const Spot& inside, int64_t ns, const trace::Name* next,
+                 std::string_view next_module) {
     constexpr int64_t kMinPauseNs = 20'000;
-    if (!walk.since_ns || ns - *walk.since_ns < kMinPauseNs) return;
-    Spot spot = walk.open.back();
+    if (!thread.since_ns || ns - *thread.since_ns < kMinPauseNs) return;
+    Spot spot = inside;
     if (spot.what.empty()) {
-      if (!next_module.empty() && next_module == walk.last_module) spot.module = next_module;
+      if (!next_module.empty() && next_module == thread.last_module) spot.module = next_module;
       const auto neighbour = [&](std::string_view word, std::string_view name, std::string_view module) {
         if (name.empty()) return;
         spot.what += fmt::format(", {} {}", word, shortened(name));
         if (!module.empty() && module != spot.module) spot.what += " of " + shortened(module);
       };
       spot.what = "code that runs no operator";
-      neighbour("after", walk.last_name, walk.last_module);
+      neighbour("after", thread.last_name, thread.last_module);
       if (next != nullptr && !is_step_span(*next)) neighbour("before", next->text, next_module);
     }
-    charge(spot, ns, static_cast<double>(ns - *walk.since_ns) - waiting_.within_ns(*walk.since_ns, ns));
+    charge(spot, ns, static_cast<double>(ns - *thread.since_ns) - waiting_.within_ns(*thread.since_ns, ns));
   }
 
   void charge(const Spot& spot, int64_t at_ns, double ns) {
@@ -129,13 +135,14 @@ class OwnTime : public trace::Consumer {
     time = {time.total_ns + ns, std::max(time.longest_ns, ns)};
   }
 
-  const Spot other_spots_{"", "", "places too many to tell apart"};
+  const Spot other_spots_{"", "", "other places (too many to list separately)"};
   IntervalSet waiting_;
-  trace::Window window_{trace::Window::kNoEnd, 0};  // From its first collective to its last.
-  std::map<uint32_t, Walk> walks_;
+  trace::Window window_{trace::Window::kNoEnd, 0};  // From the rank's first collective to its last.
+  std::map<uint32_t, ThreadState> threads_;
+  trace::SpanStack<Spot> stack_;
 };
 
-// The module where one is recorded, else the scope, else the thing itself.
+// Spots are compared in groups: by module if one was recorded, otherwise by scope, otherwise one by one.
 Spot place_of(const Spot& spot) {
   if (!spot.module.empty()) return {spot.module, "", ""};
   return {"", spot.scope, spot.scope.empty() ? spot.what : ""};

@@ -1,4 +1,4 @@
-// Where one rank spends more of its own time than another. Use it from one thread at a time.
+// Finds where a slow rank spends more time than one of its peers.
 #pragma once
 
 #include <optional>
@@ -13,8 +13,9 @@ struct Excess {
   uint64_t ns = 0;
 };
 
-// Reads both again. Time in which a rank only waits for a collective is not its own. If it is `habitual`, the longest
-// turn of each thing is left out, because one start-up can outweigh many steps.
+// Reads both ranks again. Time in which a rank only waits for a collective does not count. Pass `habitual` for a rank
+// that is late again and again: the longest call at each place is then left out, because one slow start-up can outweigh
+// many steps.
 std::optional<Excess> find_excess(trace::Trace& trace, const RankRecord& slow, const RankRecord& peer, bool habitual);
 
 }  // namespace opscope::analysis

@@ -17,39 +17,41 @@
 namespace opscope::analysis {
 namespace {
 
-// Of all ranks together, at 56 bytes each.
-constexpr size_t kCallsForStudy = 4 << 20;
+// The most collective calls to keep for all ranks together. A call takes 56 bytes.
+constexpr size_t kMaxCallsOfAllRanks = 4 << 20;
 constexpr size_t kMaxOpenSpansNamed = 6;
 
+// Collects the intervals in which a rank communicates and those in which it computes, and passes all events on.
 class OverlapWatcher : public trace::Filter {
  public:
   OverlapWatcher(trace::Sink& next, std::optional<int64_t> end_ns) : Filter(next), end_ns_(end_ns) {}
 
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
              const trace::Details& details) override {
-    if (track.index >= walks_.size()) walks_.resize(track.index + 1);
-    Walk& walk = walks_[track.index];
-    ++walk.depth;
-    walk.is_leaf = true;
+    if (track.index >= nestings_.size()) nestings_.resize(track.index + 1);
+    Nesting& nesting = nestings_[track.index];
+    ++nesting.depth;
+    nesting.is_leaf = true;
     if (name.category == trace::Category::kOperator) last_operator_ns = std::max(last_operator_ns, begin_ns);
-    if (walk.settled_at == 0 && (details.collective != nullptr || role_of(name) >= Role::kWork)) {
-      walk.settled_at = walk.depth;
+    if (nesting.settled_at == 0 && (details.collective != nullptr || role_of(name) >= Role::kWork)) {
+      nesting.settled_at = nesting.depth;
     }
     Filter::begin(track, name, begin_ns, details);
   }
 
   void end(const trace::Track& track, const trace::Span& span) override {
-    Walk& walk = walks_[track.index];
-    const bool is_leaf = std::exchange(walk.is_leaf, false);
-    const bool ended = !is_open_at_end(span, end_ns_);  // The wait in a collective that never ends is the hang's.
+    Nesting& nesting = nestings_[track.index];
+    const bool is_leaf = std::exchange(nesting.is_leaf, false);
+    // The wait in a collective that never ends is reported as a hang, and not as communication.
+    const bool ended = !is_open_at_end(span, end_ns_);
     if (ended && span.details.collective != nullptr) {
       if (track.kind == trace::Track::Kind::kStream) device_communication.add(span.begin_ns, span.end_ns);
       if (!trace::communicates_on_device(track, span.name)) host_communication.add(span.begin_ns, span.end_ns);
-    } else if (ended && (walk.settled_at == walk.depth || (walk.settled_at == 0 && is_leaf))) {
+    } else if (ended && (nesting.settled_at == nesting.depth || (nesting.settled_at == 0 && is_leaf))) {
       add_work(span);
     }
-    if (walk.settled_at == walk.depth) walk.settled_at = 0;
-    if (--walk.depth == 0 && track.kind == trace::Track::Kind::kThread && span.end_ns > last_end_ns) note_last(span);
+    if (nesting.settled_at == nesting.depth) nesting.settled_at = 0;
+    if (--nesting.depth == 0 && track.kind == trace::Track::Kind::kThread && span.end_ns > last_end_ns) note_last(span);
     Filter::end(track, span);
   }
 
@@ -62,12 +64,13 @@ class OverlapWatcher : public trace::Filter {
   int64_t last_operator_ns = 0;
 
  private:
-  // An operator other than ATen's may only hold others and wait between them, so it counts only if it holds none.
+  // An operator from outside ATen may do nothing but call other operators and wait between them. So it counts as
+  // compute only if it has no children: kWorkIfLeaf.
   enum class Role : uint8_t { kNone, kWorkIfLeaf, kWork, kDeviceWork, kCall, kDeviceCommunication };
 
-  struct Walk {
+  struct Nesting {
     size_t depth = 0;
-    size_t settled_at = 0;  // The depth of the span that accounts for all inside it.
+    size_t settled_at = 0;  // The depth of the open span that counts as a whole, with all inside it, or 0.
     bool is_leaf = false;
   };
 
@@ -99,7 +102,7 @@ class OverlapWatcher : public trace::Filter {
   }
 
   std::optional<int64_t> end_ns_;
-  std::vector<Walk> walks_;
+  std::vector<Nesting> nestings_;
   trace::NameCache<Role> roles_;
 };
 
@@ -131,14 +134,15 @@ RankRecord::Ending ending_in(const trace::FileInfo& file_info) {
   return file_info.metadata.contains("failed") ? Ending::kFailed : Ending::kStopped;
 }
 
-// Of the thread that has been in a span for longest.
+// Says what the rank was doing at its end, on the thread that had been inside a span for the longest time.
 std::string describe_last(const trace::FileInfo& file_info, const OverlapWatcher& watcher, int64_t end_ns) {
   const auto& open = file_info.in_flight;
   const auto oldest =
       std::max_element(open.begin(), open.end(), [](auto& a, auto& b) { return a.open_ns < b.open_ns; });
   if (oldest == open.end()) {
-    if (watcher.last_name.empty()) return "had run no operator";
-    return fmt::format("was in no operator or scope; it had left {} {} before", shortened(watcher.last_name),
+    if (watcher.last_name.empty()) return "had not run any operator";
+    return fmt::format("was outside any operator or scope; its last span, {}, had ended {} earlier",
+                       shortened(watcher.last_name),
                        format_duration(static_cast<uint64_t>(std::max<int64_t>(end_ns - watcher.last_end_ns, 0))));
   }
   std::vector<std::string> names;
@@ -157,7 +161,8 @@ std::string describe_last(const trace::FileInfo& file_info, const OverlapWatcher
 trace::FileInfo read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
                           RankRecord& record) {
   OverlapWatcher overlap(sink, trace.end_of(process));
-  trace::CollectiveWatcher collectives(overlap, std::min<size_t>(kCallsForStudy / trace.processes().size(), 1 << 17));
+  trace::CollectiveWatcher collectives(overlap,
+                                       std::min<size_t>(kMaxCallsOfAllRanks / trace.processes().size(), 1 << 17));
   trace::FileInfo file_info = trace.read_one(process, collectives, progress);
   record.process = process;
   record.rank = trace.processes()[process].rank.value_or(0);

@@ -1,4 +1,5 @@
-// What is kept of one rank after reading it. Different threads may read different ranks at once.
+// The facts about one rank that the findings about distributed jobs need. Different threads may read different ranks at
+// once.
 #pragma once
 
 #include <span>
@@ -11,15 +12,15 @@
 
 namespace opscope::analysis {
 
-// The part of a call that follows the rank's earlier calls.
+// The part of a collective call after the rank's earlier calls had ended. Overlapping calls thus count each wait once.
 struct Blocked {
   int64_t from_ns = 0;
-  float idle_ns = 0;  // With no compute beside it.
+  float idle_ns = 0;  // The time in that part during which the rank computed nothing.
 };
 
 struct RankRecord {
   enum class Ending : uint8_t {
-    kUnknown,  // Its last records are lost, or lie outside the selection.
+    kUnknown,  // The rank's last records are lost, or lie outside the selection.
     kStopped,
     kRunning,  // A snapshot that was asked for, or a recording that is being written.
     kHung,
@@ -31,21 +32,21 @@ struct RankRecord {
   uint32_t rank = 0;
   uint32_t world_size = 0;
   trace::CollectiveLog log;
-  std::vector<Blocked> blocked;  // For each call.
+  std::vector<Blocked> blocked;  // One for each of log.calls.
 
   uint64_t communication_ns = 0;
-  uint64_t overlapped_ns = 0;
+  uint64_t overlapped_ns = 0;  // The part of communication_ns during which the rank also computed.
 
   Ending ending = Ending::kUnknown;
   int64_t end_ns = 0;
-  int64_t last_operator_ns = 0;  // When the latest one began.
+  int64_t last_operator_ns = 0;  // When the last operator began.
   std::string last_doing;        // As in "was in forward > aten::mm".
 };
 
-// The ranks of one attempt, in order.
+// The ranks of one attempt (one start of a job that may be restarted), in order.
 using Ranks = std::span<const RankRecord* const>;
 
-// Trace::read_one(), which also fills in the record.
+// Reads the process into `sink` as Trace::read_one() does, and also fills in the record.
 trace::FileInfo read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
                           RankRecord& record);
 
@@ -57,10 +58,10 @@ struct Member {
   std::span<const trace::CollectiveCall> calls() const { return record->log.calls_of(group); }
 };
 
-// The members of each group that some rank used.
+// Returns the members of each process group that any rank used.
 std::vector<std::vector<Member>> members_by_group(Ranks ranks);
 
-// docs/ranks.md gives the rules of these two.
+// docs/ranks.md gives the rules of these two findings.
 void find_stragglers(trace::Trace& trace, Ranks ranks, std::vector<Finding>& findings);
 void find_hangs(Ranks ranks, std::vector<Finding>& findings);
 

@@ -1,11 +1,11 @@
 #include "analysis/report/flame_graph.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "analysis/activity.hpp"
 #include "analysis/wording.hpp"
-#include "base/file.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -13,104 +13,104 @@ namespace {
 constexpr size_t kMaxFlameNodes = 50'000;
 constexpr size_t kMaxFlameDepth = 48;
 constexpr size_t kMaxFlameNameBytes = 200;
+// Stands for every name that is first seen when the tree is full. No node has this label.
+constexpr CallTree::Label kUnusedLabel = std::numeric_limits<CallTree::Label>::max();
 
 }  // namespace
 
-uint32_t FlameTree::child(uint32_t parent, std::string_view name, std::optional<trace::Category> category) {
-  key_.assign(bytes_of(parent)).append(1, category ? static_cast<char>(*category) : 'm');
-  key_.append(name.substr(0, kMaxFlameNameBytes));
-  if (const auto found = children_.find(key_); found != children_.end()) return found->second;
-  if (graph_.nodes.size() == kMaxFlameNodes) {
-    note_pruned();
-    return parent;
-  }
-  graph_.nodes.push_back({parent, shortened(name, kMaxFlameNameBytes), category});
-  return children_[key_] = static_cast<uint32_t>(graph_.nodes.size() - 1);
+LabelledTree::LabelledTree() : tree(kMaxFlameNodes) {}
+
+CallTree::Label LabelledTree::label_of(std::string_view name, std::optional<trace::Category> category) {
+  key_.assign(1, category ? static_cast<char>(*category) : 'm').append(name.substr(0, kMaxFlameNameBytes));
+  if (const auto found = label_ids_.find(key_); found != label_ids_.end()) return found->second;
+  if (tree.is_full()) return kUnusedLabel;
+  labels_.emplace_back(shortened(name, kMaxFlameNameBytes), category);
+  return label_ids_[key_] = static_cast<CallTree::Label>(labels_.size() - 1);
 }
 
-// A parent is as large as any child and comes before it, so the largest nodes form a tree.
-FlameGraph FlameTree::take(size_t max_nodes) {
-  std::vector<FlameNode>& nodes = graph_.nodes;
-  for (size_t at = nodes.size() - 1; at > 0; --at) {
-    nodes[nodes[at].parent].host_ns += nodes[at].host_ns;
-    nodes[nodes[at].parent].device_ns += nodes[at].device_ns;
-  }
+// A parent is at least as large as any of its children and comes before them, so the largest nodes still form a tree.
+FlameGraph LabelledTree::to_graph(size_t max_nodes) const {
+  using Times = CallTree::Times;
+  const std::vector<Times> totals = tree.total_times();
   const auto size_of = [&](uint32_t node) {
-    const auto share = [&](uint64_t FlameNode::*time) {
-      return static_cast<double>(nodes[node].*time) / static_cast<double>(std::max<uint64_t>(nodes[0].*time, 1));
+    const auto share = [&](uint64_t Times::*time) {
+      return static_cast<double>(totals[node].*time) / static_cast<double>(std::max<uint64_t>(totals[0].*time, 1));
     };
-    return std::max(share(&FlameNode::host_ns), share(&FlameNode::device_ns));
+    return std::max(share(&Times::ns), share(&Times::device_ns));
   };
-  std::vector<uint32_t> order(nodes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](uint32_t a, uint32_t b) { return size_of(a) > size_of(b); });
-  order.resize(std::min(order.size(), max_nodes));
-  std::sort(order.begin(), order.end());
+  std::vector<uint32_t> kept(tree.size());
+  std::iota(kept.begin(), kept.end(), 0);
+  std::stable_sort(kept.begin(), kept.end(), [&](uint32_t a, uint32_t b) { return size_of(a) > size_of(b); });
+  kept.resize(std::min(kept.size(), max_nodes));
+  std::sort(kept.begin(), kept.end());
 
-  FlameGraph kept{{}, graph_.is_pruned || order.size() < nodes.size()};
-  std::vector<uint32_t> place(nodes.size());
-  for (const uint32_t node : order) {
-    place[node] = static_cast<uint32_t>(kept.nodes.size());
-    kept.nodes.push_back(std::move(nodes[node]));
-    kept.nodes.back().parent = place[kept.nodes.back().parent];
+  FlameGraph graph{{}, tree.has_overflowed() || kept.size() < tree.size()};
+  std::vector<uint32_t> new_index(tree.size());
+  for (const uint32_t id : kept) {
+    new_index[id] = static_cast<uint32_t>(graph.nodes.size());
+    FlameNode node{new_index[tree[id].parent], "all", std::nullopt, tree[id].calls, totals[id].ns,
+                   totals[id].device_ns};
+    if (id != CallTree::kRoot) std::tie(node.name, node.category) = labels_[tree[id].label];
+    graph.nodes.push_back(std::move(node));
   }
-  return kept;
+  return graph;
 }
 
-void FlameBuilder::track(const trace::Track& track) {
-  stacks_.resize(std::max<size_t>(stacks_.size(), track.index + 1));
-  stacks_[track.index].resize(1);
-}
-
-uint32_t FlameBuilder::module_node(std::string_view path) {
-  if (path.empty()) return by_module_.child(0, "(no module)", std::nullopt);
-  has_modules_ = true;
-  uint32_t node = 0;
+CallTree::NodeId FlameBuilder::module_node(std::string_view path) {
+  if (last_module_node_ && path == last_module_path_) return *last_module_node_;
+  last_module_path_ = path;
+  has_modules_ |= !path.empty();
+  if (path.empty()) path = "(no module)";
+  CallTree::NodeId node = CallTree::kRoot;
   for (size_t depth = 1; !path.empty(); ++depth) {
     const std::string_view part = depth < kMaxFlameDepth ? path.substr(0, path.find('.')) : path;
-    node = by_module_.child(node, part, std::nullopt);
+    node = by_module_.tree.child(node, by_module_.label_of(part, std::nullopt));
     path.remove_prefix(std::min(path.size(), part.size() + 1));
   }
+  last_module_node_ = node;
   return node;
 }
 
 void FlameBuilder::begin(const trace::Track& track, const trace::Name& name, int64_t /*begin_ns*/,
                          const trace::Details& details) {
+  auto& entry = stack_.begin(track, stack_.top(track).data);
   if (track.kind != trace::Track::Kind::kThread) return;
-  std::vector<Open>& stack = stacks_[track.index];
-  Open open = stack.back();
-  open.children_ns = 0;
-  if (stack.size() <= kMaxFlameDepth) {
-    open.call =
-        by_call_.child(open.call, is_step_span(name) ? std::string_view("ProfilerStep") : name.text, name.category);
-    if (open.call != stack.back().call) ++by_call_[open.call].count;
+  Nodes& nodes = entry.data;
+  if (entry.depth < kMaxFlameDepth) {
+    // Each step's span has a name of its own, and all of them should share one node.
+    const CallTree::Label label = call_labels_.get(name, [&] {
+      return by_call_.label_of(is_step_span(name) ? std::string_view("ProfilerStep") : name.text, name.category);
+    });
+    const CallTree::NodeId parent = std::exchange(nodes.call, by_call_.tree.child(nodes.call, label));
+    if (nodes.call != parent) by_call_.tree.add_call(nodes.call);
   } else {
-    by_call_.note_pruned();
+    has_too_deep_calls_ = true;
   }
-  const bool enters_module = !details.module.empty() && details.module != open.module_path;
-  if (name.category == trace::Category::kOperator && (open.module == 0 || enters_module)) {
-    open.module_path = details.module;
-    open.module = by_module_.child(module_node(details.module), name.text, name.category);
-    ++by_module_[open.module].count;
+  const bool enters_module = !details.module.empty() && details.module != nodes.module_path;
+  if (name.category == trace::Category::kOperator && (nodes.module == CallTree::kRoot || enters_module)) {
+    const CallTree::NodeId module = module_node(details.module);
+    const auto label = operator_labels_.get(name, [&] { return by_module_.label_of(name.text, name.category); });
+    nodes.module_path = details.module;
+    nodes.module = by_module_.tree.child(module, label);
+    by_module_.tree.add_call(nodes.module);
   }
-  stack.push_back(open);
 }
 
+// Host time is the time of threads alone. In the graph by module, it is only the time inside operators.
 void FlameBuilder::end(const trace::Track& track, const trace::Span& span) {
-  if (track.kind != trace::Track::Kind::kThread) return;
-  std::vector<Open>& stack = stacks_[track.index];
-  const Open open = stack.back();
-  stack.pop_back();
-  const auto duration_ns = static_cast<uint64_t>(span.end_ns - span.begin_ns);
-  stack.back().children_ns += duration_ns;
-  by_call_[open.call].host_ns += duration_ns - open.children_ns;
-  if (open.module != 0) by_module_[open.module].host_ns += duration_ns - open.children_ns;
+  const auto& entry = stack_.end(track, span);
+  const uint64_t host_ns = track.kind == trace::Track::Kind::kThread ? entry.self_ns : 0;
+  by_call_.tree.add_self_time(entry.data.call, {host_ns, entry.self_device_ns});
+  by_module_.tree.add_self_time(entry.data.module,
+                                {entry.data.module != CallTree::kRoot ? host_ns : 0, entry.self_device_ns});
 }
 
-void FlameBuilder::launch(const trace::Track& track, const trace::Launch& launch) {
-  const Open& open = stacks_[track.index].back();
-  by_call_[open.call].device_ns += static_cast<uint64_t>(launch.device_ns);
-  by_module_[open.module].device_ns += static_cast<uint64_t>(launch.device_ns);
+void FlameBuilder::launch(const trace::Track& track, const trace::Launch& launch) { stack_.launch(track, launch); }
+
+FlameGraph FlameBuilder::take_by_call(size_t max_nodes) {
+  FlameGraph graph = by_call_.to_graph(max_nodes);
+  graph.is_pruned |= has_too_deep_calls_;
+  return graph;
 }
 
 }  // namespace opscope::analysis

@@ -1,69 +1,79 @@
-// One process's time as two trees, by module and by call, in bounded memory. Use it from one thread at a time.
+// Builds the report's two flame graphs for one process, in bounded memory: one by call stack and one by module.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "analysis/call_tree.hpp"
 #include "trace/model/events.hpp"
+#include "trace/model/name_cache.hpp"
+#include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
 
 struct FlameNode {
-  uint32_t parent = 0;  // Comes earlier in the list. Node 0 is the root.
+  uint32_t parent = 0;  // The index of an earlier node. Node 0 is the root.
   std::string name;
-  std::optional<trace::Category> category{};  // Nothing for a module.
+  std::optional<trace::Category> category{};  // Empty for a module.
   uint64_t count = 0;
-  uint64_t host_ns = 0;    // With that of its children.
-  uint64_t device_ns = 0;  // Of the work that it and they launched.
+  uint64_t host_ns = 0;    // Includes the node's children.
+  uint64_t device_ns = 0;  // Device work launched by the node and its children.
 };
 
 struct FlameGraph {
   std::vector<FlameNode> nodes;
-  bool is_pruned = false;  // What is missing counts as its parent's own time.
+  bool is_pruned = false;  // Some nodes were left out. Their time shows as their parent's self time.
 };
 
-class FlameTree {
- public:
-  // The parent itself, if the tree is full.
-  uint32_t child(uint32_t parent, std::string_view name, std::optional<trace::Category> category);
-  // Its times are its own until take().
-  FlameNode& operator[](uint32_t node) { return graph_.nodes[node]; }
-  void note_pruned() { graph_.is_pruned = true; }
-  FlameGraph take(size_t max_nodes);
+// A call tree of bounded size, with the name and category of each label.
+struct LabelledTree {
+  LabelledTree();
+
+  CallTree::Label label_of(std::string_view name, std::optional<trace::Category> category);
+  // Returns the `max_nodes` largest nodes.
+  FlameGraph to_graph(size_t max_nodes) const;
+
+  CallTree tree;
 
  private:
-  FlameGraph graph_{{FlameNode{0, "all"}}};
-  std::unordered_map<std::string, uint32_t> children_;  // By parent, category and name.
+  std::vector<std::pair<std::string, std::optional<trace::Category>>> labels_;
+  std::unordered_map<std::string, CallTree::Label> label_ids_;  // The key is a category's byte and a name.
   std::string key_;
 };
 
 class FlameBuilder : public trace::Consumer {
  public:
-  void track(const trace::Track& track) override;
+  void track(const trace::Track& track) override { stack_.add_track(track); }
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
              const trace::Details& details) override;
   void end(const trace::Track& track, const trace::Span& span) override;
   void launch(const trace::Track& track, const trace::Launch& launch) override;
 
-  FlameGraph take_by_call(size_t max_nodes) { return by_call_.take(max_nodes); }
-  // Empty if the trace has no modules.
-  FlameGraph take_by_module(size_t max_nodes) { return has_modules_ ? by_module_.take(max_nodes) : FlameGraph{}; }
+  FlameGraph take_by_call(size_t max_nodes);
+  // Returns an empty graph if the trace has no modules.
+  FlameGraph take_by_module(size_t max_nodes) { return has_modules_ ? by_module_.to_graph(max_nodes) : FlameGraph{}; }
 
  private:
-  struct Open {
-    uint32_t call = 0;
-    uint32_t module = 0;  // The node of the module's outermost operator, or 0 outside operators.
+  // The nodes that a span's time is added to.
+  struct Nodes {
+    CallTree::NodeId call = CallTree::kRoot;
+    CallTree::NodeId module = CallTree::kRoot;  // The module's outermost operator, or the root outside operators.
     std::string_view module_path{};
-    uint64_t children_ns = 0;
   };
 
-  uint32_t module_node(std::string_view path);
+  CallTree::NodeId module_node(std::string_view path);
 
-  FlameTree by_call_;
-  FlameTree by_module_;
+  trace::SpanStack<Nodes> stack_;
+  LabelledTree by_call_;
+  LabelledTree by_module_;
+  trace::NameCache<CallTree::Label> call_labels_;
+  trace::NameCache<CallTree::Label> operator_labels_;  // In by_module_.
+  std::string last_module_path_;                       // Consecutive operators are often in the same module.
+  std::optional<CallTree::NodeId> last_module_node_;
   bool has_modules_ = false;
-  std::vector<std::vector<Open>> stacks_;
+  bool has_too_deep_calls_ = false;
 };
 
 }  // namespace opscope::analysis

@@ -15,18 +15,18 @@ bool outlasts(const ExcerptSpan& a, const ExcerptSpan& b) { return a.end_ns - a.
 }  // namespace
 
 void ExcerptBuilder::track(const trace::Track& track) {
-  depths_.resize(std::max<size_t>(depths_.size(), track.index + 1));
-  excerpt_.tracks.resize(depths_.size());
+  stack_.add_track(track);
+  excerpt_.tracks.resize(std::max<size_t>(excerpt_.tracks.size(), track.index + 1));
   excerpt_.tracks[track.index] = track;
 }
 
 void ExcerptBuilder::begin(const trace::Track& track, const trace::Name& /*name*/, int64_t /*begin_ns*/,
                            const trace::Details& /*details*/) {
-  ++depths_[track.index];
+  stack_.begin(track);
 }
 
 void ExcerptBuilder::end(const trace::Track& track, const trace::Span& span) {
-  const uint32_t depth = --depths_[track.index];
+  const uint32_t depth = stack_.end(track, span).depth;
   if (!make_room(span.begin_ns, span.end_ns)) return;
   keep({track.index, depth, span.begin_ns, span.end_ns, shortened(span.name.text, kMaxExcerptNameBytes),
         span.name.category, describe_(track, span),
@@ -35,7 +35,7 @@ void ExcerptBuilder::end(const trace::Track& track, const trace::Span& span) {
 
 void ExcerptBuilder::gap(const trace::Track& track, const trace::Gap& gap) {
   if (!make_room(gap.begin_ns, gap.end_ns)) return;
-  keep({track.index, depths_[track.index], gap.begin_ns, gap.end_ns, std::string(trace::kLossName), std::nullopt});
+  keep({track.index, stack_.open_spans(track), gap.begin_ns, gap.end_ns, std::string(trace::kLossName), std::nullopt});
 }
 
 bool ExcerptBuilder::make_room(int64_t begin_ns, int64_t end_ns) {

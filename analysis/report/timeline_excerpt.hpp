@@ -1,5 +1,5 @@
-// The spans of one process in a stretch of time, or the longest of them if they are too many. Use it from one thread
-// at a time.
+// Collects the spans of one process in a window, for a timeline in the report. If there are too many, it keeps the
+// longest.
 #pragma once
 
 #include <functional>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trace/model/events.hpp"
+#include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
 
@@ -16,7 +17,7 @@ struct ExcerptSpan {
   int64_t begin_ns;
   int64_t end_ns;
   std::string name;
-  std::optional<trace::Category> category;  // Nothing for a stretch whose records were lost.
+  std::optional<trace::Category> category;  // Empty for a gap, in which records were lost.
   std::string description{};
   std::optional<trace::Launch> launch{};
 };
@@ -29,7 +30,7 @@ struct TimelineExcerpt {
   uint64_t spans_left_out = 0;
 };
 
-// A span's details as a text of bounded length.
+// Returns a span's details as a text of bounded length.
 using DescribeSpan = std::function<std::string(const trace::Track&, const trace::Span&)>;
 
 class ExcerptBuilder : public trace::Consumer {
@@ -46,13 +47,14 @@ class ExcerptBuilder : public trace::Consumer {
   TimelineExcerpt take();
 
  private:
+  // Returns whether to keep a span with these times. If the excerpt is full, it drops a shorter span to make room.
   bool make_room(int64_t begin_ns, int64_t end_ns);
   void keep(ExcerptSpan span);
 
-  TimelineExcerpt excerpt_;  // Its spans are a heap, with the shortest on top.
+  TimelineExcerpt excerpt_;  // Until take(), its spans are a heap with the shortest on top.
   size_t max_spans_;
   DescribeSpan describe_;
-  std::vector<uint32_t> depths_;
+  trace::SpanStack<> stack_;
 };
 
 }  // namespace opscope::analysis

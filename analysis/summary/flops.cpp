@@ -36,7 +36,7 @@ Count element_bytes(const Value& tensor) {
   return found != trace::kDtypes.end() ? found->size_bytes : 0;
 }
 
-// What a broadcast repeats is read once.
+// A broadcast dimension (stride 0) counts once, because its data is read once.
 Count bytes_in(const Value& tensor) {
   Count bytes = tensor.kind == Value::Kind::kTensor ? element_bytes(tensor) : 0;
   for (size_t at = 0; at < tensor.sizes.size(); ++at) {
@@ -54,7 +54,7 @@ Count bytes_in(Inputs inputs) {
 
 Count whole_bytes(const Value& tensor) { return product(tensor.sizes) * element_bytes(tensor); }
 
-// Whether the inputs from `first` are `count` tensors of known sizes. Nothing is computed on the meta device.
+// Whether the inputs from `first` are `count` tensors of known sizes. Meta tensors do not count: they compute nothing.
 bool has_tensors(Inputs inputs, size_t first, size_t count, size_t least_rank) {
   const auto is_known = [&](const Value& value) {
     return value.kind == Value::Kind::kTensor && value.sizes.size() >= least_rank && value.device != "meta" &&
@@ -63,7 +63,7 @@ bool has_tensors(Inputs inputs, size_t first, size_t count, size_t least_rank) {
   return inputs.size() >= first + count && std::ranges::all_of(inputs.subspan(first, count), is_known);
 }
 
-// Of a scalar or a list, with truths as 0 and 1. Empty if any is unknown.
+// Returns the integers in a scalar or a list, with booleans as 0 and 1. Returns none if any of them is unknown.
 std::vector<int64_t> integers_in(const Value& value) {
   std::vector<int64_t> numbers;
   std::string_view text = value.text;
@@ -84,7 +84,8 @@ std::optional<Counts> matrix_product(const trace::Details& details) {
   if (!has_tensors(details.inputs, kLeft, 2, 1)) return std::nullopt;
   const Value& left = details.inputs[kLeft];
   const Value& right = details.inputs[kLeft + 1];
-  // A sparse tensor has no strides. Neither has any in some profilers' files, which then name no device.
+  // A tensor without strides is sparse, and has no formula. The exception is a file whose profiler recorded neither
+  // strides nor devices.
   const bool knows_strides = !left.strides.empty() || !right.strides.empty() || !left.device.empty();
   if (knows_strides && (left.strides.empty() || right.strides.empty())) return std::nullopt;
 
@@ -95,7 +96,7 @@ std::optional<Counts> matrix_product(const trace::Details& details) {
   return Counts{2 * product(left.sizes) * columns, bytes_in(details.inputs.first(kLeft + 2)) + results * result_bytes};
 }
 
-// The points of one channel of a convolution's result.
+// Returns the number of elements in one channel of a convolution's result.
 std::optional<Count> result_points(const trace::Details& details, bool transposed) {
   const Sizes image = Sizes(details.inputs[0].sizes).subspan(2);
   const Sizes kernel = Sizes(details.inputs[1].sizes).subspan(2);
@@ -129,7 +130,8 @@ std::optional<Counts> convolution(const trace::Details& details) {
   const std::optional<Count> points = result_points(details, transposed[0] != 0);
   if (!points) return std::nullopt;
 
-  // Every weight meets each point on the narrow side once.
+  // Each weight is multiplied once per point of the narrow side: the result, or the image if the convolution is
+  // transposed.
   const Count batch = product(image.first(1));
   const Count narrow_points = transposed[0] != 0 ? product(image.subspan(2)) : *points;
   const Count channels =
@@ -155,7 +157,7 @@ std::optional<Counts> convolution_backward(const trace::Details& details) {
   return counts;
 }
 
-// Query, key and value are [..., heads, length, width]. Going backward, the result's gradient comes before them.
+// Query, key and value are [..., heads, length, width]. In the backward pass, the result's gradient is input 0.
 template <bool kBackward>
 std::optional<Counts> attention(const trace::Details& details) {
   if (!has_tensors(details.inputs, kBackward ? 1 : 0, 3, 3)) return std::nullopt;
@@ -168,12 +170,12 @@ std::optional<Counts> attention(const trace::Details& details) {
   const Count read = bytes_in(details.inputs);
   if (!kBackward)
     return Counts{2 * pairs * (key_width + value_width), read + queries * value_width * element_bytes(operands[0])};
-  // The scores are computed again, and each of the two products has two gradients.
+  // The backward pass computes the scores again, and each of the two products has two gradients.
   return Counts{2 * pairs * (3 * key_width + 2 * value_width),
                 read + whole_bytes(operands[0]) + whole_bytes(operands[1]) + whole_bytes(operands[2])};
 }
 
-// Each row of the first input, which is all but its last dimension, meets each of the weights once.
+// Each row of the first input is multiplied by every weight once. The last dimension of the input is a row.
 Counts dense_layer(const trace::Details& details, Count weights, Count results_per_row) {
   const Value& input = details.inputs[0];
   const Count rows = product(Sizes(input.sizes).first(input.sizes.size() - 1));
@@ -195,7 +197,7 @@ std::optional<Counts> quantized_linear(const trace::Details& details) {
   return dense_layer(details, product(Sizes(details.inputs[0].sizes).last(1)) * features, features);
 }
 
-// A factor of rank 3 has a matrix for each group. One of rank 2 is split among the groups.
+// A factor with 3 dimensions has a matrix for each group. A factor with 2 is split among the groups.
 std::optional<Counts> grouped_product(const trace::Details& details) {
   if (!has_tensors(details.inputs, 0, 2, 2)) return std::nullopt;
   const Sizes left = details.inputs[0].sizes;
@@ -207,8 +209,8 @@ std::optional<Counts> grouped_product(const trace::Details& details) {
   return Counts{2 * results * product(left.last(1)), bytes_in(details.inputs) + result_bytes};
 }
 
-// One layer in one direction. Inputs: the sequence, and the weights for it and for the hidden state. Going backward,
-// each product has two gradients.
+// One layer in one direction. Inputs: the sequence, and the weights for it and for the hidden state. In the backward
+// pass, each product has two gradients.
 template <int kPasses>
 std::optional<Counts> recurrent_layer(const trace::Details& details) {
   if (!has_tensors(details.inputs, 0, 3, 2)) return std::nullopt;
@@ -217,12 +219,13 @@ std::optional<Counts> recurrent_layer(const trace::Details& details) {
   return Counts{kPasses * pass.flops, pass.bytes};
 }
 
-// Where cuDNN's and MIOpen's operators have their settings among their inputs.
+// The position of each setting among the inputs of cuDNN's and MIOpen's RNN operators.
 struct RecurrentSettings {
-  size_t mode, hidden_size, projection_size, layers, bidirectional, wanted_gradients;  // 0 for none.
+  size_t mode, hidden_size, projection_size, layers, bidirectional, wanted_gradients;  // 0 if it is absent.
 };
 
-// All layers at once. It goes by the settings, because torch.profiler leaves out a list of more than 30 weights.
+// All layers at once. The sizes come from the settings, because torch.profiler leaves out a list of more than 30
+// weights.
 template <RecurrentSettings kAt>
 std::optional<Counts> recurrent_network(const trace::Details& details) {
   if (!has_tensors(details.inputs, 0, 1, 2)) return std::nullopt;
@@ -249,7 +252,7 @@ std::optional<Counts> recurrent_network(const trace::Details& details) {
   const Count weights = weights_for(product(Sizes(details.inputs[0].sizes).last(1))) +
                         static_cast<Count>(layers - 1) * weights_for(directions * state);
   const Counts pass = dense_layer(details, weights, directions * state);
-  // Going backward, the data's gradient is always computed, and the weights' if it is wanted.
+  // The backward pass always computes the data's gradient, and computes the weights' gradient only if it is wanted.
   return Counts{(wants_weights != 0 ? 2 : 1) * pass.flops, pass.bytes};
 }
 
@@ -258,7 +261,7 @@ struct Formula {
   std::optional<Counts> (*count)(const trace::Details& details);
 };
 
-// addmm_ and addmv_ are missing on purpose: bmm, addbmm and mv run them inside themselves, also on other threads.
+// addmm_ and addmv_ are missing on purpose: bmm, addbmm and mv call them, even on other threads.
 constexpr auto kFormulas = std::to_array<Formula>({
     {"mm", matrix_product<0>},
     {"bmm", matrix_product<0>},

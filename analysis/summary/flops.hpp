@@ -1,4 +1,4 @@
-// The arithmetic and the memory traffic of an operator, from its shapes. Any thread may call it.
+// Computes an operator's FLOPs and the bytes that it reads and writes, from the shapes of its inputs.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,8 @@ struct Work {
   uint64_t bytes = 0;
 };
 
-// Nothing for an operator that has no formula, or that leaves its work to one inside it, so sums count each once.
+// Returns nothing for an operator without a formula. An operator that only passes its work to another operator has no
+// formula on purpose, so that sums count the work once.
 std::optional<Work> work_of(std::string_view name, const trace::Details& details);
 
 }  // namespace opscope::analysis

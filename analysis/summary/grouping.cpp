@@ -59,10 +59,9 @@ Cost& Cost::operator+=(const Cost& other) {
 void Grouping::process(const trace::Process& /*process*/) {
   by_name_.clear();
   by_stack_.clear();
-  stacks_.clear();
 }
 
-void Grouping::track(const trace::Track& track) { stacks_.resize(std::max<size_t>(stacks_.size(), track.index + 1)); }
+void Grouping::track(const trace::Track& track) { stack_.add_track(track); }
 
 size_t Grouping::row_for(RowKey key, std::string_view note) {
   const auto [entry, is_new] = by_key_.try_emplace(std::move(key), rows_.size());
@@ -88,33 +87,33 @@ size_t Grouping::row_of_site(const trace::Details& details) {
 }
 
 size_t Grouping::choose_row(const trace::Track& track, const trace::Name& name, const trace::Details& details,
-                            size_t around) {
+                            size_t parent_row) {
   if (by_ == GroupBy::kKernel) {
     if (!is_device_work(name.category)) return kNoRow;
     saw_context_ = true;
     return row_named(name);
   }
-  // A device's time is charged to what launched it.
+  // Device work has no row here: its time is charged to the span that launched it.
   if (track.kind == trace::Track::Kind::kStream && name.category != trace::Category::kOther) return kNoRow;
-  return by_ == GroupBy::kOperator ? row_named(name) : row_by_context(name, details, around);
+  return by_ == GroupBy::kOperator ? row_named(name) : row_by_context(name, details, parent_row);
 }
 
-size_t Grouping::row_by_context(const trace::Name& name, const trace::Details& details, size_t around) {
-  if (name.category != trace::Category::kOperator) return by_ == GroupBy::kShape ? kNoRow : around;
+size_t Grouping::row_by_context(const trace::Name& name, const trace::Details& details, size_t parent_row) {
+  if (name.category != trace::Category::kOperator) return by_ == GroupBy::kShape ? kNoRow : parent_row;
   if (by_ == GroupBy::kShape) {
     saw_context_ |= !details.inputs.empty();
     return row_for({name_with_shapes(name.text, details.inputs), std::string(name.category_text())}, name.text);
   }
   const size_t row = row_of_site(details);
   saw_context_ |= row != kNoRow;
-  if (row != kNoRow || around != kNoRow) return row != kNoRow ? row : around;
+  if (row != kNoRow || parent_row != kNoRow) return row != kNoRow ? row : parent_row;
   return by_ == GroupBy::kModule ? row_for({"(no module)", "module"}) : row_for({"(no Python stack)", "line"});
 }
 
 [[gnu::flatten]] void Grouping::begin(const trace::Track& track, const trace::Name& name, int64_t /*begin_ns*/,
                                       const trace::Details& details) {
-  std::vector<Open>& stack = stacks_[track.index];
-  const size_t row = choose_row(track, name, details, stack.empty() ? kNoRow : stack.back().row);
+  const SpanData& parent = stack_.top(track).data;
+  const size_t row = choose_row(track, name, details, parent.row);
   bool outermost = false;
   if (row != kNoRow) {
     std::vector<uint32_t>& open_on = rows_[row].open_on;
@@ -122,57 +121,50 @@ size_t Grouping::row_by_context(const trace::Name& name, const trace::Details& d
     if (outermost) open_on.push_back(track.index);
   }
   const bool is_operator = name.category == trace::Category::kOperator;
-  stack.push_back({row, outermost, details.backward || (!is_operator && !stack.empty() && stack.back().backward)});
+  stack_.begin(track, {row, outermost, details.backward || (!is_operator && parent.backward)});
 }
 
-void Grouping::launch(const trace::Track& track, const trace::Launch& launch) {
-  if (auto& stack = stacks_[track.index]; !stack.empty())
-    stack.back().own.device_ns += static_cast<uint64_t>(launch.device_ns);
-}
+void Grouping::launch(const trace::Track& track, const trace::Launch& launch) { stack_.launch(track, launch); }
 
 void Grouping::allocation(const trace::Track& track, const trace::Allocation& allocation) {
   saw_allocations_ = true;
-  auto& stack = stacks_[track.index];
-  if (stack.empty()) return;
+  Cost& cost = stack_.top(track).data.self_cost;
   const auto bytes = static_cast<uint64_t>(allocation.bytes);
-  if (allocation.bytes > 0) stack.back().own.allocated_bytes += bytes;
-  if (allocation.bytes < 0) stack.back().own.freed_bytes -= bytes;
+  if (allocation.bytes > 0) cost.allocated_bytes += bytes;
+  if (allocation.bytes < 0) cost.freed_bytes -= bytes;
 }
 
 [[gnu::flatten]] void Grouping::end(const trace::Track& track, const trace::Span& span) {
-  std::vector<Open>& stack = stacks_[track.index];
-  Open& open = stack.back();
-  Open* const around = stack.size() > 1 ? &open - 1 : nullptr;
-  const auto duration_ns = static_cast<uint64_t>(span.end_ns - span.begin_ns);
-  const uint64_t self_ns = duration_ns - open.children_ns;
+  auto& entry = stack_.end(track, span);
+  SpanData& data = entry.data;
+  data.self_cost.device_ns += entry.self_device_ns;
   if (is_device_work(span.name.category)) {
     saw_device_work_ = true;
-    open.own.device_ns = self_ns;
-  } else if (!span.details.inputs.empty() && open.inside.flops == 0) {  // Under autocast, mm lies inside mm.
-    add_work(span, open.own);
+    data.self_cost.device_ns = entry.self_ns;
+  } else if (!span.details.inputs.empty() && data.children_cost.flops == 0) {
+    // Only the innermost operator with FLOPs counts. Under autocast, for example, one mm lies inside another.
+    add_work(span, data.self_cost);
   }
 
-  Cost whole = open.inside;
-  whole += open.own;
-  if (around != nullptr) {
-    around->children_ns += duration_ns;
-    // What a runtime call launches is its operator's own work.
-    const bool hands_up = is_device_call(span.name.category);
-    if (hands_up) around->own += std::exchange(open.own, {});
-    around->inside += hands_up ? open.inside : whole;
+  Cost total_cost = data.children_cost;
+  total_cost += data.self_cost;
+  if (entry.depth > 0) {
+    SpanData& parent = stack_.top(track).data;
+    // Work launched by a runtime call, such as cudaLaunchKernel, counts as the self cost of the operator around it.
+    const bool belongs_to_parent = is_device_call(span.name.category);
+    if (belongs_to_parent) parent.self_cost += std::exchange(data.self_cost, {});
+    parent.children_cost += belongs_to_parent ? data.children_cost : total_cost;
   }
-  if (open.row != kNoRow) {
-    if (open.outermost) {
-      std::vector<uint32_t>& open_on = rows_[open.row].open_on;
-      if (open_on.back() != track.index) *std::find(open_on.begin(), open_on.end(), track.index) = open_on.back();
-      open_on.pop_back();
-    }
-    charge({open.row, span, self_ns, open.outermost, open.backward, open.own, whole});
+  if (data.row == kNoRow) return;
+  if (data.outermost) {
+    std::vector<uint32_t>& open_on = rows_[data.row].open_on;
+    if (open_on.back() != track.index) *std::find(open_on.begin(), open_on.end(), track.index) = open_on.back();
+    open_on.pop_back();
   }
-  stack.pop_back();
+  charge({data.row, span, entry.self_ns, data.outermost, data.backward, data.self_cost, total_cost});
 }
 
-void Grouping::warn_of_lack(trace::FileInfo& file_info) const {
+void Grouping::warn_if_nothing_to_group_by(trace::FileInfo& file_info) const {
   if (saw_context_ || by_ == GroupBy::kOperator) return;
   const char* option = by_ == GroupBy::kShape ? "shapes" : (by_ == GroupBy::kModule ? "modules" : "stacks");
   file_info.warnings.push_back(

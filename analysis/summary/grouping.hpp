@@ -1,6 +1,6 @@
-// Sorts spans into the rows of a table, and works out what each cost. Use it from one thread.
+// Assigns each span to a row of a table (by operator, shape, module, line or kernel) and works out its cost.
 //
-// A summary and a diff differ only in what they then keep of a row.
+// `summary` and `diff` both derive from Grouping. They differ only in what charge() keeps for a row.
 #pragma once
 
 #include <map>
@@ -13,6 +13,7 @@
 
 #include "trace/model/events.hpp"
 #include "trace/model/name_cache.hpp"
+#include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
 
@@ -20,7 +21,7 @@ enum class GroupBy { kOperator, kShape, kModule, kLine, kKernel };
 
 inline constexpr std::array<std::string_view, 5> kGroupNames{"op", "shape", "module", "line", "kernel"};
 
-// Throws BadUsage, with the valid choices.
+// Throws BadUsage, listing the valid choices, if the name is not in kGroupNames.
 GroupBy group_named(std::string_view name);
 
 struct RowKey {
@@ -30,7 +31,7 @@ struct RowKey {
   bool operator<(const RowKey& other) const { return std::tie(name, category) < std::tie(other.name, other.category); }
 };
 
-// What a span caused, beside host time.
+// What a span cost, other than host time.
 struct Cost {
   uint64_t device_ns = 0;
   uint64_t flops = 0;
@@ -53,27 +54,28 @@ class Grouping : public trace::Consumer {
   void launch(const trace::Track& track, const trace::Launch& launch) override;
   void allocation(const trace::Track& track, const trace::Allocation& allocation) override;
 
-  // Adds a warning if the trace had nothing for this grouping.
-  void warn_of_lack(trace::FileInfo& file_info) const;
+  // Adds a warning if the trace lacks what this grouping needs, such as shapes or modules.
+  void warn_if_nothing_to_group_by(trace::FileInfo& file_info) const;
   bool saw_allocations() const { return saw_allocations_; }
   bool saw_device_work() const { return saw_device_work_; }
 
  protected:
+  // A span that has ended, and what it adds to its row.
   struct Charge {
     size_t row;  // Rows count from 0, in the order in which they are first seen.
     const trace::Span& span;
     uint64_t self_ns;
-    bool outermost;  // Of its row, on its track.
+    bool outermost;  // No other span of the same row is open around this one.
     bool backward;
-    const Cost& own;
-    const Cost& whole;  // With the spans inside it.
+    const Cost& self_cost;
+    const Cost& total_cost;  // Includes the spans inside this one.
   };
   virtual void charge(const Charge& charge) = 0;
 
   GroupBy by() const { return by_; }
   size_t row_count() const { return rows_.size(); }
   const RowKey& key_of(size_t row) const { return *rows_[row].key; }
-  // A module's class, or a line's function.
+  // The operator of a shape, the class of a module, or the function of a line.
   const std::string& note_of(size_t row) const { return rows_[row].note; }
   size_t row_named(const trace::Name& name);
   [[gnu::noinline]] size_t row_for(RowKey key, std::string_view note = {});
@@ -84,19 +86,20 @@ class Grouping : public trace::Consumer {
   struct Row {
     const RowKey* key;
     std::string note;
-    std::vector<uint32_t> open_on{};  // The tracks that are inside one of its spans. They are few; a stack may be deep.
+    // The tracks on which a span of this row is open. Searching this short list is quicker than searching a deep stack.
+    std::vector<uint32_t> open_on{};
   };
-  struct Open {
-    size_t row;
-    bool outermost;
-    bool backward;
-    uint64_t children_ns = 0;
-    Cost own{};
-    Cost inside{};
+  struct SpanData {
+    size_t row = kNoRow;
+    bool outermost = false;
+    bool backward = false;
+    Cost self_cost{};
+    Cost children_cost{};
   };
 
-  size_t choose_row(const trace::Track& track, const trace::Name& name, const trace::Details& details, size_t around);
-  [[gnu::noinline]] size_t row_by_context(const trace::Name& name, const trace::Details& details, size_t around);
+  size_t choose_row(const trace::Track& track, const trace::Name& name, const trace::Details& details,
+                    size_t parent_row);
+  [[gnu::noinline]] size_t row_by_context(const trace::Name& name, const trace::Details& details, size_t parent_row);
   size_t row_of_site(const trace::Details& details);
 
   const GroupBy by_;
@@ -104,7 +107,7 @@ class Grouping : public trace::Consumer {
   std::vector<Row> rows_;
   trace::NameCache<size_t> by_name_;
   std::unordered_map<const trace::Frame*, size_t> by_stack_;
-  std::vector<std::vector<Open>> stacks_;
+  trace::SpanStack<SpanData> stack_;
   bool saw_context_ = false;
   bool saw_allocations_ = false;
   bool saw_device_work_ = false;

@@ -6,8 +6,8 @@
 #include <array>
 #include <memory>
 
-#include "analysis/summary/distribution.hpp"
 #include "base/failure.hpp"
+#include "base/histogram.hpp"
 #include "trace/model/limit_hits.hpp"
 #include "trace/model/sampling.hpp"
 
@@ -16,7 +16,7 @@ namespace {
 
 struct Column {
   std::string_view name;
-  uint64_t SummaryRow::*field;  // Null for the name.
+  uint64_t SummaryRow::*field;  // Null for the name column.
 };
 
 constexpr std::array<Column, 14> kColumns{{{"self", &SummaryRow::self_ns},
@@ -34,7 +34,7 @@ constexpr std::array<Column, 14> kColumns{{{"self", &SummaryRow::self_ns},
                                            {"allocated", &SummaryRow::allocated_bytes},
                                            {"name", nullptr}}};
 
-// A column also answers to its JSON key.
+// Accepts a column's name or its JSON key.
 const Column& column_named(const std::string& name) {
   for (const Column& column : kColumns) {
     if (name == column.name || name == std::string(column.name) + "_ns" || name == std::string(column.name) + "_bytes")
@@ -43,13 +43,14 @@ const Column& column_named(const std::string& name) {
   throw BadUsage("cannot sort by '{}'; choose from {}", name, fmt::join(sort_columns(), ", "));
 }
 
-// The figures that a module passes up to those that hold it.
+// The figures of a row that are also added to its parent modules' rows.
 struct Sums {
   uint64_t count = 0;
   uint64_t total_ns = 0;
   uint64_t backward_ns = 0;
   Cost cost;
-  std::vector<uint64_t> rank_ns;  // By position among the ranks.
+  std::vector<uint64_t> rank_ns;  // The total time on each rank, in the order of Summarizer::ranks_.
+  // Where the operators with FLOPs ran. This decides which time the FLOP rate is based on.
   bool ran_on_device = false;
   bool ran_on_unknown = false;
 
@@ -103,10 +104,10 @@ class Summarizer : public Grouping {
     for (const auto& [duration_ns, count] : totals.durations) tally.durations.add_many(duration_ns, count);
   }
 
-  // In order of name.
-  // After take_rows(): those that are missing from the totals of their nearest parents.
+  // The number of modules nested too deeply to be added to all of their parents. Valid after take_rows().
   uint64_t too_deep_modules() const { return too_deep_modules_; }
 
+  // Returns the rows sorted by name.
   std::vector<SummaryRow> take_rows() {
     if (by() == GroupBy::kModule) add_up_modules();
     std::vector<SummaryRow> rows;
@@ -118,7 +119,7 @@ class Summarizer : public Grouping {
   }
 
  private:
-  // A module's or a line's spans lie among those of others, so its total is made of their self times.
+  // Spans of different modules or lines nest inside each other, so the total of such a row is a sum of self times.
   bool is_by_site() const { return by() == GroupBy::kModule || by() == GroupBy::kLine; }
 
   Tally& tally_of(size_t row) {
@@ -142,17 +143,17 @@ class Summarizer : public Grouping {
     Sums& sums = tally.sums;
     const auto duration_ns = static_cast<uint64_t>(charge.span.end_ns - charge.span.begin_ns);
     tally.row.self_ns += charge.self_ns;
-    tally.row.self_device_ns += charge.own.device_ns;
-    tally.row.self_flops += charge.own.flops;
-    if (charge.whole.flops > 0) note_place(sums, charge.span.details);
+    tally.row.self_device_ns += charge.self_cost.device_ns;
+    tally.row.self_flops += charge.self_cost.flops;
+    if (charge.total_cost.flops > 0) note_device(sums, charge.span.details);
     if (is_by_site()) {
       add_total(sums, charge.self_ns);
-      sums.cost += charge.own;
+      sums.cost += charge.self_cost;
       if (charge.backward) sums.backward_ns += charge.self_ns;
       if (!charge.outermost) return;
     } else if (charge.outermost) {
       add_total(sums, duration_ns);
-      sums.cost += charge.whole;
+      sums.cost += charge.total_cost;
     }
     ++sums.count;
     tally.add_calls(1, duration_ns, duration_ns, duration_ns);
@@ -160,7 +161,7 @@ class Summarizer : public Grouping {
     tally.durations.add(duration_ns);
   }
 
-  [[gnu::noinline]] static void note_place(Sums& sums, const trace::Details& details) {
+  [[gnu::noinline]] static void note_device(Sums& sums, const trace::Details& details) {
     const auto is_tensor = [](const trace::Value& value) { return value.kind == trace::Value::Kind::kTensor; };
     const auto tensor = std::find_if(details.inputs.begin(), details.inputs.end(), is_tensor);
     if (tensor == details.inputs.end() || tensor->device.empty()) {
@@ -170,7 +171,8 @@ class Summarizer : public Grouping {
     }
   }
 
-  // Containers such as ModuleList run nothing themselves, and get their rows here.
+  // Adds each module's figures to its parents. This creates the rows of containers such as ModuleList, which run no
+  // operators themselves.
   void add_up_modules() {
     std::vector<Sums> own;
     for (size_t row = 0; row < row_count(); ++row) own.push_back(tally_of(row).sums);
@@ -236,7 +238,7 @@ class Summarizer : public Grouping {
   uint64_t too_deep_modules_ = 0;
 };
 
-// One sampled file makes an estimate of every operator's row, also of one that it happened to miss.
+// If any file is sampled, every operator's row is an estimate, even a row for which that file has no sample.
 void mark_estimates(std::vector<SummaryRow>& rows) {
   for (SummaryRow& row : rows) {
     row.estimated = row.category == name_of(trace::Category::kOperator);
@@ -244,7 +246,7 @@ void mark_estimates(std::vector<SummaryRow>& rows) {
   }
 }
 
-// No span tells the class of a module that only calls others.
+// A module that only calls other modules has no span, so its class comes from the trace's table of modules.
 void add_missing_classes(const trace::Trace& trace, std::vector<SummaryRow>& rows) {
   const auto types = trace.module_types();
   for (SummaryRow& row : rows) {
@@ -294,7 +296,7 @@ Summary summarize(trace::Trace& trace, const SummaryQuery& query, const trace::P
   summary.has_allocations = summarizer.saw_allocations();
   if (summary.has_allocations) summary.memory = find_memory_peaks(trace);
   trace::count_hits(summary.file_infos.front(), trace::limit::kModuleDepth, summarizer.too_deep_modules());
-  summarizer.warn_of_lack(summary.file_infos.front());
+  summarizer.warn_if_nothing_to_group_by(summary.file_infos.front());
   for (const SummaryRow& row : summary.rows) summary.self_ns += row.is_pause() ? 0 : row.self_ns;
   keep_largest(summary, query);
   return summary;

@@ -1,4 +1,4 @@
-// Time per operator, shape, module, line or kernel. Use it from one thread at a time.
+// The table of `opscope summary`: time per operator, shape, module, line or kernel.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@
 
 namespace opscope::analysis {
 
-// A row's total time on each rank.
+// How a row's total time varies across ranks.
 struct RankSpread {
   uint64_t min_ns;
   uint64_t median_ns;
@@ -20,27 +20,28 @@ struct RankSpread {
   uint32_t slowest_rank;
 };
 
-// By module and line, a call is an outermost operator. A module's figures take in its submodules, but for those that
-// are `self`, and those of single calls.
+// When grouping by module or line, a call is an outermost operator. A module's figures include its submodules, except
+// for the self_* figures and the statistics of single calls (min, max, mean and percentiles).
 struct SummaryRow {
   std::string name;
   std::string category;
-  std::string note;        // By shape, the operator. By module, the class. By line, the function.
+  std::string note;        // The operator of a shape, the class of a module, or the function of a line.
   bool estimated = false;  // The count and the total are scaled up from a sample.
-  uint64_t samples = 0;    // The calls that were recorded.
+  uint64_t samples = 0;    // The number of calls that were recorded.
   uint64_t count = 0;
-  uint64_t cut = 0;       // Calls whose end was not seen. They count with the time that was.
-  uint64_t total_ns = 0;  // A call inside another of the same row adds nothing.
+  uint64_t cut = 0;       // Calls whose end was not seen. Each counts with the part that was seen.
+  uint64_t total_ns = 0;  // Leaves out a call that lies inside another call of the same row.
   uint64_t self_ns = 0;
   uint64_t min_ns = 0;
   uint64_t max_ns = 0;
   uint64_t mean_ns = 0;
   uint64_t p50_ns = 0;
   uint64_t p99_ns = 0;
-  uint64_t forward_ns = 0;  // By module and line, these two add up to the total.
+  uint64_t forward_ns = 0;  // By module or line, forward_ns and backward_ns add up to total_ns.
   uint64_t backward_ns = 0;
 
-  uint64_t device_ns = 0;  // Like the rest below, it takes in what the calls inside it caused, unless it is `self`.
+  // The figures below include nested calls, except for those named self_*.
+  uint64_t device_ns = 0;
   uint64_t self_device_ns = 0;
   uint64_t flops = 0;
   uint64_t self_flops = 0;
@@ -50,7 +51,8 @@ struct SummaryRow {
   int64_t net_bytes = 0;
   std::optional<RankSpread> ranks;
 
-  // A pause lies on a track of its own, and is also part of the span that it interrupted. So it has no share of all.
+  // A garbage collection lies on its own track, and its time is also part of the span that it interrupted. So its row
+  // is left out of the total self time.
   bool is_pause() const { return category == name_of(trace::Category::kGarbageCollection); }
 };
 
@@ -59,18 +61,19 @@ struct SummaryQuery {
   std::string sort = "self";
   size_t top = 0;  // 0 keeps every row.
 
-  // Throws BadUsage, with the valid choices.
+  // Throws BadUsage, listing the valid choices, if `by` or `sort` is unknown.
   void check() const;
 };
 
 struct Summary {
   GroupBy by = GroupBy::kOperator;
   bool sorted_by_self = true;
-  // The smallest share of operator calls that a file holds, if one is sampled. Self times are then unknown, and 0.
+  // Set if any file is sampled: the smallest share of operator calls that a file recorded. Self times are then unknown,
+  // and given as 0.
   std::optional<double> sample;
   std::vector<SummaryRow> rows;
   size_t rows_left_out = 0;
-  uint64_t self_ns = 0;  // Of all rows, those left out too.
+  uint64_t self_ns = 0;  // The sum over all rows, including the rows left out.
   bool has_device_work = false;
   bool has_allocations = false;
   std::vector<MemoryPeak> memory;

@@ -1,5 +1,4 @@
-// Folded stacks for flame graph tools: a line for each stack, with its self time in nanoseconds.
-// Use it from one thread.
+// Writes folded stacks for flame graph tools: one line for each call stack, with its self time in nanoseconds.
 #pragma once
 
 #include <vector>

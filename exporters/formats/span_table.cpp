@@ -7,6 +7,8 @@
 #include "exporters/formats/common/step_marks.hpp"
 #include "exporters/text/text.hpp"
 #include "trace/model/name_cache.hpp"
+#include "trace/stack/launchers.hpp"
+#include "trace/stack/span_stack.hpp"
 
 namespace opscope::exporters {
 namespace span_table {
@@ -14,7 +16,7 @@ namespace {
 
 using Kind = SpanColumn::Kind;
 
-// A column whose rows are filled in any order, or not at all.
+// A column whose rows can be set in any order. A row that is never set holds kBlank.
 template <typename Cell, Cell kBlank>
 class Cells {
  public:
@@ -41,7 +43,7 @@ class Texts {
  public:
   int32_t code_of(std::string_view text) {
     const uint32_t id = raw_.intern(text);
-    // Different bytes can become the same valid text.
+    // Two different invalid byte strings can be repaired to the same UTF-8 text, so texts are interned twice.
     if (id == valid_ids_.size()) valid_ids_.push_back(static_cast<int32_t>(valid_.intern(valid_utf8(text))));
     return valid_ids_[id];
   }
@@ -64,58 +66,54 @@ class Texts {
   std::vector<int32_t> valid_ids_;
 };
 
+// A span's row is its id on the span stack.
 class Tabulator final : public trace::Consumer {
  public:
   void process(const trace::Process& process) override {
     processes_.push_back({rows_, {}});
     names_.clear();
-    launches_.clear();
+    launchers_.clear();
     stack_codes_.clear();
-    stacks_.next_process();
+    stack_texts_.next_process();
     this_process_ = process;
     process_code_ = process_.code_of(process.name);
   }
 
   void track(const trace::Track& track) override {
-    tracks_.resize(std::max<size_t>(tracks_.size(), track.index + 1));
-    tracks_[track.index].code = track_.code_of(track.name);
+    stack_.add_track(track);
+    track_codes_.resize(std::max<size_t>(track_codes_.size(), track.index + 1));
+    track_codes_[track.index] = track_.code_of(track.name);
   }
 
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
              const trace::Details& details) override {
-    const size_t row = rows_++;
+    const auto& entry = stack_.begin(track);
+    const size_t row = entry.id;
+    rows_ = row + 1;
     std::tie(name_[row], category_[row]) =
         names_.get(name, [&] { return std::pair(name_.code_of(name.text), category_.code_of(name.category_text())); });
     begin_ns_[row] = begin_ns;
+    depth_[row] = entry.depth;
+    if (entry.parent != trace::kNoSpan) parent_[row] = static_cast<int64_t>(entry.parent);
     add_place(row, track);
     if (&details != &trace::kNoDetails) add_details(row, details);
-    tracks_[track.index].open.push_back(row);
   }
 
   void end(const trace::Track& track, const trace::Span& span) override {
-    std::vector<size_t>& open = tracks_[track.index].open;
-    const size_t row = open.back();
-    open.pop_back();
-    const int64_t duration_ns = span.end_ns - span.begin_ns;
+    const auto& entry = stack_.end(track, span);
+    const size_t row = entry.id;
     end_ns_[row] = span.end_ns;
-    duration_ns_[row] = duration_ns;
-    self_ns_[row] += duration_ns;
-    const int64_t device_ns = device_ns_[row];
-    if (!open.empty()) {
-      self_ns_[open.back()] -= duration_ns;
-      device_ns_[open.back()] += device_ns;
-    }
+    duration_ns_[row] = span.end_ns - span.begin_ns;
+    self_ns_[row] = static_cast<int64_t>(entry.self_ns);
+    if (entry.device_ns != 0) device_ns_[row] = static_cast<int64_t>(entry.device_ns);
+    if (entry.self_device_ns != 0) self_device_ns_[row] = static_cast<int64_t>(entry.self_device_ns);
     if (span.cut) cut_[row] = 1;
     if (const auto number = span.details.sequence_number) sequence_number_[row] = *number;
     set_json(output_shapes_, row, span.details.outputs, append_sizes_json);
   }
 
   void launch(const trace::Track& track, const trace::Launch& launch) override {
-    const std::vector<size_t>& open = tracks_[track.index].open;
-    if (open.empty()) return;
-    device_ns_[open.back()] += launch.device_ns;
-    self_device_ns_[open.back()] += launch.device_ns;
-    launches_[launch.id] = open.back();
+    if (const uint64_t row = stack_.launch(track, launch).id; row != trace::kNoSpan) launchers_.add(launch, row);
   }
 
   void step(uint64_t number, int64_t begin_ns) override { processes_.back().steps.add(number, begin_ns); }
@@ -128,23 +126,15 @@ class Tabulator final : public trace::Consumer {
     StepMarks steps;
   };
 
-  struct TrackState {
-    int32_t code = 0;
-    std::vector<size_t> open;
-  };
-
   void add_place(size_t row, const trace::Track& track) {
-    const TrackState& state = tracks_[track.index];
     process_[row] = process_code_;
     pid_[row] = this_process_.pid;
     if (const auto rank = this_process_.rank) rank_[row] = *rank;
-    track_[row] = state.code;
+    track_[row] = track_codes_[track.index];
     if (track.kind == trace::Track::Kind::kThread) tid_[row] = track.tid;
     if (track.kind == trace::Track::Kind::kStream)
       std::tie(device_[row], stream_[row]) = std::pair(track.device, track.stream);
     lane_[row] = track.lane;
-    depth_[row] = static_cast<int64_t>(state.open.size());
-    if (!state.open.empty()) parent_[row] = static_cast<int64_t>(state.open.back());
   }
 
   void add_details(size_t row, const trace::Details& details) {
@@ -155,14 +145,12 @@ class Tabulator final : public trace::Consumer {
     set_json(dtypes_, row, details.inputs, append_types_json);
     if (details.stack != nullptr) {
       const auto [entry, is_new] = stack_codes_.try_emplace(details.stack);
-      if (is_new) entry->second = call_stack_.code_of(stacks_.of(*details.stack));
+      if (is_new) entry->second = call_stack_.code_of(stack_texts_.of(*details.stack));
       call_stack_[row] = entry->second;
     }
     if (details.collective != nullptr) collective_.set(row, details.collective->name);
     if (details.correlation != 0) correlation_[row] = static_cast<int64_t>(details.correlation);
-    if (const auto launcher = launches_.extract(details.launch != nullptr ? details.launch->id : 0)) {
-      launcher_[row] = static_cast<int64_t>(launcher.mapped());
-    }
+    if (const auto launcher = launchers_.take(details)) launcher_[row] = static_cast<int64_t>(*launcher);
   }
 
   void set_json(Texts& column, size_t row, std::span<const trace::Value> values,
@@ -194,11 +182,12 @@ class Tabulator final : public trace::Consumer {
   trace::Process this_process_;
   int32_t process_code_ = 0;
   std::vector<ProcessRows> processes_;
-  std::vector<TrackState> tracks_;
+  trace::SpanStack<> stack_;
+  std::vector<int32_t> track_codes_;  // By track index.
   trace::NameCache<std::pair<int32_t, int32_t>> names_;
-  std::unordered_map<uint64_t, size_t> launches_;  // The rows whose work is yet to come.
+  trace::Launchers<size_t> launchers_;
   std::unordered_map<const trace::Frame*, int32_t> stack_codes_;
-  StackTexts stacks_;
+  StackTexts stack_texts_;
   std::string scratch_;
 };
 

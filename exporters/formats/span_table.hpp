@@ -1,4 +1,4 @@
-// A whole trace in memory as columns, with a row for each span. Use it from one thread.
+// Loads a whole trace into memory as columns, with one row for each span. to_pandas() is built on it.
 #pragma once
 
 #include <limits>
@@ -17,7 +17,7 @@ struct SpanColumn {
   std::string_view name;
   Kind kind;
   std::vector<int64_t> integers{};
-  std::vector<int32_t> codes{};      // For a flag 0 or 1. For a text its index, or -1 for none.
+  std::vector<int32_t> codes{};      // 0 or 1 in a flag column. In a text column, an index into `texts` or -1.
   std::vector<std::string> texts{};  // Distinct, and valid UTF-8.
 };
 

@@ -19,7 +19,7 @@ void count(StatsRow& row, Ticks duration, bool outermost, bool cut) {
   totals.cut += cut ? 1 : 0;
   totals.sum += duration;
   totals.total += outermost ? duration : 0;
-  row.durations.add(Histogram::step_of(duration), 1);
+  row.durations.add(duration);
 }
 
 }  // namespace
@@ -47,8 +47,8 @@ bool StatsAggregator::has(const ChunkHeader& header) const {
 }
 
 void StatsAggregator::note_sequence(const ChunkHeader& header) {
-  // The writers that this one overtook get an entry each. The limit is on all entries, because in a damaged file every
-  // chunk may leap ahead.
+  // Writers with lower ids that have sent no chunk yet get an entry each. The limit applies to the total number of
+  // entries, because in a damaged file every chunk may jump far ahead.
   if (header.writer > table_.writers &&
       header.writer - table_.writers + table_.next_sequence.size() > kMaxWaitingWriters) {
     table_.writers = header.writer - 1;
@@ -68,7 +68,7 @@ void StatsAggregator::add(const Chunk& chunk) {
   stack_.resize(std::min(header.depth, kMaxDepth), Open{});
   now_ = header.first;
   RecordCursor cursor(chunk);
-  for (Record record{}; apply_usual(cursor), cursor.next(record);) apply(record);
+  for (Record record{}; apply_fast_path(cursor), cursor.next(record);) apply(record);
   advance(header.last);
   for (Open& open : stack_) {
     if (open.row != nullptr) open.row->totals.self += std::exchange(open.self, 0);
@@ -81,13 +81,13 @@ void StatsAggregator::advance(Ticks now) {
   now_ = now;
 }
 
-// Does as apply() does, for as long as the records are the begins and ends of dispatched operators.
-[[gnu::flatten]] void StatsAggregator::apply_usual(RecordCursor& cursor) {
+// A faster apply() for the usual records, the begins and ends of dispatched operators. Stops at any other record.
+[[gnu::flatten]] void StatsAggregator::apply_fast_path(RecordCursor& cursor) {
   if (cursor.ticks != now_ || cursor.at == cursor.end) return;
   const Word* at = cursor.at;
   Ticks now = now_;
-  Ticks nobodys = 0;
-  Ticks* self = stack_.empty() ? &nobodys : &stack_.back().self;
+  Ticks outside_spans = 0;
+  Ticks* self = stack_.empty() ? &outside_spans : &stack_.back().self;
   Head end_of_child = make_head(RecordKind::kEnd, static_cast<uint32_t>(stack_.size()));
   constexpr Head kLevel = make_head({}, 1);
   for (const Word* const last = cursor.end - 1; at < last; ++at) {
@@ -97,7 +97,7 @@ void StatsAggregator::advance(Ticks now) {
       if (row == nullptr) break;
       *self += delta;
       now += delta;
-      if (head_of(at[1]) == end_of_child) {  // Most have no children, and need no place on the stack.
+      if (head_of(at[1]) == end_of_child) {  // Most spans have no children, and can skip the stack.
         const Ticks duration = delta_of(*++at);
         now += duration;
         row->totals.self += duration;
@@ -113,7 +113,7 @@ void StatsAggregator::advance(Ticks now) {
       span.row->totals.self += span.self + delta;
       count(*span.row, now - std::min(now, span.begin), --span.row->open == 0, false);
       stack_.pop_back();
-      self = stack_.empty() ? &nobodys : &stack_.back().self;
+      self = stack_.empty() ? &outside_spans : &stack_.back().self;
       end_of_child -= kLevel;
     } else {
       break;
@@ -140,7 +140,7 @@ void StatsAggregator::apply(const Record& record) {
       break;
     case RecordKind::kDetach:
       if (record.argument < stack_.size()) {
-        // As in a trace, a span that does not nest has all its time to itself, and takes none from its parent.
+        // As in a trace, all of a detached span's time is self time, and none of it is taken from the parent's.
         const Open span = take(record.argument);
         if (record.argument > 0) stack_[record.argument - 1].self += span.self;
         if (span.row != nullptr) {
@@ -180,7 +180,7 @@ void StatsAggregator::pop(bool cut) {
   span.row->totals.self += span.self;
   const bool outermost = span.row->open == 0;
   if (cut && is_keyed(span.key)) {
-    // It may have ended on another thread, whose chunk can come earlier or later.
+    // The span may have ended on another thread, and that thread's chunk can arrive before or after this one.
     join({span.key, span.begin, now_, span.name, outermost ? HalfSpan::kCut : HalfSpan::kCutInsideItself});
   } else {
     count(*span.row, now_ - std::min(now_, span.begin), outermost, cut);
@@ -200,7 +200,7 @@ void StatsAggregator::join(HalfSpan half) {
     count_whole(whole, false);
     table_.halves.erase(entry);
   } else if (table_.halves.size() > kMaxHalves) {
-    // Keys rise with time, so this is the oldest. Most often it was cut, and has no other half.
+    // Keys rise with time, so the first half is the oldest. Usually its span was cut, and no other half will come.
     const HalfSpan oldest = table_.halves.extract(table_.halves.begin()).mapped();
     if (oldest.begin != 0 && oldest.end != 0) {
       count_whole(oldest, true);

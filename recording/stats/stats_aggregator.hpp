@@ -1,8 +1,9 @@
-// Folds chunks into a StatsTable. The drain does it as the job runs, and a reader goes on from the stored table with
-// the chunks that were left. Use it from one thread at a time.
+// Adds the spans in chunks to a StatsTable. The drain does this while the job runs. A reader starts from the stored
+// table and adds the chunks that the drain had not reached.
 //
-// A chunk restates its open spans, and the time between two records is the innermost span's own. So each chunk can be
-// folded without the one before it.
+// Each chunk starts by restating the spans that are open, and the time between two records is the innermost span's self
+// time. So a chunk can be added without the chunk before it. This is also why the aggregator has a stack of its own
+// and does not use trace::SpanStack: it works on raw records, and may see only a part of a span.
 #pragma once
 
 #include <functional>
@@ -16,14 +17,15 @@ namespace opscope::recording {
 
 class StatsAggregator {
  public:
-  // Scopes past this many share the row of kInlineName, so that endless distinct names cost bounded memory.
+  // Once the table has this many rows, new scope names share the row of kInlineName. This bounds the memory of a job
+  // that keeps making up names.
   static constexpr size_t kMaxRows = 2048;
 
   StatsAggregator(StatsTable table, std::function<bool(NameId)> is_scope);
 
   // Whether the table holds this chunk already.
   bool has(const ChunkHeader& header) const;
-  // Takes a thread's chunks in order.
+  // Each thread's chunks must be added in order.
   void add(const Chunk& chunk);
 
   struct Open {
@@ -33,18 +35,18 @@ class StatsAggregator {
     StatsRow* row;  // Null if the span was not restated.
     Ticks self;
   };
-  // What was open at the end of the latest chunk.
+  // The spans that were open at the end of the latest chunk.
   std::span<const Open> open() const { return stack_; }
-  // Counts those as cut.
+  // Ends the open spans at `now`, and counts them as cut.
   void cut_open(Ticks now);
-  // Counts the detached spans that have not ended, as cut.
+  // Ends the detached spans that have not ended, and counts them as cut.
   void finish(Ticks now);
 
   const StatsTable& table() const { return table_; }
 
  private:
   void note_sequence(const ChunkHeader& header);
-  void apply_usual(RecordCursor& cursor);
+  void apply_fast_path(RecordCursor& cursor);
   void apply(const Record& record);
   void advance(Ticks now);
   void push(NameId name, Key key, Ticks begin);

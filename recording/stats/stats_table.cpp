@@ -1,7 +1,5 @@
 #include "recording/stats/stats_table.hpp"
 
-#include <utility>
-
 #include "base/file.hpp"
 #include "recording/format/journal.hpp"
 
@@ -9,6 +7,10 @@ namespace opscope::recording {
 namespace {
 
 enum class Part : uint32_t { kCounts = 1, kRow = 2, kHalf = 3, kWriter = 4 };
+
+// A stored histogram has one word for each bucket in use: the count, shifted left by this many bits, plus the bucket.
+constexpr unsigned kBucketBits = 12;
+static_assert(DurationHistogram::kBuckets <= 1 << kBucketBits);
 
 struct Pair {
   uint64_t first;
@@ -21,25 +23,13 @@ std::string make_part(Part part, std::string_view body, std::string_view tail = 
 
 }  // namespace
 
-Ticks Histogram::middle_of(uint64_t step) {
-  const uint64_t octave = step >> kStepBits;
-  if (octave == 0) return step;
-  const uint64_t width = uint64_t{1} << (octave - 1);
-  return (step - ((octave - 1) << kStepBits)) * width + width / 2;
-}
-
-[[gnu::noinline]] void Histogram::make_room_for(uint64_t step) {
-  if (counts_.empty()) first_ = step;
-  if (step < first_) counts_.insert(counts_.begin(), std::exchange(first_, step) - step, 0);
-  counts_.resize(std::max<size_t>(counts_.size(), step - first_ + 1));
-}
-
 std::string StatsTable::encode() const {
   std::string bytes = make_part(Part::kCounts, bytes_of(Pair{writers, unpaired}));
   for (const auto& [name, row] : rows) {
-    std::string steps;
-    row.durations.for_each([&](uint64_t step, uint64_t count) { steps += bytes_of(count << 12 | step); });
-    bytes += make_part(Part::kRow, bytes_of(row.totals), steps);
+    std::string buckets;
+    row.durations.for_each(
+        [&](uint64_t bucket, uint64_t count) { buckets += bytes_of(count << kBucketBits | bucket); });
+    bytes += make_part(Part::kRow, bytes_of(row.totals), buckets);
   }
   for (const auto& [key, half] : halves) bytes += make_part(Part::kHalf, bytes_of(half));
   for (const auto& [writer, sequence] : next_sequence)
@@ -61,7 +51,8 @@ StatsTable StatsTable::decode(std::string_view bytes) {
         StatsRow& row = table.rows[static_cast<NameId>(totals.name)] = {totals, {}};
         for (size_t at = sizeof totals; at + sizeof(Word) <= body.size(); at += sizeof(Word)) {
           const auto word = read_struct<Word>(body.substr(at));
-          if (word % 4096 < Histogram::kSteps) row.durations.add(word % 4096, word >> 12);
+          const uint64_t bucket = word % (1 << kBucketBits);
+          if (bucket < DurationHistogram::kBuckets) row.durations.add_to_bucket(bucket, word >> kBucketBits);
         }
         break;
       }

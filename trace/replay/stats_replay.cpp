@@ -52,8 +52,8 @@ void send_row(Replay& replay, const recording::StatsRow& row) {
       converted.total_ns = converted.sum_ns;
     }
   }
-  row.durations.for_each([&](uint64_t step, uint64_t count) {
-    converted.durations.emplace_back(ns(recording::Histogram::middle_of(step)), count);
+  row.durations.for_each([&](uint64_t bucket, uint64_t count) {
+    converted.durations.emplace_back(ns(recording::DurationHistogram::middle_of(bucket)), count);
   });
   if (totals.name == recording::kInlineName) count_hits(replay.file_info, limit::kStatsNames, totals.count);
   replay.file_info.spans += totals.count;

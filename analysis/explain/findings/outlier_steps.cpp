@@ -5,8 +5,8 @@
 
 #include "analysis/explain/findings/findings.hpp"
 #include "analysis/explain/step_contrast.hpp"
-#include "analysis/summary/distribution.hpp"
 #include "analysis/wording.hpp"
+#include "base/histogram.hpp"
 
 namespace opscope::analysis {
 namespace {

@@ -1,0 +1,71 @@
+#include "analysis/explain/activity_stack.hpp"
+
+#include "analysis/wording.hpp"
+
+namespace opscope::analysis {
+namespace {
+
+// Returns the activity of a span whose name means `own`, inside a span that is doing `outer`. The outer activity
+// continues, with two exceptions: garbage collection and compilation interrupt anything, and any wait interrupts
+// compute or a copy.
+Activity nested_activity(Activity outer, Activity own) {
+  if (outer == Activity::kNothing || own == Activity::kGarbageCollection || own == Activity::kCompilation) return own;
+  const bool gives_way = outer == Activity::kCompute || outer == Activity::kCopy;
+  const bool takes_over = own != Activity::kNothing && own != Activity::kCompute && own != Activity::kCopy;
+  return gives_way && takes_over ? own : outer;
+}
+
+}  // namespace
+
+uint16_t Labels::number_of(const std::string& text) {
+  if (const auto found = numbers_.find(text); found != numbers_.end()) return found->second;
+  if (texts_.size() >= kMaxNames) {
+    ++left_out_;
+    return 0;
+  }
+  texts_.push_back(text);
+  return numbers_[text] = static_cast<uint16_t>(texts_.size() - 1);
+}
+
+[[gnu::noinline]] uint16_t sync_label(Labels& labels, const SpanState& span, const trace::Name& name,
+                                      const trace::Details& details) {
+  const std::string site = site_of(details);
+  const bool names_itself = span.outermost_operator == nullptr || name.category == trace::Category::kOperator;
+  return labels.number_of(shortened(names_itself ? name.text : span.outermost_operator->text) +
+                          (site.empty() ? "" : " (" + site + ")"));
+}
+
+bool ActivityStack::begin(const trace::Track& track, const trace::Name& name, const NameTraits& traits,
+                          const trace::Details& details) {
+  const SpanState parent = spans_.top(track).data;
+  SpanState& span = spans_.begin(track, {parent.state, parent.outermost_operator}).data;
+  Activity own = traits.activity;
+  if (details.collective != nullptr && own != Activity::kNothing) {
+    own = is_on_device(own) ? Activity::kDeviceCommunication : Activity::kCommunication;
+  }
+  if (!is_on_device(own) && own != Activity::kGarbageCollection && track.kind != trace::Track::Kind::kThread) {
+    return false;
+  }
+  span.state.activity = nested_activity(parent.state.activity, own);
+  if (span.outermost_operator == nullptr && name.category == trace::Category::kOperator) {
+    span.outermost_operator = &name;
+  }
+  if (span.state.activity != parent.state.activity && own == Activity::kSync) {
+    span.state.label = sync_label(labels_, span, name, details);
+  } else if (traits.label != 0) {
+    span.state.label = traits.label;
+  }
+  return true;
+}
+
+const NameTraits& ActivityStack::compute_traits(const trace::Name& name) {
+  const bool has_index = name.index != trace::Name::kNoIndex;
+  if (has_index && name.index >= traits_.size()) traits_.resize(size_t{name.index} + 1);
+  std::optional<NameTraits>& traits = has_index ? traits_[name.index] : unindexed_traits_;
+  const bool is_place = name.category == trace::Category::kScope && !is_step_span(name);
+  return traits.emplace(NameTraits{activity_of(name), is_place ? labels_.number_of(shortened(name.text)) : uint16_t{0},
+                                   is_step_span(name), is_copy_call(name), is_frame_compilation(name),
+                                   compilations_before(name)});
+}
+
+}  // namespace opscope::analysis
