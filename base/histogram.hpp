@@ -2,7 +2,7 @@
 //
 // Each power of two is split into 2^kBits buckets of equal width, so the relative error is the same at every scale: the
 // middle of a bucket is within 1 / 2^(kBits + 1) of every value in the bucket. Values below 2^(kBits + 1) have a bucket
-// each. Only the counts from the lowest to the highest bucket in use are stored.
+// each. Counts are stored only from the lowest to the highest power of two in use.
 #pragma once
 
 #include <algorithm>
@@ -64,9 +64,11 @@ class Histogram {
 
  private:
   [[gnu::noinline]] void make_room_for(uint64_t bucket) {
-    if (counts_.empty()) first_ = bucket;
-    if (bucket < first_) counts_.insert(counts_.begin(), std::exchange(first_, bucket) - bucket, 0);
-    counts_.resize(std::max<size_t>(counts_.size(), bucket - first_ + 1));
+    constexpr uint64_t kOctave = uint64_t{1} << kBits;  // Growing by whole octaves makes growth rare.
+    const uint64_t start = bucket - bucket % kOctave;
+    if (counts_.empty()) first_ = start;
+    if (start < first_) counts_.insert(counts_.begin(), std::exchange(first_, start) - start, 0);
+    counts_.resize(std::max<size_t>(counts_.size(), start + kOctave - first_));
   }
 
   uint64_t first_ = 0;  // The bucket that counts_[0] counts.
@@ -74,36 +76,33 @@ class Histogram {
 };
 
 // Percentiles in bounded memory. Up to kMaxExactValues values are kept as they are, and their percentiles are exact.
-// After that all values move to a histogram, and a percentile is within 0.2%.
+// Further values go to a histogram, and a percentile is then within 0.2%.
 class Distribution {
  public:
   static constexpr size_t kMaxExactValues = 4096;
 
   void add(uint64_t value) {
-    if (!histogram_.empty() || size_ == kMaxExactValues) return add_many(value, 1);
-    ++size_;
-    exact_.push_back(value);
+    if (++size_ <= kMaxExactValues) {
+      exact_.push_back(value);
+    } else {
+      histogram_.add(value);
+    }
   }
 
   // Adds values that are already approximate, such as a bucket of another histogram. Percentiles are then not exact.
-  void add_many(uint64_t value, uint64_t count);
+  void add_many(uint64_t value, uint64_t count) {
+    size_ += count;
+    histogram_.add(value, count);
+  }
 
   // Returns the smallest value that at least `percent` of all values do not exceed (the nearest-rank method), or 0 if
   // there are no values.
   uint64_t percentile(unsigned percent);
 
  private:
-  [[gnu::noinline]] void move_to_histogram();
-
   uint64_t size_ = 0;
   std::vector<uint64_t> exact_;
   Histogram<8> histogram_;
 };
-
-inline void Distribution::add_many(uint64_t value, uint64_t count) {
-  if (histogram_.empty()) move_to_histogram();
-  size_ += count;
-  histogram_.add(value, count);
-}
 
 }  // namespace opscope

@@ -64,7 +64,7 @@ class RunTimer : public Grouping {
     if (whole_steps_from(group_ends_.empty() ? 0 : group_ends_.back()) > 1) group_ends_.push_back(all_ns_.size());
   }
 
-  void end(const trace::Track& track, const trace::Span& span) override {
+  [[gnu::flatten]] void end(const trace::Track& track, const trace::Span& span) override {
     if (!span.cut && track.kind == trace::Track::Kind::kThread && trace::names_step_span(span.name.text)) {
       last_whole_ns_ = std::max(last_whole_ns_, span.begin_ns);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/wording.hpp"
+#include "trace/model/name_cache.hpp"
 #include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
@@ -12,22 +13,25 @@ namespace {
 class StepContraster : public trace::Consumer {
  public:
   StepContraster(const TimedStep& slow, const TimedStep& typical)
-      : sides_{{{slow, &NameContrast::slow}, {typical, &NameContrast::typical}}} {}
+      : sides_{{{slow, &NameContrast::slow}, {typical, &NameContrast::typical}}},
+        last_end_ns_(std::max(slow.end_ns, typical.end_ns)) {}
 
   void track(const trace::Track& track) override {
     for (Side& side : sides_) side.stack.add_track(track);
   }
 
-  void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
-             const trace::Details& /*details*/) override {
+  [[gnu::flatten]] void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
+                              const trace::Details& /*details*/) override {
+    if (!is_followed(name, begin_ns)) return;
     for (Side& side : sides_) {
-      if (side.follows(name, begin_ns)) side.stack.begin(track);
+      if (begin_ns < side.step.end_ns) side.stack.begin(track);
     }
   }
 
-  void end(const trace::Track& track, const trace::Span& span) override {
+  [[gnu::flatten]] void end(const trace::Track& track, const trace::Span& span) override {
+    if (!is_followed(span.name, span.begin_ns)) return;
     for (Side& side : sides_) {
-      if (!side.follows(span.name, span.begin_ns)) continue;
+      if (span.begin_ns >= side.step.end_ns) continue;
       const int64_t begin_ns = std::max(span.begin_ns, side.step.begin_ns);
       const int64_t end_ns = std::max(begin_ns, std::min(span.end_ns, side.step.end_ns));
       const trace::Span clipped{span.name, begin_ns, end_ns, span.cut, span.details};
@@ -51,15 +55,19 @@ class StepContraster : public trace::Consumer {
     const TimedStep& step;
     NameInStep NameContrast::*tally;
     trace::SpanStack<> stack{};
-
-    // Step spans have a different name in each step. Device scopes and syncs only repeat a span on the host.
-    bool follows(const trace::Name& name, int64_t begin_ns) const {
-      return begin_ns < step.end_ns && !is_step_span(name) && name.category != trace::Category::kDeviceScope &&
-             name.category != trace::Category::kSync;
-    }
   };
 
-  static void add(NameInStep& tally, const trace::Span& span, uint64_t self_ns) {
+  // Step spans have a different name in each step. Device scopes and syncs only repeat a span on the host.
+  [[gnu::noinline]] static bool is_comparable(const trace::Name& name) {
+    return !is_step_span(name) && name.category != trace::Category::kDeviceScope &&
+           name.category != trace::Category::kSync;
+  }
+
+  bool is_followed(const trace::Name& name, int64_t begin_ns) {
+    return begin_ns < last_end_ns_ && comparable_.get(name, [&] { return is_comparable(name); });
+  }
+
+  [[gnu::noinline]] static void add(NameInStep& tally, const trace::Span& span, uint64_t self_ns) {
     const int64_t duration_ns = span.end_ns - span.begin_ns;
     ++tally.count;
     tally.total_ns += duration_ns;
@@ -70,7 +78,7 @@ class StepContraster : public trace::Consumer {
     tally.input_sizes = tensor_sizes(span.details.inputs);
   }
 
-  NameContrast& row_of(const trace::Name& name) {
+  [[gnu::noinline]] NameContrast& row_of(const trace::Name& name) {
     std::pair key(shortened(name.text), name.category);
     if (rows_.size() >= kMaxNames && !rows_.contains(key)) key.first = kOtherNames;
     const auto [entry, is_new] = rows_.try_emplace(key);
@@ -79,6 +87,8 @@ class StepContraster : public trace::Consumer {
   }
 
   std::array<Side, 2> sides_;
+  int64_t last_end_ns_;
+  trace::NameCache<bool> comparable_;
   std::map<std::pair<std::string, trace::Category>, NameContrast> rows_;
 };
 

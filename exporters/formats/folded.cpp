@@ -70,7 +70,7 @@ class StackCollector final : public trace::Consumer {
     stack_.begin(track, {tree_.child(node, label_of(name)), &details});
   }
 
-  void end(const trace::Track& track, const trace::Span& span) override {
+  [[gnu::flatten]] void end(const trace::Track& track, const trace::Span& span) override {
     const auto& entry = stack_.end(track, span);
     tree_.add_self_time(entry.data.node, {entry.self_ns});
   }
