@@ -49,7 +49,7 @@ std::vector<std::pair<std::string, trace::Window>> stretches_to_show(const Proce
   // The second stretch is short enough that its spans are likely to fit the limit.
   const auto length_ns = static_cast<int64_t>(extent.length_ns() / (spans / max_spans + 1) / 4 + 1);
   const int64_t middle_ns = std::midpoint(extent.begin_ns, extent.end_ns);
-  return {whole, {"Its middle, in detail", {middle_ns, middle_ns + length_ns}}};
+  return {whole, {"The middle of the trace, in detail", {middle_ns, middle_ns + length_ns}}};
 }
 
 void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pictures, const DescribeSpan& describe,
