@@ -80,8 +80,7 @@ uint64_t DiskBudget::room_in_folder() const {
 // about to reach min_free.
 uint64_t DiskBudget::measure_free(uint64_t bytes, bool afresh) {
   const int64_t now_ns = monotonic_ns();
-  if (on_network_ && !afresh && now_ns - measured_at_ns_ < 1'000'000'000 &&
-      excess(free_, min_free_) > 2 * bytes)
+  if (on_network_ && !afresh && now_ns - measured_at_ns_ < 1'000'000'000 && excess(free_, min_free_) > 2 * bytes)
     return free_;
   measured_at_ns_ = now_ns;
   if (const auto space = free_ != kNoLimit ? disk_space(folder_) : std::nullopt) {

@@ -86,7 +86,7 @@ def test_flags_reach_the_profiler_and_the_job_can_switch_it():
 
 
 def test_the_reference_lists_the_options_as_the_code_describes_them():
-    reference = (ROOT / "docs" / "reference.md").read_text().split("## Options")[1].split("| Other variable")[0]
+    reference = (ROOT / "docs" / "reference.md").read_text().split("## Options")[1].split("opscope also reads")[0]
     documented = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", reference, re.MULTILINE))
     usage = " ".join(cli("run", "--help").stdout.split())
     assert [flag.replace("-", "_") for flag in re.findall(r"--(\w[\w-]*)", usage)] == ["help", *documented]

@@ -18,7 +18,7 @@ struct LoggedEvent {
   int64_t begin_ns = 0;
   int64_t end_ns = 0;  // The same, unless the event has a length.
 
-  auto operator<=>(const LoggedEvent&) const = default;
+  auto operator<=>(const LoggedEvent&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
 };
 
 inline std::ostream& operator<<(std::ostream& out, const LoggedEvent& event) {
