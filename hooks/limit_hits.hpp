@@ -25,6 +25,8 @@ enum class Limit : uint8_t {
   kMetadata,
   kCollectives,
   kAllocations,
+  kSampledFunctions,
+  kSampledThreads,
 };
 
 // The most that the counts can take of a recording's room for metadata.

@@ -14,6 +14,7 @@
 #include "hooks/limit_hits.hpp"
 #include "hooks/loader/import_slots.hpp"
 #include "hooks/memory/block_sizes.hpp"
+#include "hooks/python/stacks.hpp"
 #include "recording/format/value_records.hpp"
 #include "recording/write/gate.hpp"
 
@@ -79,7 +80,7 @@ struct Event {
 };
 
 void write(const Event& event) noexcept {
-  std::array<char, 6 * recording::kMaxNumberSize> bytes;
+  std::array<char, 7 * recording::kMaxNumberSize> bytes;
   char* end = bytes.data();
   for (const int64_t number :
        {event.device, static_cast<int64_t>(event.address), event.bytes, event.live_bytes, event.reserved_bytes}) {
@@ -87,9 +88,11 @@ void write(const Event& event) noexcept {
   }
   bool written = false;
   recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t /*epoch*/) {
-    if (missed_frees.load(std::memory_order_relaxed) && missed_frees.exchange(false, std::memory_order_relaxed)) {
-      end = recording::put_number(end, recording::kFollowsPause);
-    }
+    const bool follows_pause =
+        missed_frees.load(std::memory_order_relaxed) && missed_frees.exchange(false, std::memory_order_relaxed);
+    const recording::NameId stack = event.bytes >= recording::kMinBytesWithStack ? python::current_stack(0) : 0;
+    if (follows_pause || stack != 0) end = recording::put_number(end, follows_pause ? recording::kFollowsPause : 0);
+    if (stack != 0) end = recording::put_number(end, stack);
     writer.describe_bytes(recording::RecordKind::kAllocation, {bytes.data(), end}, event.ticks);
     written = true;
   });

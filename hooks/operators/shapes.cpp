@@ -129,7 +129,7 @@ bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optiona
                                         *loaded_part.load(std::memory_order_relaxed), hashed.values, are_inputs);
     const std::string_view bytes(buffer.data(), end);
     const recording::NameId id =
-        bytes.size() <= kMaxSharedBytes ? NameTable::instance().add_recording_detail(bytes) : 0;
+        bytes.size() <= kMaxSharedBytes ? NameTable::instance().add_recording_detail(recording::DetailRoom::kShapes, bytes) : 0;
     if (id == 0) return writer.describe_bytes(are_inputs ? RecordKind::kInputs : RecordKind::kOutputs, bytes);
     entry = uint64_t{NameTable::recording_number()} << 32 | id;
     known_shapes.put(hashed.hash, hashed.hash, *entry);

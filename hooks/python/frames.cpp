@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "base/failure.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "hooks/python/lines.hpp"
 
@@ -20,23 +21,54 @@ constexpr uintptr_t kNone = Layout::kNone;
 
 // For 64-bit builds with a GIL. A later version is tried with the last layout, which is also that of 3.15.
 constexpr std::array<Layout, 5> kLayouts{{
-    {10, {24, kNone}, {24, 32, 96, kNone, 352}, {104, 112, 120, 40, kNone, kNone}, {48, 72}},
-    {11, {56, 8}, {48, 32, 56, 69, 72}, {112, 120, 136, 72, 184, 168}, {48, 72}},
-    {12, {56, 0}, {8, 0, 56, 70, 72}, {112, 120, 136, 68, 192, 176}, {40, 56}},
-    {13, {72, kNone}, {8, 0, 56, 70, 72}, {112, 120, 136, 68, 200, 184}, {40, 56}},
-    {14, {72, kNone}, {8, 0, 56, 74, 80}, {112, 120, 136, 68, 208, 192}, {40, 56}},
+    {10, {24, kNone}, {24, 32, 96, kNone, 352}, {104, 112, 120, 40, kNone, kNone, kNone, 36}, {48, 72}},
+    {11, {56, 8}, {48, 32, 56, 69, 72}, {112, 120, 136, 72, 184, 168, 128, 48}, {48, 72}},
+    {12, {56, 0}, {8, 0, 56, 70, 72}, {112, 120, 136, 68, 192, 176, 128, 48}, {40, 56}},
+    {13, {72, kNone}, {8, 0, 56, 70, 72}, {112, 120, 136, 68, 200, 184, 128, 48}, {40, 56}},
+    {14, {72, kNone}, {8, 0, 56, 74, 80}, {112, 120, 136, 68, 208, 192, 128, 48}, {40, 56}},
 }};
 
 constexpr uintptr_t kObjectSize = 16;  // The offset of the length, in both bytes and str.
 constexpr uintptr_t kBytesData = 32;
 constexpr uintptr_t kTextState = 32;
 constexpr uintptr_t kCellContent = 16;
-constexpr uint8_t kOwnedByGenerator = 1;
-constexpr uint8_t kOwnedByInterpreter = 3;
+constexpr uint32_t kResumableFlags = 0x20 | 0x80 | 0x200;
 constexpr size_t kMaxObjectSize = 64 << 20;
 
 // It points to a constant, so relaxed order is enough.
 std::atomic<const Layout*> adopted_layout{nullptr};
+
+// Copies memory through a pipe. Unlike process_vm_readv, no sandbox forbids that.
+class PipedMemory final : public CheckedMemory {
+ public:
+  PipedMemory() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw Failure("cannot open a pipe: {}", describe_errno(errno));
+    out_ = File::adopt(ends[0]);
+    in_ = File::adopt(ends[1]);
+  }
+
+  void copy(uintptr_t address, void* to, size_t size) override {
+    for (size_t done = 0; done < size;) {
+      const ssize_t part = ::write(in_.descriptor(), &field_at<char>(address + done), size - done);
+      if (part <= 0 || ::read(out_.descriptor(), static_cast<char*>(to) + done, static_cast<size_t>(part)) != part) {
+        throw Failure("this interpreter's frames do not have the memory layout that opscope expects");
+      }
+      done += static_cast<size_t>(part);
+    }
+  }
+
+ private:
+  File in_;
+  File out_;
+};
+
+// Returns "Model" for "make.<locals>.Model.forward", and "" for "make.<locals>.helper".
+std::string class_in(std::string_view qualified_name) {
+  const size_t dot = qualified_name.rfind('.');
+  const std::string_view outer = qualified_name.substr(0, dot == std::string_view::npos ? 0 : dot);
+  return outer.ends_with('>') ? "" : std::string(outer.substr(outer.rfind('.') + 1));
+}
 
 std::string describe_frames(const FrameReader& reader, size_t max_frames) {
   std::string text;
@@ -50,22 +82,16 @@ std::string describe_frames(const FrameReader& reader, size_t max_frames) {
 
 }  // namespace
 
-void FrameReader::copy_through_pipe(uintptr_t address, void* to, size_t size) const {
-  for (size_t done = 0; done < size;) {
-    const ssize_t part = ::write(pipe_[1], &field_at<char>(address + done), size - done);
-    if (part <= 0 || ::read(pipe_[0], static_cast<char*>(to) + done, static_cast<size_t>(part)) != part) {
-      throw Failure("this interpreter's frames do not have the memory layout that opscope expects");
-    }
-    done += static_cast<size_t>(part);
-  }
+uint32_t CodeFacts::line_of(const Layout& layout, int64_t instruction) const {
+  return (layout.minor_version == 10 ? find_in_line_table : find_in_location_table)(line_table, first_line, instruction);
 }
 
 std::string FrameReader::read_bytes(uintptr_t address, size_t size) const {
   if (size > kMaxObjectSize)
     throw Failure("this interpreter's objects do not have the memory layout that opscope expects");
-  if (pipe_ == nullptr) return {&field_at<char>(address), size};
+  if (memory_ == nullptr) return {&field_at<char>(address), size};
   std::string bytes(size, '\0');
-  copy_through_pipe(address, bytes.data(), size);
+  memory_->copy(address, bytes.data(), size);
   return bytes;
 }
 
@@ -94,9 +120,7 @@ uintptr_t FrameReader::innermost() const {
 }
 
 int64_t FrameReader::instruction_of(uintptr_t frame) const {
-  if (layout_.code.instructions == kNone) return read<int32_t>(frame + layout_.frame.position);
-  const uintptr_t first = code_of(frame) + layout_.code.instructions;
-  return static_cast<int64_t>(read<uintptr_t>(frame + layout_.frame.position) - first) / 2;
+  return layout_.instruction_at(code_of(frame), read<uintptr_t>(frame + layout_.frame.position));
 }
 
 bool FrameReader::is_visible(uintptr_t frame) const {
@@ -109,13 +133,22 @@ bool FrameReader::is_visible(uintptr_t frame) const {
 }
 
 SourceLine FrameReader::line_of(uintptr_t frame) const {
-  const uintptr_t code = code_of(frame);
-  const auto table = read<uintptr_t>(code + layout_.code.lines);
-  const auto find_line = layout_.minor_version == 10 ? find_in_line_table : find_in_location_table;
-  return {read_text(read<uintptr_t>(code + layout_.code.file)),
-          find_line(read_bytes(table + kBytesData, read<size_t>(table + kObjectSize)),
-                    read<uint32_t>(code + layout_.code.first_line), instruction_of(frame)),
-          read_text(read<uintptr_t>(code + layout_.code.name))};
+  CodeFacts code = describe_code(code_of(frame));
+  const uint32_t line = code.line_of(layout_, instruction_of(frame));
+  return {std::move(code.file), line, std::move(code.name)};
+}
+
+CodeFacts FrameReader::describe_code(uintptr_t code) const {
+  const auto& at = layout_.code;
+  const auto table = read<uintptr_t>(code + at.lines);
+  return {.file = read_text(read<uintptr_t>(code + at.file)),
+          .name = read_text(read<uintptr_t>(code + at.name)),
+          .class_name = at.qualified_name != kNone ? class_in(read_text(read<uintptr_t>(code + at.qualified_name))) : "",
+          .line_table = read_bytes(table + kBytesData, read<size_t>(table + kObjectSize)),
+          .first_line = read<uint32_t>(code + at.first_line),
+          .instructions = at.instructions != kNone ? read<int64_t>(code + kObjectSize) : int64_t{kMaxObjectSize},
+          .first_traceable = at.first_traceable != kNone ? read<int32_t>(code + at.first_traceable) : -1,
+          .is_resumable = (read<uint32_t>(code + at.flags) & kResumableFlags) != 0};
 }
 
 Object FrameReader::first_argument_of(uintptr_t frame) const {
@@ -137,11 +170,8 @@ void adopt_layout(int minor_version, std::string_view expected) {
     throw Failure("opscope needs CPython 3.10 or later for them");
   const auto index = static_cast<size_t>(minor_version - kLayouts.front().minor_version);
   const Layout& candidate = kLayouts[std::min(index, kLayouts.size() - 1)];
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw Failure("cannot open a pipe: {}", describe_errno(errno));
-  const auto close_both = [](const int* pipe) { close(pipe[0]), close(pipe[1]); };
-  const std::unique_ptr<const int, decltype(close_both)> pipe(ends.data(), close_both);
-  if (describe_frames(FrameReader(candidate, pipe.get()), expected.size()) != expected) {
+  PipedMemory memory;
+  if (describe_frames(FrameReader(candidate, &memory), expected.size()) != expected) {
     throw Failure("the frames that opscope reads differ from the ones that Python reports");
   }
   adopted_layout.store(&candidate, std::memory_order_relaxed);

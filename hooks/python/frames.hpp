@@ -26,7 +26,7 @@ struct Layout {
     uintptr_t caller, code, position, owner, locals;
   } frame;
   struct {
-    uintptr_t file, name, lines, first_line, instructions, first_traceable;
+    uintptr_t file, name, lines, first_line, instructions, first_traceable, qualified_name, flags;
   } code;
   struct {
     uintptr_t ascii, other;
@@ -39,6 +39,39 @@ struct Layout {
     if (minor_version > 10) return field_at<uintptr_t>(at + frame.position);
     return code_of(at) + (uint64_t{field_at<uint32_t>(at + frame.position)} << 40);
   }
+
+  // Returns the number of the instruction that the value of a frame's position field refers to.
+  int64_t instruction_at(uintptr_t code_address, uintptr_t position) const {
+    if (code.instructions == kNone) return static_cast<int32_t>(position);
+    return static_cast<int64_t>(position - code_address - code.instructions) / 2;
+  }
+};
+
+// Values of a frame's owner field. The interpreter's own frames are hidden, as they are in tracebacks.
+inline constexpr uint8_t kOwnedByGenerator = 1;
+inline constexpr uint8_t kOwnedByInterpreter = 3;
+
+// A copy of the parts of a code object that describe its frames.
+struct CodeFacts {
+  std::string file;
+  std::string name;
+  std::string class_name;  // Empty outside a class, and before Python 3.11.
+  std::string line_table;
+  uint32_t first_line;
+  int64_t instructions;     // How many there are, or a bound on that.
+  int64_t first_traceable;  // A frame is still being set up before this instruction.
+  bool is_resumable;        // A generator or a coroutine.
+
+  uint32_t line_of(const Layout& layout, int64_t instruction) const;
+};
+
+// A way to read memory that throws at a bad address, instead of crashing.
+class CheckedMemory {
+ public:
+  virtual void copy(uintptr_t address, void* to, size_t size) = 0;
+
+ protected:
+  ~CheckedMemory() = default;
 };
 
 struct SourceLine {
@@ -49,8 +82,8 @@ struct SourceLine {
 
 class FrameReader {
  public:
-  // With a `pipe`, memory is read by copying it through the pipe, so a bad address throws instead of crashing.
-  explicit FrameReader(const Layout& layout, const int* pipe = nullptr) : layout_(layout), pipe_(pipe) {}
+  // Without `memory`, addresses are read directly.
+  explicit FrameReader(const Layout& layout, CheckedMemory* memory = nullptr) : layout_(layout), memory_(memory) {}
 
   // Returns the innermost frame, or 0 if the thread is running no Python code.
   uintptr_t innermost() const;
@@ -58,6 +91,7 @@ class FrameReader {
   // False for the interpreter's internal frames, which tracebacks hide too.
   bool is_visible(uintptr_t frame) const;
   SourceLine line_of(uintptr_t frame) const;
+  CodeFacts describe_code(uintptr_t code) const;
   // The frame's function must have a named parameter.
   Object first_argument_of(uintptr_t frame) const;
   std::string class_name(Object object) const;
@@ -66,18 +100,17 @@ class FrameReader {
   template <typename T>
   T read(uintptr_t address) const {
     T value;
-    if (pipe_ == nullptr) return field_at<T>(address);
-    copy_through_pipe(address, &value, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
+    if (memory_ == nullptr) return field_at<T>(address);
+    memory_->copy(address, &value, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
     return value;
   }
-  void copy_through_pipe(uintptr_t address, void* to, size_t size) const;
   std::string read_bytes(uintptr_t address, size_t size) const;
   std::string read_text(uintptr_t text) const;
   uintptr_t code_of(uintptr_t frame) const { return read<uintptr_t>(frame + layout_.frame.code) & ~Layout::kTagBits; }
   int64_t instruction_of(uintptr_t frame) const;
 
   const Layout& layout_;
-  const int* pipe_;
+  CheckedMemory* memory_;
 };
 
 // Tests this version's layout on the calling thread, and uses it from then on. Throws if the frames do not read as

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "hooks/python/code_lifetimes.hpp"
 #include "base/word_cache.hpp"
 #include "hooks/limit_hits.hpp"
 #include "hooks/python/frames.hpp"
@@ -22,12 +23,12 @@ constexpr size_t kMaxFrames = 256;
 constexpr size_t kRoomForFrames = 1280 << 10;
 constexpr size_t kDetailOverhead = 16;
 
-// Its release store publishes `free_code`.
+// Its release store publishes that code objects are being watched.
 std::atomic<const Layout*> stack_layout{nullptr};
 std::atomic<uintptr_t> engine_code{0};  // Only compared, so relaxed order is enough.
 
 // Caches of ids. The first is keyed by the hash of a whole stack, and every operator looks it up. The second is keyed
-// by the hash of one frame and its caller's id.
+// by the hash of one frame and its caller's id. A frame is identified by the address of its instruction, which a new code object may reuse, so every key includes the code's generation.
 constinit WordCache<1 << 12> known_stacks;
 constinit WordCache<1 << 15> known_frames;
 
@@ -42,26 +43,6 @@ struct HeldStack {
   KnownStack stack;
 };
 constinit thread_local HeldStack held_stack{};
-
-// Frames are identified by the address of their instruction, but a new code object may reuse the addresses of a freed
-// one. So freeing a code object that was seen starts a new generation, which is part of every cache key. The GIL orders
-// these accesses: the code was marked before its frame returned, and the generation changes before any new code at that
-// address runs.
-std::array<std::atomic<bool>, 1 << 16> seen_code{};
-std::atomic<uint64_t> code_generation{1};
-void (*free_code)(Object) = nullptr;
-
-std::atomic<bool>& mark_of(uintptr_t code) { return seen_code[mix_word(0, code) % seen_code.size()]; }
-
-void forget_and_free_code(Object code) {
-  // Other code objects may share the mark. A thread that sees the new generation sets the mark again, so it must be
-  // cleared first.
-  if (mark_of(address_of(code)).load(std::memory_order_relaxed)) {
-    mark_of(address_of(code)).store(false, std::memory_order_relaxed);
-    code_generation.fetch_add(1, std::memory_order_release);
-  }
-  free_code(code);
-}
 
 // These two only account for the room that frames use, and publish nothing, so relaxed order is enough.
 std::atomic<size_t> frame_room_used{0};
@@ -113,7 +94,7 @@ struct Walk {
   if (is_too_deep) stack = intern_frame(0, {"", 0, "..."});
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
     if (!reader.is_visible(*frame)) continue;
-    mark_of(walk.layout.code_of(*frame)).store(true, std::memory_order_relaxed);
+    mark_code(walk.layout.code_of(*frame));
     const uint64_t key = mix_word(mix_word(~walk.seed, stack), walk.layout.position_of(*frame));
     const auto known = known_frames.find(key, key);
     stack = known ? static_cast<NameId>(*known) : intern_frame(stack, reader.line_of(*frame));
@@ -131,7 +112,7 @@ KnownStack find_stack(NameId forward) noexcept try {
   if (held_stack.holds > 0) return held_stack.stack;
   const Walk walk{*frames, FrameReader(*frames).innermost(),
                   forward != 0 ? engine_code.load(std::memory_order_relaxed) : Layout::kNone,
-                  mix_word(0, code_generation.load(std::memory_order_acquire))};
+                  mix_word(0, code_generation())};
   uint64_t key = mix_word(walk.seed, forward);
   if (walk.run([&](uintptr_t frame) { key = mix_word(key, frames->position_of(frame)); })) key = ~key;
   if (const auto known = known_stacks.find(key, key)) [[likely]] {
@@ -149,16 +130,7 @@ KnownStack find_stack(NameId forward) noexcept try {
 void watch_stacks(Object backward_code) {
   api().Py_IncRef(backward_code);
   engine_code.store(address_of(backward_code), std::memory_order_relaxed);
-  if (free_code != nullptr) return;
-  // Replace the code type's deallocator. Before 3.12, that is the only way to learn that a code object is freed without
-  // holding a reference to it.
-  constexpr uintptr_t kTypeDealloc = 48;
-  constexpr int kDeallocSlot = 52;
-  auto& dealloc = field_at<void (*)(Object)>(address_of(api().PyCode_Type) + kTypeDealloc);
-  if (reinterpret_cast<void*>(dealloc) != api().PyType_GetSlot(api().PyCode_Type, kDeallocSlot)) {
-    throw Failure("this interpreter's types do not have the memory layout that opscope expects");
-  }
-  free_code = std::exchange(dealloc, forget_and_free_code);
+  watch_code_lifetimes();
   stack_layout.store(layout(), std::memory_order_release);
 }
 

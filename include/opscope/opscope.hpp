@@ -47,6 +47,7 @@ struct Options {
   std::string tracers{};
   std::string sample{};
   std::string min_free{};
+  std::string stack_rate{};
 };
 
 struct Row {
@@ -148,7 +149,8 @@ inline std::string start(const Options& options = {}) {
                                              {"memory", options.memory ? "true" : ""},
                                              {"system", options.system ? "" : "false"},
                                              {"tracers", options.tracers},
-                                             {"sample", options.sample}});
+                                             {"sample", options.sample},
+{"stack_rate", options.stack_rate}});
   detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
   return opscope_run_path();
 }

@@ -5,27 +5,36 @@
 #include "hooks/python/modules.hpp"
 #include "hooks/python/spans.hpp"
 #include "hooks/python/stacks.hpp"
+#include "hooks/sampler/interpreter.hpp"
 #include "hooks/tracks.hpp"
 #include "plugin/c_api/boundary.hpp"
 #include "plugin/session/profiler.hpp"
+#include "plugin/session/workers.hpp"
 
 namespace python = opscope::hooks::python;
 
 #pragma GCC visibility push(default)
 extern "C" {
 
-// The next two functions take a lock, so they are the only ones that are called without the GIL.
+// The next three functions take a lock, so they are the only ones that are called without the GIL.
 int opscope_lend_cupti(int lent) { return opscope::hooks::lend_cupti(lent != 0) ? 1 : 0; }
 
-// Whether the run records "stacks", "modules" or "system".
+void opscope_enter_worker(const char* role, int starts_at_once) {
+  opscope::plugin::guarded([&] { opscope::plugin::enter_worker(role, starts_at_once != 0); });
+}
+
+// Whether the run has this option on.
 int opscope_python_records(const char* option) {
   bool records = false;
   opscope::plugin::guarded([&] {
     const auto options = opscope::plugin::running_options();
     if (!options || options->mode == opscope::recording::Mode::kStats) return;
     const auto& tracers = options->tracers;
-    const std::string_view name = option;
-    records = name == "stacks" ? tracers.stacks : (name == "modules" ? tracers.modules : tracers.system);
+    records = std::map<std::string_view, bool>{{"stacks", tracers.stacks},
+                                               {"modules", tracers.modules},
+                                               {"memory", tracers.memory},
+                                               {"system", tracers.system},
+                                               {"stack_rate", tracers.stack_rate != 0}}[option];
   });
   return records ? 1 : 0;
 }
@@ -42,6 +51,16 @@ void opscope_python_note_refusal(const char* reason) {
     opscope::hooks::tracks::set_metadata("python_context", reason);
   });
 }
+
+opscope_status opscope_python_adopt_interpreter(uint64_t switch_interval_us) {
+  return opscope::plugin::guarded([&] { opscope::hooks::sampler::adopt_interpreter(switch_interval_us); });
+}
+
+void opscope_python_set_metadata(const char* key, const char* value) {
+  opscope::plugin::guarded([&] { opscope::hooks::tracks::set_metadata(key, value); });
+}
+
+void opscope_python_warn(const char* message) { opscope::warn(message); }
 
 opscope_status opscope_python_watch_stacks(python::Object backward_code) {
   return opscope::plugin::guarded([&] { python::watch_stacks(backward_code); });

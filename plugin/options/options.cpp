@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "base/text.hpp"
 #include "plugin/options/values.hpp"
 
 namespace opscope::plugin {
@@ -18,6 +19,7 @@ constexpr std::string_view kPrefix = "OPSCOPE_";
 constexpr uint64_t kMinSize = 64'000;
 // A smaller share would save no more time, and would miss more of each thread's first calls.
 constexpr double kMinSample = 0.01;
+constexpr uint32_t kMaxStackRate = 10'000;
 constexpr uint64_t kMaxBufferSize = uint64_t{64} << 30;
 
 // The OPSCOPE_* variables that are not options, and must not cause a warning.
@@ -51,6 +53,12 @@ void set_sample(Options& options, std::string_view value) {
   }
   if (options.tracers.sample < kMinSample || options.tracers.sample > 1)
     throw BadUsage("give a percentage from 1% to 100%, including the % sign");
+}
+
+void set_stack_rate(Options& options, std::string_view value) {
+  const auto rate = parse_number<uint32_t>(value);
+  if (!rate || *rate > kMaxStackRate) throw BadUsage("give a whole number from 0 to {}", kMaxStackRate);
+  options.tracers.stack_rate = *rate;
 }
 
 void check_sample(const Options& options) {
@@ -117,6 +125,9 @@ constexpr std::array kOptions{
     Option{"memory", "", "Record allocations and frees", set_switch<&hooks::TracerSettings::memory>},
     Option{"system", "on|off", "Record CPU use, resident memory and garbage collection. The default is on",
            set_switch<&hooks::TracerSettings::system>},
+    Option{"stack_rate", "N",
+           "Samples a second of each thread's Python stack and state. The default is 100, and 0 turns them off",
+           set_stack_rate},
     Option{"tracers", "PATHS", "The shared libraries of custom tracers, separated by commas",
            [](Options& options, std::string_view value) { options.tracers.libraries = parse_list(value); }},
     Option{"paused", "", "Start with the profiler disabled, so that it can be enabled later",
@@ -181,6 +192,7 @@ void check_options(const Options& options) {
                                     {"stacks", tracers.stacks},
                                     {"modules", tracers.modules},
                                     {"memory", tracers.memory},
+                                    {"stack_rate", options.given.contains("stack_rate") && tracers.stack_rate != 0},
                                     {"device", wants_device},
                                     {"tracers", !tracers.libraries.empty()}}) {
     if (asked && options.mode == recording::Mode::kStats) {

@@ -23,6 +23,10 @@ namespace {
 // apply to a forked child. It publishes no data, so relaxed order is enough.
 std::atomic<pid_t> labelled_by_variables{0};
 
+// Settings that are meant for debugging, and slow a job down.
+constexpr auto kDebugVariables = std::to_array<std::pair<const char*, const char*>>(
+    {{"CUDA_LAUNCH_BLOCKING", "1"}, {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"}, {"TORCH_DISTRIBUTED_DEBUG", "DETAIL"}});
+
 bool inherits_rank(std::optional<ParentSession> parent) {
   if (!parent) parent = ParentSession::from_environment();
   return parent && parent->parent_pid != getpid() && parent->rank_variables == rank_variables();
@@ -65,6 +69,9 @@ hooks::Metadata describe_run(const Options& options, uint64_t run_index, const c
   if (cpu_set_t cores; sched_getaffinity(0, sizeof cores, &cores) == 0)
     metadata["cores"] = std::to_string(CPU_COUNT(&cores));
   for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}) metadata[name] = environment_variable(name);
+  for (const auto& [name, value] : kDebugVariables) {
+    if (environment_variable(name) == value) metadata[fmt::format("debug.{}={}", name, value)] = "on";
+  }
   if (options.mode == recording::Mode::kStats) metadata["device"] = "off";
   std::erase_if(metadata, [](const auto& entry) { return entry.second.empty(); });
   return metadata;

@@ -13,6 +13,7 @@
 #include "plugin/options/output_path.hpp"
 #include "plugin/options/rank.hpp"
 #include "plugin/session/run_facts.hpp"
+#include "plugin/session/workers.hpp"
 #include "recording/live/recover.hpp"
 
 namespace opscope::plugin {
@@ -55,11 +56,13 @@ Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler
   describe_rank(plan_.parent, metadata);
   tracers_.emplace(options.tracers, options.mode != recording::Mode::kStats, metadata);
   if (plan_.parent) metadata["parent_pid"] = std::to_string(plan_.parent->parent_pid);
+  if (const std::string role = worker_role(); !role.empty()) metadata["role"] = role;
   recording::RecorderSettings settings{.mode = options.mode,
                                        .buffer_size = options.buffer,
                                        .disk = disk_limits(plan_),
                                        .family = plan_.parent ? plan_.parent->family : 0,
                                        .has_channel = !tracers_->empty(),
+.has_samples = metadata.contains("stack_rate"),
                                        .metadata = std::move(metadata)};
   auto [file, path, beside] = claim_output(options.output, claim_of(plan_));
   try {
@@ -88,8 +91,9 @@ Session::~Session() {
   const std::string folder = folder_of(path());
   const uint64_t family = recorder_->family();
   // Remove an empty recording if it belongs to a worker, to a resumed run, or to a script that only launched others.
+  // A worker that was busy in Python is kept for its samples.
   const std::string unused =
-      recorder_->is_empty() && (plan_.parent || plan_.resumed || has_launched_others()) ? path() : "";
+      recorder_->is_empty() && !is_busy_worker() && (plan_.parent || plan_.resumed || has_launched_others()) ? path() : "";
   if (!plan_.parent) warn_of_unused_steps();
   const bool is_lost = !recorder_->is_at_its_path();  // If so, the folder may hold a restored backup.
   recorder_.reset();

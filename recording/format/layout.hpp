@@ -182,6 +182,10 @@ enum class RecordKind : uint8_t {
   kTrackSpan = 0xc8,
   kCounter = 0xc9,
   kTracerLoss = 0x46,  // Payload: how many spans a tracer lost.
+
+  // These are in the sampler's chunks. sample_records.hpp has their layouts.
+  kSamples = 0xca,
+  kSamplesPaused = 0x08,  // Nothing is known from the previous record until the next.
 };
 
 inline constexpr size_t kMaxRecordBytes = 12 << 10;
@@ -231,6 +235,10 @@ enum ChunkFlag : uint32_t {
 
 // The writer number of the channel, whose chunks hold the records that belong to no thread's stack.
 inline constexpr uint32_t kChannelWriter = 0xffffffff;
+// The writer number of the samples of threads' stacks and states.
+inline constexpr uint32_t kSampleWriter = 0xfffffffe;
+
+constexpr bool is_thread_writer(uint32_t writer) { return writer != 0 && writer < kSampleWriter; }
 
 struct ChunkHeader {
   uint32_t writer;  // Numbers the threads of a recording from 1. In the live file, 0 marks a free chunk.
@@ -257,7 +265,7 @@ struct Chunk {
 // ---- The live file ----
 
 inline constexpr size_t kLiveHeaderSize = 4096;
-inline constexpr size_t kLiveNamesSize = 15 << 18;
+inline constexpr size_t kLiveNamesSize = 18 << 18;
 
 // A small journal entry in one of the live file's two rings.
 struct Mark {

@@ -29,6 +29,8 @@ enum class ValueTag : uint8_t {
 // A kAllocation record holds five numbers: device, address, bytes, live bytes, reserved bytes. A sixth number holds
 // flags, if any are set. This flag says that some frees before the record were not recorded.
 inline constexpr int64_t kFollowsPause = 1;
+// An allocation of at least this size has a seventh number if Python made it: the id of its stack.
+inline constexpr int64_t kMinBytesWithStack = 16 << 10;
 
 // Packs LibTorch's DeviceType and a device index, which may be -1, into one number.
 constexpr int64_t device_number(int type, int index) { return type + 32 * (index + 1); }

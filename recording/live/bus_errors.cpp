@@ -129,6 +129,10 @@ void forget() noexcept {
   if (const size_t place = place_of(current_action()); place < kPlaces) sigaction(SIGBUS, &displaced[place], nullptr);
 }
 
+int watched_descriptor() noexcept {
+  return watched.load(std::memory_order_acquire) != nullptr ? watched_file.load(std::memory_order_relaxed) : -1;
+}
+
 void stay_in_front() noexcept {
   const Action current = current_action();
   if (watched.load(std::memory_order_relaxed) == nullptr || place_of(current) < kPlaces) return;

@@ -29,6 +29,9 @@ void note_damage() noexcept;
 // Stops protecting the mapping. Also uninstalls the handler, unless the job has installed its own over it.
 void forget() noexcept;
 
+// The descriptor of the protected mapping's file, or -1.
+int watched_descriptor() noexcept;
+
 // Installs our handler again if the job has since installed its own, such as Python's faulthandler.
 void stay_in_front() noexcept;
 

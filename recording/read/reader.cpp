@@ -68,6 +68,7 @@ Reader::Reader(const std::string& path, uint64_t skip_to, Open open_file)
   if (contents_.stop) contents_.being_written = false;
   for (auto& [number, thread] : contents_.threads) order_chunks(thread);
   order_chunks(contents_.channel);
+  order_chunks(contents_.samples);
   std::sort(contents_.disables.begin(), contents_.disables.end());
   path_ = std::filesystem::absolute(path).string();
 }
@@ -175,7 +176,8 @@ void Reader::read_entry(EntryKind kind, std::string_view body) {
 }
 
 void Reader::add_chunk(const ChunkHeader& header, uint64_t offset, bool live) {
-  ThreadChunks& thread = header.writer == kChannelWriter ? contents_.channel : contents_.threads[header.writer];
+  ThreadChunks& shared = header.writer == kChannelWriter ? contents_.channel : contents_.samples;
+  ThreadChunks& thread = header.writer >= kSampleWriter ? shared : contents_.threads[header.writer];
   if (thread.chunks.empty() || header.sequence >= thread.chunks.back().sequence) {
     thread.tid = header.tid;
     thread.name.assign(header.thread_name.data(), strnlen(header.thread_name.data(), header.thread_name.size()));

@@ -47,6 +47,7 @@ struct Contents {
   std::string stats;                         // The latest table, in stats mode.
   std::map<uint32_t, ThreadChunks> threads;  // By writer number.
   ThreadChunks channel;
+  ThreadChunks samples;
   std::vector<ClockPair> clock_pairs;
   std::map<uint32_t, std::string> devices;  // The properties of each device, encoded as arguments.
   Losses losses{};

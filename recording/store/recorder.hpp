@@ -29,6 +29,7 @@ struct RecorderSettings {
   DiskLimits disk;
   uint64_t family = 0;       // The family id from the parent process. 0 starts a new family.
   bool has_channel = false;  // The channel holds a chunk, so the pool gets one more.
+  bool has_samples = false;  // So do the samples.
   std::map<std::string, std::string> metadata;
   FileWriter::OnLost on_lost{};
 };

@@ -39,9 +39,25 @@ void Channel::post(std::string_view entry) noexcept try {
 } catch (const std::bad_alloc&) {  // The live file has it all the same.
 }
 
+size_t Channel::put_samples(RecordKind kind, Ticks ticks, std::string_view payload, bool starts_chunk) noexcept {
+  constexpr size_t kOverheadWords = 3;  // A record's first word, and a time record before it.
+  const std::lock_guard lock(mutex_);
+  const size_t words = starts_chunk ? kChunkWords : 1 + words_for(payload.size());
+  if (!post_ || !sample_writer_.reserve(words, ticks, {})) return 0;
+  payload.empty() ? sample_writer_.put(kind) : sample_writer_.put_bytes(kind, payload);
+  return (kChunkWords - std::min(kChunkWords, sample_writer_.used() + kOverheadWords)) * sizeof(Word);
+}
+
+uint64_t Channel::thread_activity() noexcept {
+  const std::lock_guard lock(mutex_);
+  return post_ ? pool_->activity() : 0;
+}
+
 void Channel::attach(Destination& destination, Post post) {
   const std::lock_guard lock(mutex_);
   writer_.switch_to(&destination);
+  sample_writer_.switch_to(&destination);
+  pool_ = &destination.pool;
   post_ = std::move(post);
 }
 
@@ -50,11 +66,13 @@ void Channel::detach() noexcept {
   put_losses();
   for (; unwritten_losses_ > 0; --unwritten_losses_) writer_.count_dropped_span();
   writer_.switch_to(nullptr);
+  sample_writer_.switch_to(nullptr);
   post_ = nullptr;
 }
 
 void Channel::forget_in_child() noexcept {
   writer_ = ChunkWriter(0);
+  sample_writer_ = ChunkWriter(0, kSampleWriter);
   post_ = nullptr;
   unwritten_losses_ = 0;
 }

@@ -25,6 +25,12 @@ class Channel {
   // Adds a journal entry, which must be small enough for a Mark.
   void post(std::string_view entry) noexcept;
 
+  // Samples have chunks of their own, so that they can be read alone. Returns how many bytes the next record of this
+  // chunk may have. That is 0 if the record was not stored, and the next one must then start a chunk.
+  size_t put_samples(RecordKind kind, Ticks ticks, std::string_view payload, bool starts_chunk) noexcept;
+  // Returns a number that changes whenever one of the job's threads appends a record.
+  uint64_t thread_activity() noexcept;
+
   void attach(Destination& destination, Post post);
   void detach() noexcept;
 
@@ -37,6 +43,8 @@ class Channel {
 
   std::mutex mutex_;
   ChunkWriter writer_{0};
+  ChunkWriter sample_writer_{0, kSampleWriter};
+  ChunkPool* pool_ = nullptr;
   Post post_;  // Set while attached.
   uint64_t unwritten_losses_ = 0;
 };

@@ -73,7 +73,7 @@ void ChunkPool::seal(Chunk* chunk, const ChunkHeader& header) noexcept {
   publish(chunk->header.flags, header.flags);
   slot_of(chunk).sealed = true;
   slot_of(chunk).header = header;
-  if (header.writer != kChannelWriter) ++sealed_by_threads_;
+  if (is_thread_writer(header.writer)) ++sealed_by_threads_;
   sealed_[sealed_in_++ % size()] = chunk;
   if (ring_) {
     empty_.store(false, std::memory_order_relaxed);
@@ -160,7 +160,7 @@ uint64_t ChunkPool::activity() noexcept {
   for (size_t index = 0; index < size(); ++index) {
     ChunkHeader& header = chunks_[index].header;
     const uint32_t writer = slots_[index].ticket != 0 && !slots_[index].sealed ? read_published(header.writer) : 0;
-    if (writer != 0 && writer != kChannelWriter) activity += read_published(header.words);
+    if (is_thread_writer(writer)) activity += read_published(header.words);
   }
   return activity;
 }

@@ -52,7 +52,7 @@ class ChunkPool {
   std::vector<Held> list();
   // Copies a listed chunk to `out`. Returns false if the chunk has been reused since it was listed, or was damaged.
   bool copy(const Held& held, Chunk& out);
-  // Returns a number that changes whenever any thread appends a record. Records in the channel do not count.
+  // Returns a number that changes whenever any thread appends a record. The channel and samples do not count.
   uint64_t activity() noexcept;
 
   bool is_running_out();

@@ -112,7 +112,7 @@ void ChunkWriter::switch_to(Destination* destination) noexcept {
   if (chunk_ != nullptr) destination_->pool.seal(chunk_, sealed_header(kFinal));
   set_chunk(nullptr);
   destination_ = destination;
-  number_ = tid_ == 0 ? kChannelWriter : 0;
+  if (tid_ != 0) number_ = 0;
   last_ = spans_ = sequence_ = dropped_ = pending_delta_ = 0;
   in_gap_ = false;
 }

@@ -22,8 +22,9 @@ struct Destination {
 
 class ChunkWriter {
  public:
-  // A tid of 0 makes this the channel's writer.
-  explicit constexpr ChunkWriter(uint32_t tid) : tid_(tid), number_(tid == 0 ? kChannelWriter : 0) {}
+  // A tid of 0 makes this the writer with the number `shared`, which belongs to no thread.
+  explicit constexpr ChunkWriter(uint32_t tid, uint32_t shared = kChannelWriter)
+      : tid_(tid), number_(tid == 0 ? shared : 0) {}
 
   // The index of the word where the next record goes. The fast path reads it even while the gate is closed and another
   // thread is using the writer, but then only compares it.

@@ -56,7 +56,8 @@ void NameTable::mirror_to(const LiveFile* live) {
   const std::lock_guard lock(mutex_);
   live_ = live;
   entries_size_ = 0;
-  recording_details_used_.store(0, std::memory_order_relaxed);
+  last_recording_detail_ = kMaxNames;
+  for (std::atomic<size_t>& used : recording_details_used_) used.store(0, std::memory_order_relaxed);
   recording_number_.fetch_add(1, std::memory_order_relaxed);
   for (const Name& name : names_) mirror(name.id, name.category, name.text);
 }
@@ -67,16 +68,17 @@ void NameTable::mirror(NameId id, Category category, std::string_view text) noex
   live_->add_name_entry({bytes_of(header), bytes_of(NameEntry{id, category}), text});
 }
 
-NameId NameTable::add_recording_detail(std::string_view bytes) noexcept {
+NameId NameTable::add_recording_detail(DetailRoom room, std::string_view bytes) noexcept {
+  std::atomic<size_t>& used = recording_details_used_[static_cast<size_t>(room)];
   const size_t size = kEntryOverhead + bytes.size();
   const auto fits = [&] {
-    return recording_details_used_.load(std::memory_order_relaxed) + size <= kRoomForRecordingDetails;
+    return used.load(std::memory_order_relaxed) + size <= kRoomForRecordingDetails[static_cast<size_t>(room)];
   };
   if (!fits()) return 0;
   const std::lock_guard lock(mutex_);
   if (live_ == nullptr || !fits()) return 0;
-  const size_t place = recording_details_used_.fetch_add(size, std::memory_order_relaxed);
-  const auto id = static_cast<NameId>(kMaxNames + 1 + place / kEntryOverhead);
+  used.fetch_add(size, std::memory_order_relaxed);
+  const NameId id = ++last_recording_detail_;
   mirror(id, Category::kDetail, bytes);
   return id;
 }

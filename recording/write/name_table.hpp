@@ -22,6 +22,9 @@ struct Name {
 
 inline constexpr NameId kMaxNames = 1 << 17;
 
+// Each user of add_recording_detail() has its own room.
+enum class DetailRoom { kShapes, kFunctions };
+
 class NameTable {
  public:
   static NameTable& instance();
@@ -38,7 +41,7 @@ class NameTable {
 
   // Stores a detail in the current recording only, whereas an interned one is copied into every later recording.
   // Returns its id, which is greater than any interned name's, or 0 if there is no room.
-  NameId add_recording_detail(std::string_view bytes) noexcept;
+  NameId add_recording_detail(DetailRoom room, std::string_view bytes) noexcept;
   // A number that differs from one recording to the next. Opening the gate publishes it.
   static uint32_t recording_number() noexcept { return recording_number_.load(std::memory_order_relaxed); }
 
@@ -50,10 +53,10 @@ class NameTable {
  private:
   static constexpr size_t kCategories = 3;
   static constexpr std::array<size_t, kCategories> kRoom{512 << 10, 512 << 10, 2 << 20};
-  static constexpr size_t kRoomForRecordingDetails = 512 << 10;
+  static constexpr std::array<size_t, 2> kRoomForRecordingDetails{512 << 10, 768 << 10};
   static constexpr size_t kRoomForWarnings = 8192;  // The file writer adds its warnings itself.
   static constexpr size_t kRoomForEntries =
-      kLiveNamesSize - kRoom[0] - kRoom[1] - kRoom[2] - kRoomForRecordingDetails - kRoomForWarnings;
+      kLiveNamesSize - kRoom[0] - kRoom[1] - kRoom[2] - kRoomForRecordingDetails[0] - kRoomForRecordingDetails[1] - kRoomForWarnings;
   static constexpr size_t kEntryOverhead = sizeof(EntryHeader) + sizeof(NameEntry);
   // A detail uses at least this much room, which bounds the number of details.
   static constexpr size_t kMinDetailSize = 32;
@@ -70,13 +73,14 @@ class NameTable {
   static inline std::array<std::atomic<const Name*>, kSlots> slots_{};
   // These are changed under the lock. They are read without it only to give up early, so relaxed order is enough.
   std::array<std::atomic<size_t>, kCategories> used_{};
-  std::atomic<size_t> recording_details_used_{0};
+  std::array<std::atomic<size_t>, kRoomForRecordingDetails.size()> recording_details_used_{};
   static inline std::atomic<uint32_t> recording_number_{0};
 
   std::mutex mutex_;
   std::deque<Name> names_;
   const LiveFile* live_ = nullptr;
   size_t entries_size_ = 0;
+  NameId last_recording_detail_ = kMaxNames;
 };
 
 }  // namespace opscope::recording

@@ -56,6 +56,13 @@ void ThreadNames::forget_all() {
   given_.clear();
 }
 
+std::optional<std::string> ThreadNames::given_name_of(uint32_t tid) {
+  const std::lock_guard lock(mutex_);
+  const auto found = given_.find(tid);
+  if (found == given_.end()) return std::nullopt;
+  return std::string(found->second.begin(), std::ranges::find(found->second, '\0'));
+}
+
 ThreadName ThreadNames::name_of(uint32_t tid) noexcept {
   {
     const std::lock_guard lock(mutex_);

@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdint>
 #include <mutex>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 
@@ -24,6 +26,7 @@ class ThreadNames {
   void forget(uint32_t tid);
   void forget_all();
   ThreadName name_of(uint32_t tid) noexcept;
+  std::optional<std::string> given_name_of(uint32_t tid);
 
   std::mutex& mutex_for_fork() { return mutex_; }
 

@@ -50,6 +50,10 @@ constexpr auto kLimitWords = std::to_array<LimitWords>({
      "lost the process group, rank list or sequence number that is needed to compare ranks, because there are too many "
      "groups, or over 1,024 ranks in one group"},
     {"allocations", "allocation", "allocations", "went unrecorded, because there was no memory to keep track of them"},
+    {"sampled_functions", "sampled function", "sampled functions",
+     "went unnamed, because the limit of about 15,000 distinct functions was reached; record a shorter part of the job"},
+    {"sampled_threads", "sample of a thread", "samples of threads",
+     "got left out, because there is room for only about 700 threads; the threads that were running were kept first"},
     {"step_marks", "step mark", "step marks",
      "got lost while the file could not be written, so the step before the gap seems longer than it was"},
     {limit::kStatsNames, "call", "calls",

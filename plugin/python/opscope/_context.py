@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -52,6 +53,10 @@ def watch() -> None:
     stacks, modules = records("stacks"), records("modules")
     if not modules:
         unwatch()
+    if records("memory"):  # Large allocations get their stack, if this interpreter allows it.
+        with contextlib.suppress(Error):
+            adopt_layout()
+            _watch_stacks()
     try:
         if stacks or modules:
             adopt_layout()

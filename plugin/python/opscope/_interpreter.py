@@ -7,7 +7,7 @@ import functools
 import sys
 import sysconfig
 import types
-from ctypes import c_char_p, c_int, c_size_t, py_object
+from ctypes import c_char_p, c_int, c_size_t, c_uint64, py_object
 from typing import Any
 
 from ._native import Error, check, encode_name, library
@@ -15,6 +15,9 @@ from ._native import Error, check, encode_name, library
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "has_api": (c_int,),
     "adopt_layout": (c_int, c_int, c_char_p, c_size_t),
+    "adopt_interpreter": (c_int, c_uint64),
+    "set_metadata": (None, c_char_p, c_char_p),
+    "warn": (None, c_char_p),
     "note_refusal": (None, c_char_p),
     "watch_stacks": (c_int, py_object),
     "hold_stack": (None,),
@@ -39,8 +42,12 @@ def native() -> types.SimpleNamespace:
 
 
 def records(option: str) -> bool:
-    """Whether the running profiler records "stacks", "modules" or "system"."""
+    """Whether the running profiler has "stacks", "modules", "memory", "system" or "stack_rate" on."""
     return bool(library().opscope_python_records(option.encode()))
+
+
+def set_metadata(key: str, value: str) -> None:
+    native().set_metadata(encode_name(key), encode_name(value).replace(b"\0", b"\\0"))
 
 
 def _describe_caller(first_argument: object) -> tuple[bytes, int]:

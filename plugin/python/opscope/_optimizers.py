@@ -8,6 +8,7 @@ import weakref
 from types import FrameType
 from typing import Any
 
+from . import _settings
 from ._native import is_being_compiled, library
 
 
@@ -36,6 +37,7 @@ class _Hook:
             self.followed, self.missed = weakref.ref(optimizer), 0
         if self.missed == 0:
             library().opscope_optimizer_step()
+            _settings.count_step()
 
 
 # After this many steps of other optimizers in a row, the hook follows the optimizer that stepped last.

@@ -10,13 +10,14 @@ import os
 import sys
 from typing import Any
 
-from . import _threads
+from . import _settings, _threads
 from ._native import library
 
 _VARIABLE = "OPSCOPE_PARENT"
 
 
 def _finish() -> None:
+    _settings.check()
     _threads.name_living()
     library().opscope_stop_at_exit()
 

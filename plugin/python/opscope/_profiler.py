@@ -16,6 +16,8 @@ from . import (
     _garbage,
     _optimizers,
     _processes,
+    _sampler,
+    _settings,
     _threads,
     _torch_profiler,
 )
@@ -38,6 +40,8 @@ _WATCHERS = (
     _endings,
     _processes,
     _context,
+    _sampler,
+    _settings,
     _garbage,
     _compilation,
     _torch_profiler,
@@ -65,6 +69,7 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _stop(index: int | None) -> str | None:
+    _settings.check()
     _threads.name_living()
     check(library().opscope_stop() if index is None else library().opscope_stop_run(index))
     path = os.fsdecode(library().opscope_run_path())
@@ -104,6 +109,7 @@ def step() -> None:
     """End a step and start the next. Once this is called, optimizer steps no longer count."""
     if not is_being_compiled():
         check(library().opscope_step())
+        _settings.count_step()
 
 
 def snapshot(path: Path | None = None) -> str:
