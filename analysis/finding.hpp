@@ -5,7 +5,21 @@
 #include <optional>
 #include <string>
 
+#include "trace/model/samples.hpp"
+
 namespace opscope::analysis {
+
+// A line in a Python function.
+struct CodeLocation {
+  std::string function;
+  std::string class_name;  // Empty if it has none, or if that is unknown.
+  std::string file;
+  uint32_t line = 0;  // 0 if unknown.
+};
+
+inline CodeLocation definition_of(const trace::Function& function) {
+  return {function.name, function.class_name, function.file, function.first_line};
+}
 
 // The strings may contain names from the trace, which can hold any bytes. Escape them before showing them.
 struct Finding {
@@ -16,6 +30,19 @@ struct Finding {
   std::string advice;
   std::optional<uint32_t> rank{};  // Set if the finding blames one rank.
   bool is_hang = false;
+  bool comes_first = false;  // It is about the job's survival, so it is listed first whatever its cost.
+  bool is_estimate = false;  // The cost comes from samples.
+  std::optional<CodeLocation> code{};
+  trace::ThreadState state = trace::ThreadState::kUnknown;
+
+  void point_at(const CodeLocation& where, trace::ThreadState doing, bool cost_is_estimate) {
+    code = where;
+    state = doing;
+    is_estimate = cost_is_estimate;
+  }
+  bool is_about(const CodeLocation& where) const {
+    return code && code->function == where.function && code->file == where.file;
+  }
 };
 
 }  // namespace opscope::analysis

@@ -21,6 +21,26 @@ std::string format_duration(uint64_t ns) {
   return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : (value < 99.95 ? 1 : 0), unit);
 }
 
+std::string format_long_duration(uint64_t ns) {
+  const double minutes = static_cast<double>(ns) / 60e9;
+  if (minutes < 2) return format_duration(ns);
+  if (minutes < 120) return fmt::format("{:.0f} minutes", minutes);
+  return minutes < 48 * 60 ? fmt::format("{:.1f} hours", minutes / 60)
+                           : fmt::format("{:.0f} days", minutes / (24 * 60));
+}
+
+std::string format_size(uint64_t bytes) {
+  if (bytes < 1024) return count_of(bytes, "byte");
+  auto value = static_cast<double>(bytes) / 1024;
+  const char* unit = "KiB";
+  for (const char* larger : {"MiB", "GiB", "TiB"}) {
+    if (value < 1024) break;
+    value /= 1024;
+    unit = larger;
+  }
+  return fmt::format("{:.1f} {}", value, unit);
+}
+
 std::string format_count(uint64_t count) {
   std::string digits = std::to_string(count);
   for (size_t at = digits.size(); at > 3;) digits.insert(at -= 3, 1, ',');
@@ -45,6 +65,32 @@ std::string site_of(const trace::Details& details) {
   const trace::Frame& frame = user_line(*details.stack);
   const std::string_view file = std::string_view(frame.file).substr(frame.file.rfind('/') + 1);
   return fmt::format("{}{}{}:{}", site, site.empty() ? "" : ", ", shortened(file), frame.line);
+}
+
+std::string describe(const CodeLocation& where) {
+  const std::string name =
+      shortened(where.class_name.empty() ? where.function : where.class_name + "." + where.function);
+  if (where.file.empty() || where.file == trace::kBuiltInFile) return name;
+  const std::string_view path = where.file;
+  size_t slash = path.rfind('/');
+  if (path.ends_with("/__init__.py") && slash > 0) slash = path.rfind('/', slash - 1);
+  return fmt::format("{} ({}{})", name, shortened(path.substr(slash + 1)),
+                     where.line != 0 ? fmt::format(":{}", where.line) : "");
+}
+
+double metadata_number(const trace::FileInfo& file_info, const std::string& key) {
+  const auto found = file_info.metadata.find(key);
+  const double number = found != file_info.metadata.end() ? parse_number<double>(found->second).value_or(0) : 0;
+  return number > 0 && number < 0x1p60 ? number : 0;
+}
+
+std::string describe_last_memory(const trace::FileInfo& file_info) {
+  if (file_info.last_resident_bytes == 0) return "";
+  const auto limit = static_cast<uint64_t>(metadata_number(file_info, "memory_limit_bytes"));
+  const auto machine = static_cast<uint64_t>(metadata_number(file_info, "machine_memory_bytes"));
+  const std::string size = format_size(file_info.last_resident_bytes);
+  if (limit != 0) return fmt::format("{}, of its container's {}", size, format_size(limit));
+  return machine != 0 ? fmt::format("{}, of the machine's {}", size, format_size(machine)) : size;
 }
 
 std::string tensor_sizes(std::span<const trace::Value> values) {

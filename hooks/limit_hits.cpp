@@ -16,7 +16,7 @@ namespace {
 constexpr std::array kLimitKeys{"frames",           "stack_depth",       "module_names",     "module_depth",
                                 "deferred_modules", "greenlet_switches", "backward_origins", "long_text",
                                 "arguments",        "counter_samples",   "metadata",         "collectives",
-                                "allocations", "sampled_functions", "sampled_threads"};
+                                "allocations",      "sampled_functions", "sampled_threads"};
 static_assert(kLimitKeys.size() == static_cast<size_t>(Limit::kSampledThreads) + 1);
 
 // These publish nothing, so relaxed order is enough.

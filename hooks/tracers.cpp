@@ -18,7 +18,7 @@ namespace opscope::hooks {
 namespace {
 
 // The device tracer comes last, so that its events are recorded closest to the operator.
-constexpr std::array kFactories{make_sampler, make_collectives_tracer, make_python_context_tracer,
+constexpr std::array kFactories{make_sampler,       make_collectives_tracer, make_python_context_tracer,
                                 make_shapes_tracer, make_memory_tracer,      make_device_tracer};
 
 Callback plain_callback(const TracerSettings& settings) {

@@ -8,6 +8,7 @@
 #include "base/failure.hpp"
 #include "trace/filters/clip.hpp"
 #include "trace/filters/retime.hpp"
+#include "trace/inputs/children.hpp"
 #include "trace/inputs/inputs.hpp"
 
 namespace opscope::trace {
@@ -19,6 +20,24 @@ constexpr uint64_t kMaxOffsetNs = uint64_t{1} << 61;
 // If only the end of a trace is selected, clocks are aligned on that part plus this much before it.
 constexpr int64_t kTailMarginNs = 60'000'000'000;
 constexpr uint32_t kMaxWorldSize = 1 << 20;
+constexpr size_t kMaxChildren = 64;
+
+// The window and the result are in the trace's time, in which the source starts at `stretch.from_ns`.
+Samples samples_of(Source& source, const Stretch& stretch, const Window& window) {
+  if (window.from_ns >= window.to_ns) return {};
+  const Window shifted = stretch.drift != 0 && !window.is_everything() ? stretch.undo(window) : window;
+  Samples samples =
+      source.read_samples({std::max(shifted.from_ns, stretch.from_ns) - stretch.from_ns,
+                           shifted.to_ns == Window::kNoEnd ? Window::kNoEnd : shifted.to_ns - stretch.from_ns});
+  for (SampledThread& thread : samples.threads) {
+    for (Sample& sample : thread.samples) {
+      sample.begin_ns = stretch(stretch.from_ns + sample.begin_ns);
+      sample.end_ns = stretch(stretch.from_ns + sample.end_ns);
+    }
+    std::erase_if(thread.samples, [](const Sample& sample) { return sample.length_ns() <= 0; });
+  }
+  return samples;
+}
 
 // Returns the time that these steps take in the source, counted from its own start, or nothing if it has none of them.
 std::optional<Window> window_of(Source& source, StepRange range) {
@@ -219,6 +238,22 @@ FileInfo Trace::read_one(size_t index, Sink& sink, const Progress& progress, con
   file_info.warnings.insert(file_info.warnings.end(), placement.warnings.begin(), placement.warnings.end());
   if (index == 0) file_info.unread = unread_;
   return file_info;
+}
+
+Samples Trace::read_samples(size_t index, const Window& window) {
+  return samples_of(*sources_[index], {offset_of(index), placements_[index].drift}, window.intersect(selected_[index]));
+}
+
+// The files are opened again even if they are among the inputs, because another thread may be reading those.
+std::vector<Samples> Trace::read_childrens_samples(size_t index, const Window& window) {
+  std::vector<Samples> all;
+  Source& parent = *sources_[index];
+  if (!parent.has_sampler()) return all;
+  for (const auto& child : open_children(parent, kMaxChildren)) {
+    const Stretch stretch{time_of(index, child->start_wall_ns() - parent.start_wall_ns()), placements_[index].drift};
+    all.push_back(samples_of(*child, stretch, window.intersect(selected_[index])));
+  }
+  return all;
 }
 
 std::vector<FileInfo> Trace::read(Sink& sink, const Progress& progress, const Window& window) {

@@ -37,6 +37,13 @@ class Trace {
   // Each file is one process. Different threads may read different processes at the same time.
   const std::vector<Process>& processes() const { return processes_; }
   FileInfo read_one(size_t index, Sink& sink, const Progress& progress = {}, const Window& window = {});
+  // Returns what each thread of a process was doing. It may hold nothing, as for a trace without Python's calls.
+  Samples read_samples(size_t index, const Window& window = {});
+  bool has_sampler(size_t index) const { return sources_[index]->has_sampler(); }
+  // Returns the samples of the process's children, in the part that is selected for the process. The children's
+  // recordings need not be among the inputs, if they lie in the same folder as the parent's.
+  std::vector<Samples> read_childrens_samples(size_t index, const Window& window = {});
+
   // Returns the last moment that a file covers, or nothing if the selection ends before that.
   std::optional<int64_t> end_of(size_t index) const;
   // Returns the start of each selected step of a file. A read sends the same times, but perhaps only after the spans.

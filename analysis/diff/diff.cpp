@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/diff/function_changes.hpp"
 #include "analysis/diff/run_times.hpp"
+#include "analysis/info.hpp"
+#include "analysis/samples/function_table.hpp"
 #include "base/quantile.hpp"
 
 namespace opscope::analysis {
@@ -141,12 +144,6 @@ bool is_significant(const Pair& pair, const Drift& drift, double all_ns) {
   return exceeds(after, before, drift.ratio) || exceeds(before, after, 1 / drift.ratio);
 }
 
-uint64_t whole_ns(double ns) { return static_cast<uint64_t>(std::min(std::round(ns), 0x1p63)); }
-
-uint64_t size_of(const Change& change) {
-  return std::max(change.before_ns, change.after_ns) - std::min(change.before_ns, change.after_ns);
-}
-
 // Sums the rows. The total is significant if the significant rows add up to a change in the same direction.
 Change total_of(const std::vector<DiffRow>& rows) {
   Change total;
@@ -160,6 +157,24 @@ Change total_of(const std::vector<DiffRow>& rows) {
   return total;
 }
 
+Diff diff_by_function(trace::Trace& before, trace::Trace& after) {
+  before.require_timeline();
+  after.require_timeline();
+  FunctionChanges changes = compare_functions(before, after);
+  Diff result;
+  result.rows = std::move(changes.rows);
+  result.total = total_of(result.rows);
+  result.rows_are_functions = true;
+  result.steps_before = changes.steps_before;
+  result.steps_after = changes.steps_after;
+  result.files_before = inspect(before);
+  result.files_after = inspect(after);
+  if (trace::FileInfo& first = result.files_before.front(); result.rows.empty()) {
+    first.warnings.push_back("one of the runs has no Python stacks to group by; " + how_to_get_stacks(first));
+  }
+  return result;
+}
+
 }  // namespace
 
 bool Diff::is_slower_by(double share) const {
@@ -167,6 +182,7 @@ bool Diff::is_slower_by(double share) const {
 }
 
 Diff diff(trace::Trace& before, trace::Trace& after, GroupBy by, const trace::Progress& progress) {
+  if (by == GroupBy::kFunction) return diff_by_function(before, after);
   const auto time = [&](trace::Trace& trace, double done) {
     return time_run(trace, by, [&](double share) {
       if (progress) progress(done + share / 2);
@@ -199,8 +215,13 @@ Diff diff(trace::Trace& before, trace::Trace& after, GroupBy by, const trace::Pr
   for (size_t index = 0; index < pairs.size(); ++index)
     result.rows[index].self.significant = is_significant(pairs[index], drift, all_ns);
   std::stable_sort(result.rows.begin(), result.rows.end(),
-                   [](const auto& a, const auto& b) { return size_of(a.self) > size_of(b.self); });
+                   [](const auto& a, const auto& b) { return a.self.size_ns() > b.self.size_ns(); });
   result.total = total_of(result.rows);
+  if (by == GroupBy::kOperator) {
+    FunctionChanges changes = compare_functions(before, after);
+    result.functions = std::move(changes.rows);
+    result.functions_are_per_step = changes.steps_before > 0;
+  }
   result.files_before = std::move(old_run.file_infos);
   result.files_after = std::move(new_run.file_infos);
   return result;

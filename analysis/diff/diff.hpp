@@ -5,6 +5,8 @@
 // exceeds both the drift and the noise. docs/diff.md lists the thresholds.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -17,7 +19,11 @@ struct Change {
   uint64_t before_ns = 0;
   uint64_t after_ns = 0;
   bool significant = false;
+
+  uint64_t size_ns() const { return std::max(before_ns, after_ns) - std::min(before_ns, after_ns); }
 };
+
+inline uint64_t whole_ns(double ns) { return static_cast<uint64_t>(std::min(std::round(ns), 0x1p63)); }
 
 struct DiffRow {
   RowKey key;
@@ -27,6 +33,10 @@ struct DiffRow {
 struct Diff {
   std::vector<DiffRow> rows;  // Largest change first.
   Change total;
+  // Python's functions, from samples. Their time includes that of the rows. By function, these are the rows instead.
+  std::vector<DiffRow> functions;
+  bool rows_are_functions = false;
+  bool functions_are_per_step = false;
   // The numbers of steps compared. The times are per step, or, if both numbers are 0, for the whole runs.
   size_t steps_before = 0;
   size_t steps_after = 0;

@@ -65,7 +65,8 @@ const NameTraits& ActivityStack::compute_traits(const trace::Name& name) {
   const bool is_place = name.category == trace::Category::kScope && !is_step_span(name);
   return traits.emplace(NameTraits{activity_of(name), is_place ? labels_.number_of(shortened(name.text)) : uint16_t{0},
                                    is_step_span(name), is_copy_call(name), is_frame_compilation(name),
-                                   compilations_before(name)});
+                                   compilations_before(name), role_of(name),
+                                   name.text == "aten::isnan" || name.text == "aten::_is_any_true"});
 }
 
 }  // namespace opscope::analysis

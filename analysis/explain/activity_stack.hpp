@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/explain/activity_log.hpp"
+#include "analysis/samples/sample_marker.hpp"
 #include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
@@ -40,6 +41,8 @@ struct NameTraits {
   bool is_copy_call;
   bool is_frame_compilation;
   std::optional<uint32_t> compilations_before;
+  SpanRole role;
+  bool checks_for_nan;
 };
 
 struct SpanState {

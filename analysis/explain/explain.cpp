@@ -44,21 +44,29 @@ Breakdown breakdown_of(const ProcessStats& stats, const TimeUse& use) {
   return {basis, use.split, use.idle_ns, use.overlaps_ns};
 }
 
-std::vector<Finding> findings_of(trace::Trace& trace, size_t process, const ProcessStats& stats, const TimeUse& use) {
+std::vector<Finding> findings_of(trace::Trace& trace, size_t process, const Job& job) {
   std::vector<Finding> findings;
-  find_stalls(stats, use, findings);
-  find_device_gaps(stats, use, findings);
-  find_tiny_operators(stats, use, findings);
-  find_slow_optimizer(stats, use, findings);
-  find_recompilation(stats, use, findings);
-  find_in_flight(stats, findings);
-  find_outlier_steps(trace, process, use, findings);
+  find_stalls(job.stats, job.use, findings);
+  find_device_gaps(job.stats, job.use, findings);
+  find_tiny_operators(job.stats, job.use, findings);
+  find_slow_optimizer(job.stats, job.use, findings);
+  find_recompilation(job.stats, job.use, findings);
+  find_in_flight(job.stats, findings);
+  find_gil_contention(job, findings);
+  find_core_contention(job, findings);
+  find_debug_settings(job, findings);
+  find_memory_growth(trace, process, job, findings);
+  const std::optional<uint64_t> slowed_to_ns = find_slowdown(trace, process, job, findings);
+  const std::vector<StepSide> explained = find_outlier_steps(trace, process, job, slowed_to_ns, findings);
+  find_slow_functions(trace, process, job, explained, findings);
+  name_sources(trace, process, job, findings);
+  find_last_moments(trace, process, job, findings);
   return findings;
 }
 
 void sort_findings(std::vector<Finding>& findings) {
-  std::stable_sort(findings.begin(), findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.cost_ns > b.cost_ns; });
+  std::ranges::stable_sort(findings, std::greater(),
+                           [](const Finding& one) { return std::pair(one.comes_first, one.cost_ns); });
 }
 
 class Explainer {
@@ -67,7 +75,8 @@ class Explainer {
       : trace_(trace), progress_(progress), findings_(trace.processes().size()), done_(findings_.size()) {
     result_.processes.resize(findings_.size());
     result_.file_infos.resize(findings_.size());
-    quiet_ns_.resize(findings_.size());
+    silent_hangs_.resize(findings_.size());
+    remarks_.resize(findings_.size());
   }
 
   Explanation run() {
@@ -75,12 +84,13 @@ class Explainer {
     mark_helpers();
     add_up_breakdowns();
     merge_findings();
-    for (Finding& finding : ranks_.findings(result_.notes)) result_.findings.push_back(std::move(finding));
+    add_findings_of_ranks();
     add_hang_outside_spans();
     sort_findings(result_.findings);
     for (const auto& [key, calls] : kernels_) result_.kernels.push_back({key.first, key.second, calls});
     std::stable_sort(result_.kernels.begin(), result_.kernels.end(),
                      [](const KernelRow& a, const KernelRow& b) { return a.calls.total_ns > b.calls.total_ns; });
+    add_remarks();
     add_notes();
     return std::move(result_);
   }
@@ -88,13 +98,21 @@ class Explainer {
  private:
   // Reads one process and stores its figures and findings. Several threads run this at once, for different processes.
   void examine(size_t process) {
-    ProcessStats stats = collect_process_stats(ranks_, process, trace_.end_of(process),
+    ProcessStats stats = collect_process_stats(ranks_, process, trace_.end_of(process), trace_.read_samples(process),
                                                [&](double done) { report_progress(process, done); });
-    const TimeUse use = time_use_of(stats);
-    findings_[process] = findings_of(trace_, process, stats, use);
+    std::vector<JobMoment> moments = moments_of(stats);
+    std::vector<Probe*> probes(moments.size());
+    std::ranges::transform(moments, probes.begin(), [](JobMoment& moment) { return &moment.probe; });
+    const TimeUse use = time_use_of(stats, probes);
+    const Job job(stats, use, std::move(moments));
+    findings_[process] = findings_of(trace_, process, job);
+    remarks_[process] = remarks_on(job, findings_[process]);
     result_.processes[process] = {trace_.processes()[process], use.extent, breakdown_of(stats, use),
                                   figures_of_steps(use.steps)};
-    quiet_ns_[process] = quiet_ns_of(stats).value_or(0);
+    if (stats.end_ns && is_snapshot_for(stats.file_info, trace::kHangReason)) {
+      add_last_moments(trace_, process, job,
+                       silent_hangs_[process].emplace(hang_outside_spans(quiet_ns_of(stats).value_or(0))));
+    }
     result_.file_infos[process] = std::move(stats.file_info);
     const std::lock_guard lock(mutex_);
     for (const auto& [key, calls] : stats.kernels) {
@@ -110,9 +128,19 @@ class Explainer {
     progress_(all_done_ / static_cast<double>(done_.size()));
   }
 
+  bool is_loader(size_t process) const {
+    const auto& metadata = result_.file_infos[process].metadata;
+    const auto role = metadata.find("role");
+    return role != metadata.end() && role->second == trace::kLoaderRole;
+  }
+
   // Sets ProcessFigures::is_helper.
   void mark_helpers() {
     auto& processes = result_.processes;
+    size_t loaders = 0;
+    for (size_t at = 0; at < processes.size(); ++at) loaders += is_loader(at) ? 1 : 0;
+    for (size_t at = 0; at < processes.size(); ++at)
+      processes[at].is_helper = is_loader(at) && loaders < processes.size();
     if (std::none_of(processes.begin(), processes.end(), [](const auto& one) { return one.steps.has_value(); })) return;
     for (ProcessFigures& one : processes) one.is_helper = !one.steps && one.breakdown.basis < Breakdown::Basis::kDevice;
   }
@@ -146,7 +174,10 @@ class Explainer {
     for (size_t process = 0; process < findings_.size(); ++process) {
       for (Finding& finding : findings_[process]) {
         if (result_.processes[process].is_helper && finding.kind != "in_flight") continue;
-        Worst& worst = by_kind[finding.kind];
+        // One process may have several slow functions and debug settings.
+        const bool may_repeat = finding.kind == "slow_function" || finding.kind == "debug_setting";
+        Worst& worst =
+            by_kind[finding.kind + (may_repeat ? finding.message.substr(0, finding.message.find_first_of(":,")) : "")];
         ++worst.processes;
         if (worst.finding == nullptr ||
             std::pair(finding.is_hang, finding.cost_ns) > std::pair(worst.finding->is_hang, worst.finding->cost_ns)) {
@@ -169,9 +200,29 @@ class Explainer {
     auto& findings = result_.findings;
     if (std::any_of(findings.begin(), findings.end(), [](auto& one) { return one.is_hang || one.kind == "in_flight"; }))
       return;
-    for (size_t process = 0; process < findings_.size(); ++process) {
-      if (!trace_.end_of(process) || !is_snapshot_for(result_.file_infos[process], trace::kHangReason)) continue;
-      return findings.push_back(hang_outside_spans(quiet_ns_[process]));
+    for (std::optional<Finding>& hang : silent_hangs_) {
+      if (hang) return findings.push_back(std::move(*hang));
+    }
+  }
+
+  // A straggler's finding names the function that makes it late, so that function needs no finding of its own.
+  void add_findings_of_ranks() {
+    for (Finding& finding : ranks_.findings(result_.notes)) {
+      std::erase_if(result_.findings,
+                    [&](const Finding& one) { return one.kind == "slow_function" && finding.is_about(*one.code); });
+      result_.findings.push_back(std::move(finding));
+    }
+  }
+
+  // Like the findings, the remarks of one process stand for all.
+  void add_remarks() {
+    for (size_t process = 0; process < remarks_.size(); ++process) {
+      if (result_.processes[process].is_helper) continue;
+      const std::string whose =
+          remarks_.size() > 1 ? fmt::format("In {}: ", process_title(trace_.processes()[process])) : "";
+      for (const std::string& text : remarks_[process].unexplained) result_.unexplained.push_back(whose + text);
+      for (const std::string& text : remarks_[process].notes) result_.notes.push_back(whose + text);
+      if (!remarks_[process].unexplained.empty() || !remarks_[process].notes.empty()) return;
     }
   }
 
@@ -197,8 +248,9 @@ class Explainer {
   trace::Trace& trace_;
   RankStudy ranks_{trace_};
   const trace::Progress& progress_;
-  std::vector<std::vector<Finding>> findings_;  // Indexed by process.
-  std::vector<uint64_t> quiet_ns_;              // For each process, the time since its last span, or 0.
+  std::vector<std::vector<Finding>> findings_;        // Indexed by process.
+  std::vector<std::optional<Finding>> silent_hangs_;  // For each snapshot of a hang, the finding if no span is open.
+  std::vector<Remarks> remarks_;
   Explanation result_;
 
   std::mutex mutex_;  // Guards the members below, and the calls of progress_.

@@ -41,7 +41,8 @@ struct ProcessFigures {
   Extent extent;
   Breakdown breakdown;
   std::optional<StepFigures> steps;
-  // True if other processes have steps, and this one has neither steps nor device work, like a DataLoader's worker.
+  // True for a DataLoader's worker beside its parent, and if other processes have steps and this one has neither steps
+  // nor device work.
   bool is_helper = false;
 };
 
@@ -61,9 +62,10 @@ struct Explanation {
   // The sum over the processes that have the most informative basis. Helper processes are left out.
   Breakdown breakdown;
   size_t processes_in_breakdown = 0;
-  std::optional<StepFigures> steps;  // From whichever of those processes has the slowest step.
-  std::vector<KernelRow> kernels;    // Summed over all processes, most time first.
-  std::vector<std::string> notes;    // Remarks, such as which checks the trace does not allow.
+  std::optional<StepFigures> steps;      // From whichever of those processes has the slowest step.
+  std::vector<KernelRow> kernels;        // Summed over all processes, most time first.
+  std::vector<std::string> unexplained;  // Time that nothing accounts for, and how to find out more.
+  std::vector<std::string> notes;        // Remarks, such as which checks the trace does not allow.
   std::vector<trace::FileInfo> file_infos;
 };
 

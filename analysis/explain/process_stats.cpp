@@ -6,10 +6,13 @@
 #include "analysis/explain/collectors/kernels.hpp"
 #include "analysis/explain/collectors/left_open.hpp"
 #include "analysis/explain/collectors/optimizer.hpp"
+#include "analysis/explain/collectors/resources.hpp"
+#include "analysis/explain/collectors/samples.hpp"
 #include "analysis/explain/collectors/steps.hpp"
 #include "analysis/explain/collectors/tiny_operators.hpp"
 #include "analysis/explain/collectors/waits.hpp"
 #include "analysis/left_open.hpp"
+#include "analysis/samples/function_table.hpp"
 #include "trace/model/limit_hits.hpp"
 
 namespace opscope::analysis {
@@ -53,6 +56,14 @@ class CollectorSink final : public trace::Consumer {
     for_each([&](auto& collector) { collector.gap(track, gap, stack_.spans().top(track).data); });
   }
 
+  void allocation(const trace::Track& /*track*/, const trace::Allocation& allocation) override {
+    for_each([&](auto& collector) { collector.allocation(allocation); });
+  }
+
+  void counter(const trace::CounterValue& value) override {
+    for_each([&](auto& collector) { collector.counter(value); });
+  }
+
   void step(uint64_t number, int64_t begin_ns) override {
     for_each([&](auto& collector) { collector.step(number, begin_ns); });
   }
@@ -90,18 +101,22 @@ using AllCollectors = CollectorSink<WaitCollector,          // findings/waits.cp
                                     OptimizerCollector,     // findings/slow_optimizer.cpp
                                     CompilationCollector,   // findings/recompilation.cpp
                                     StepCollector,          // findings/outlier_steps.cpp
+                                    SampleCollector,        // job.hpp, and the findings that name functions
+                                    ResourceCollector,      // findings/memory_growth.cpp
                                     LeftOpenCollector>;     // findings/in_flight.cpp
 
 }  // namespace
 
 ProcessStats collect_process_stats(RankStudy& ranks, size_t process, std::optional<int64_t> end_ns,
-                                   const trace::Progress& progress) {
+                                   trace::Samples samples, const trace::Progress& progress) {
   ProcessStats stats;
   stats.end_ns = end_ns;
+  stats.samples = std::move(samples);
   AllCollectors collectors(stats);
   stats.file_info = ranks.read(process, collectors, progress);
   collectors.finish();
   trace::count_hits(stats.file_info, trace::limit::kExplainNames, stats.labels.left_out());
+  warn_of_missing_samples(stats.samples, stats.file_info);
   return stats;
 }
 

@@ -9,6 +9,7 @@
 
 #include "analysis/explain/activity_log.hpp"
 #include "analysis/explain/activity_stack.hpp"
+#include "analysis/explain/series.hpp"
 #include "analysis/ranks/ranks.hpp"
 #include "trace/trace.hpp"
 
@@ -75,6 +76,14 @@ struct LeftOpen {
   uint64_t in_totals_ns = 0;                       // In stats mode, the longest wait that never ended.
 };
 
+struct Mean {
+  double sum = 0;
+  uint64_t count = 0;
+
+  void add(double value) { sum += value, ++count; }
+  double mean() const { return count > 0 ? sum / static_cast<double>(count) : 0; }
+};
+
 struct ProcessStats {
   trace::FileInfo file_info;
   std::optional<int64_t> end_ns;  // The result of Trace::end_of().
@@ -92,6 +101,14 @@ struct ProcessStats {
   std::vector<Compilation> compilations;
   OptimizerCalls optimizer;
   LeftOpen left_open;
+  trace::Samples samples;
+  std::vector<MarkedThread> marked_threads;  // One for each of the sampled threads.
+  Calls nan_tests;                           // The two operators of anomaly detection's check.
+  Calls nan_verdicts;
+  FloorSeries resident_bytes;
+  std::map<std::string, FloorSeries, std::less<>> tensor_bytes;  // By device.
+  Mean system_cpu_percent;
+  Mean throttled_percent;
   bool only_totals = false;  // The recording was made in stats mode, and has no timeline.
 
   Calls& calls_of(Activity activity) { return calls[static_cast<size_t>(activity)]; }
@@ -103,6 +120,6 @@ inline constexpr std::string_view kOtherNames = "(other names)";
 
 // `end_ns` is the result of Trace::end_of().
 ProcessStats collect_process_stats(RankStudy& ranks, size_t process, std::optional<int64_t> end_ns,
-                                   const trace::Progress& progress);
+                                   trace::Samples samples, const trace::Progress& progress);
 
 }  // namespace opscope::analysis

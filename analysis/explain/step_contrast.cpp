@@ -1,5 +1,7 @@
 #include "analysis/explain/step_contrast.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "analysis/wording.hpp"
@@ -92,7 +94,52 @@ class StepContraster : public trace::Consumer {
   std::map<std::pair<std::string, trace::Category>, NameContrast> rows_;
 };
 
+std::string describe_contrast(const NameContrast& row) {
+  const std::string site = row.slow.site.empty() ? "" : fmt::format(" ({})", row.slow.site);
+  if (row.typical.count == 0) {
+    return fmt::format("{}{} took {}, and does not run in a typical step", row.name, site,
+                       format_duration(static_cast<uint64_t>(row.slow.total_ns)));
+  }
+  std::string text =
+      fmt::format("{}{} took {} longer", row.name, site, format_duration(static_cast<uint64_t>(row.extra_self_ns())));
+  if (row.category == trace::Category::kScope) text += " outside its operators";
+  if (row.slow.count != row.typical.count) {
+    text += fmt::format(", in {} instead of {}", count_of(row.slow.count, "call"), format_count(row.typical.count));
+  }
+  if (row.slow.input_sizes != row.typical.input_sizes) {
+    text += fmt::format(", on inputs {} instead of {}", row.slow.input_sizes, row.typical.input_sizes);
+  }
+  return text;
+}
+
 }  // namespace
+
+std::vector<std::string> describe_differences(const std::vector<NameContrast>& rows, uint64_t excess_ns) {
+  const auto matters = [&](int64_t ns, unsigned percent) {
+    return ns > 0 && static_cast<double>(ns) * 100 >= static_cast<double>(excess_ns) * percent;
+  };
+  const NameContrast* newcomer = nullptr;
+  int64_t in_spans_ns = 0;
+  for (const NameContrast& row : rows) {
+    in_spans_ns += row.extra_self_ns();
+    if (row.typical.count > 0 || !matters(row.slow.total_ns, 30)) continue;
+    if (newcomer == nullptr || row.slow.total_ns > newcomer->slow.total_ns) newcomer = &row;
+  }
+  std::vector<std::string> differences;
+  const int64_t outside_ns = static_cast<int64_t>(excess_ns) - in_spans_ns;
+  if (matters(outside_ns, 50)) {
+    differences.push_back(
+        fmt::format("an extra {} was spent outside any operator, for example in Python code, I/O or a sleep",
+                    format_duration(static_cast<uint64_t>(outside_ns))));
+  }
+  if (newcomer != nullptr) differences.push_back(describe_contrast(*newcomer));
+  for (const NameContrast& row : rows) {
+    if (differences.size() == 4 || !matters(row.extra_self_ns(), 10)) break;
+    if (&row != newcomer) differences.push_back(describe_contrast(row));
+  }
+  if (differences.empty()) differences.emplace_back("the extra time is spread over many operators");
+  return differences;
+}
 
 std::vector<NameContrast> contrast_steps(trace::Trace& trace, size_t process, const TimedStep& slow,
                                          const TimedStep& typical) {

@@ -32,4 +32,8 @@ struct NameContrast {
 std::vector<NameContrast> contrast_steps(trace::Trace& trace, size_t process, const TimedStep& slow,
                                          const TimedStep& typical);
 
+// Returns up to four phrases that say where a slow step's extra time went, in this order: time outside operators, the
+// longest span that a typical step lacks (such as "checkpoint"), and the spans whose self time grew most.
+std::vector<std::string> describe_differences(const std::vector<NameContrast>& rows, uint64_t excess_ns);
+
 }  // namespace opscope::analysis

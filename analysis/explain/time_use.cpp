@@ -39,8 +39,9 @@ std::vector<TimedStep> whole_steps(const ProcessStats& stats, const Extent& exte
 // Follows the changes of all tracks in time order, and adds each interval between two changes to the right totals.
 class TimeSweep {
  public:
-  TimeSweep(const ProcessStats& stats, TimeUse& use)
+  TimeSweep(const ProcessStats& stats, TimeUse& use, std::span<Probe* const> probes)
       : use_(use),
+        probes_(probes),
         left_open_(stats.left_open),
         window_(use.of_device ? stats.device : use.extent),
         now_ns_(use.extent.begin_ns) {
@@ -133,6 +134,18 @@ class TimeSweep {
     (part == &TimeSplit::idle_ns ? use_.idle_ns[static_cast<size_t>(wait)] : use_.overlaps_ns[device_kinds()]) += ns;
   }
 
+  [[gnu::noinline]] void answer_probes(uint64_t ns, bool idle, Wait wait) {
+    for (; next_probe_ < probes_.size() && probes_[next_probe_]->ns <= now_ns_ + static_cast<int64_t>(ns);
+         ++next_probe_) {
+      Probe& probe = *probes_[next_probe_];
+      if (probe.ns <= now_ns_) continue;
+      probe = {probe.ns, idle ? std::optional(wait) : std::nullopt, is_any(Activity::kTinyOperators),
+               is_left_open(idle)};
+      if (use_.of_device && probe.wait == Wait::kHostWork) gap_probes_.push_back(&probe);
+    }
+    next_probe_ns_ = next_probe_ < probes_.size() ? probes_[next_probe_]->ns : trace::Window::kNoEnd;
+  }
+
   void charge(uint64_t ns, TimedStep* step) {
     const auto part = part_now();
     const bool idle = part == &TimeSplit::idle_ns;
@@ -140,6 +153,7 @@ class TimeSweep {
     const Wait wait = wait_now();
     const bool stalled = idle && static_cast<size_t>(wait) < kStalls;
     if (step != nullptr) step->split.*part += ns;
+    if (now_ns_ + static_cast<int64_t>(ns) >= next_probe_ns_) answer_probes(ns, idle && (inside || stalled), wait);
     if (is_left_open(idle)) return charge_left_open(ns, part, wait);
     if (step != nullptr && stalled) step->stalls_ns[static_cast<size_t>(wait)] += ns;
     if (!inside && !stalled) return;
@@ -189,6 +203,7 @@ class TimeSweep {
     for (const auto& [label, ns] : gap_places_ns_) use_.places_ns[wait][label] += ns;
     if (gap_ns > 0) use_.gaps[wait].add(gap_ns);
     add_wait(wait, gap_->begin_ns, gap_ns, true);
+    for (Probe* probe : std::exchange(gap_probes_, {})) probe->wait = wait;
     gap_places_ns_.clear();
     gap_.reset();
   }
@@ -212,6 +227,10 @@ class TimeSweep {
   };
 
   TimeUse& use_;
+  std::span<Probe* const> probes_;
+  size_t next_probe_ = 0;
+  int64_t next_probe_ns_ = std::numeric_limits<int64_t>::min();
+  std::vector<Probe*> gap_probes_;
   const LeftOpen& left_open_;
   Extent window_;
   int64_t now_ns_;
@@ -243,16 +262,18 @@ TimeUse time_use_of_totals(const ProcessStats& stats) {
 
 }  // namespace
 
-TimeUse time_use_of(const ProcessStats& stats) {
+TimeUse time_use_of(const ProcessStats& stats, std::span<Probe* const> probes) {
   if (stats.only_totals) return time_use_of_totals(stats);
   TimeUse use;
   use.of_device = !stats.device.empty();
   use.extent = stats.host;
   if (use.of_device) use.extent.cover(stats.device.begin_ns, stats.device.end_ns);
+  // Before the first span and after the last, the host is outside operators.
+  for (Probe* probe : probes) probe->wait = use.of_device ? std::nullopt : std::optional(Wait::kHostWork);
   if (use.extent.empty()) return use;
   use.steps = whole_steps(stats, use.extent);
   if (!use.steps.empty()) use.extent.cover(use.steps.front().begin_ns, use.steps.back().end_ns);
-  TimeSweep sweep(stats, use);
+  TimeSweep sweep(stats, use, probes);
   stats.log.play(
       [&](int64_t ns, size_t track, TrackState before, TrackState after) { sweep.change(ns, track, before, after); });
   sweep.finish();

@@ -84,7 +84,16 @@ struct TimeUse {
   std::vector<TimedStep> steps;                            // Only complete steps.
 };
 
-TimeUse time_use_of(const ProcessStats& stats);
+// Asks what the process as a whole was doing just before one moment.
+struct Probe {
+  int64_t ns = 0;
+  std::optional<Wait> wait{};  // Set if that time is idle.
+  bool is_among_tiny_operators = false;
+  bool is_left_open = false;
+};
+
+// Also answers the probes, which must be in time order.
+TimeUse time_use_of(const ProcessStats& stats, std::span<Probe* const> probes = {});
 
 // Returns the steps without step 0, which includes the job's start-up. Keeps step 0 if it is the only step.
 std::span<const TimedStep> steady_steps(const std::vector<TimedStep>& steps);

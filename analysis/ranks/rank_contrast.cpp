@@ -10,6 +10,7 @@
 
 #include "analysis/activity.hpp"
 #include "analysis/wording.hpp"
+#include "base/excess.hpp"
 #include "base/interval_set.hpp"
 #include "base/parallel.hpp"
 #include "trace/stack/span_stack.hpp"
@@ -155,7 +156,45 @@ std::string describe_spot(const Spot& spot) {
   return text + "in " + shortened(spot.what, 600);
 }
 
+// Leaves out the start-up, and the time in which the rank was blocked in a collective.
+std::vector<Hotspot> hotspots_of(trace::Trace& trace, const RankRecord& record) {
+  IntervalSet waiting;
+  trace::Window window{trace::Window::kNoEnd, 0};
+  for (const trace::CollectiveCall& call : record.log.calls) {
+    if (call.timed) waiting.add(call.begin_ns, call.end_ns);
+    window = {std::min(window.from_ns, call.end_ns), std::max(window.to_ns, call.end_ns)};
+  }
+  waiting.close();
+  const trace::Samples samples = trace.read_samples(record.process, window);
+  const Blamer blamer(samples);
+  HotspotTally tally(blamer);
+  for (const trace::SampledThread& thread : samples.threads) {
+    for (const trace::Sample& sample : thread.samples) {
+      const bool is_waiting = is_blocked(sample.state);
+      if (blamer.is_idle(sample) || (is_waiting && samples.are_estimates && thread.tid != samples.pid)) continue;
+      const auto in_collective_ns =
+          static_cast<int64_t>(is_waiting ? waiting.within_ns(sample.begin_ns, sample.end_ns) : 0);
+      tally.add({sample.stack, sample.state, std::max<int64_t>(sample.length_ns() - in_collective_ns, 0)});
+    }
+  }
+  return tally.hotspots();
+}
+
 }  // namespace
+
+std::optional<Hotspot> find_slow_function(trace::Trace& trace, const RankRecord& slow, const RankRecord& peer) {
+  const std::vector<Hotspot> usual = hotspots_of(trace, peer);
+  std::optional<Hotspot> worst;
+  for (Hotspot& hotspot : hotspots_of(trace, slow)) {
+    const auto same = std::ranges::find_if(usual, [&](const Hotspot& other) {
+      return std::tie(other.where.function, other.where.class_name, other.where.file) ==
+             std::tie(hotspot.where.function, hotspot.where.class_name, hotspot.where.file);
+    });
+    hotspot.scale_to(excess(hotspot.ns, same != usual.end() ? same->ns : 0));
+    if (hotspot.ns > (worst ? worst->ns : 0)) worst = std::move(hotspot);
+  }
+  return worst;
+}
 
 std::optional<Excess> find_excess(trace::Trace& trace, const RankRecord& slow, const RankRecord& peer, bool habitual) {
   std::array times{OwnTime(slow.log), OwnTime(peer.log)};

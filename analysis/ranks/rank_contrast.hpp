@@ -5,6 +5,7 @@
 #include <string>
 
 #include "analysis/ranks/rank_record.hpp"
+#include "analysis/samples/hotspots.hpp"
 
 namespace opscope::analysis {
 
@@ -17,5 +18,8 @@ struct Excess {
 // that is late again and again: the longest call at each place is then left out, because one slow start-up can outweigh
 // many steps.
 std::optional<Excess> find_excess(trace::Trace& trace, const RankRecord& slow, const RankRecord& peer, bool habitual);
+
+// Returns the Python function in which the slow rank spends the most time beyond its peer's, with that extra time.
+std::optional<Hotspot> find_slow_function(trace::Trace& trace, const RankRecord& slow, const RankRecord& peer);
 
 }  // namespace opscope::analysis

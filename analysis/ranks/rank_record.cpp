@@ -8,6 +8,7 @@
 
 #include "analysis/activity.hpp"
 #include "analysis/left_open.hpp"
+#include "analysis/samples/last_places.hpp"
 #include "analysis/wording.hpp"
 #include "base/interval_set.hpp"
 #include "trace/model/limit_hits.hpp"
@@ -156,6 +157,14 @@ std::string describe_last(const trace::FileInfo& file_info, const OverlapWatcher
   return fmt::format("was in {}", fmt::join(names, " > "));
 }
 
+std::string describe_last_place(const trace::FileInfo& file_info) {
+  if (!file_info.last_samples) return "";
+  const std::vector<LastPlace> places = last_places_of(*file_info.last_samples, file_info.pid);
+  return places.empty() || places.front().where.function.empty()
+             ? ""
+             : fmt::format(" (in Python: {})", places.front().text());
+}
+
 }  // namespace
 
 trace::FileInfo read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
@@ -183,7 +192,7 @@ trace::FileInfo read_rank(trace::Trace& trace, size_t process, trace::Sink& sink
     record.ending = ending_in(file_info);
     record.end_ns = *end_ns;
     record.last_operator_ns = overlap.last_operator_ns;
-    record.last_doing = describe_last(file_info, overlap, *end_ns);
+    record.last_doing = describe_last(file_info, overlap, *end_ns) + describe_last_place(file_info);
   }
   return file_info;
 }

@@ -177,6 +177,10 @@ Finding describe_straggler(trace::Trace& trace, const Straggler& straggler) {
     finding.message += fmt::format(", which spent an extra {} {}", format_duration(excess->ns), excess->where);
     finding.evidence += fmt::format(" The extra time is measured against rank {}.", late->peer->rank);
   }
+  if (const auto function = find_slow_function(trace, *record, *late->peer); function && function->ns >= cost_ns / 3) {
+    finding.message += fmt::format("; it spent about {} more in {}", format_duration(function->ns), function->text());
+    finding.point_at(function->where, function->state, false);
+  }
   return finding;
 }
 

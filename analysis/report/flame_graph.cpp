@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "analysis/activity.hpp"
+#include "analysis/samples/python_spans.hpp"
 #include "analysis/wording.hpp"
 
 namespace opscope::analysis {
@@ -54,6 +55,20 @@ FlameGraph LabelledTree::to_graph(size_t max_nodes) const {
     graph.nodes.push_back(std::move(node));
   }
   return graph;
+}
+
+FlameGraph flame_of_samples(const trace::Samples& samples, size_t max_nodes) {
+  if (!samples.has_stacks()) return {};
+  const std::vector<uint64_t> times_ns = busy_times_by_stack(samples);
+  LabelledTree functions;
+  std::vector<CallTree::NodeId> nodes{CallTree::kRoot};
+  for (trace::StackId frame = 1; frame < samples.frames.size(); ++frame) {
+    const auto label =
+        functions.label_of(describe(definition_of(samples.function_of(frame))), trace::Category::kPython);
+    nodes.push_back(functions.tree.child(nodes[samples.frames[frame].caller], label));
+    functions.tree.add_self_time(nodes.back(), {times_ns[frame]});
+  }
+  return functions.to_graph(max_nodes);
 }
 
 CallTree::NodeId FlameBuilder::module_node(std::string_view path) {

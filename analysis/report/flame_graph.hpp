@@ -1,4 +1,4 @@
-// Builds the report's two flame graphs for one process, in bounded memory: one by call stack and one by module.
+// Builds the report's flame graphs for one process, in bounded memory: by call stack, by module and by Python function.
 #pragma once
 
 #include <optional>
@@ -42,6 +42,9 @@ struct LabelledTree {
   std::unordered_map<std::string, CallTree::Label> label_ids_;  // The key is a category's byte and a name.
   std::string key_;
 };
+
+// Returns the graph of Python's functions, which is empty if the samples have no stacks.
+FlameGraph flame_of_samples(const trace::Samples& samples, size_t max_nodes);
 
 class FlameBuilder : public trace::Consumer {
  public:

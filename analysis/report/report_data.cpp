@@ -6,6 +6,7 @@
 #include <deque>
 #include <numeric>
 
+#include "analysis/samples/python_spans.hpp"
 #include "base/parallel.hpp"
 #include "trace/filters/tee.hpp"
 
@@ -15,7 +16,7 @@ namespace {
 // These limits keep the report's data under 5.5 MB. The limits on spans and nodes are for all pictures together.
 constexpr size_t kMaxPictures = 4;
 constexpr size_t kMaxReportSpans = 40'000;
-constexpr size_t kMaxReportNodes = 12'000;
+constexpr size_t kMaxReportNodes = 15'000;
 constexpr size_t kMaxReportRows = 500;
 
 // Chooses the processes to draw: first the ranks that a finding names, then those with the slowest step.
@@ -65,10 +66,14 @@ void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pi
     all.push_back(&excerpts.emplace_back(title, window, max_spans / stretches.size(), describe));
   }
   trace::Tee sinks(std::move(all));
-  trace.read_one(picture.process, sinks, progress);
+  const uint32_t tracks = trace.read_one(picture.process, sinks, progress).tracks;
+  const trace::Samples samples =
+      trace.has_sampler(picture.process) ? trace.read_samples(picture.process) : trace::Samples();
+  for (ExcerptBuilder& excerpt : excerpts) send_python_spans(samples, tracks, excerpt);
+  picture.by_function = flame_of_samples(samples, kMaxReportNodes / pictures / 3);
 
-  picture.by_module = flames.take_by_module(kMaxReportNodes / pictures / 2);
-  picture.by_call = flames.take_by_call(kMaxReportNodes / pictures / 2);
+  picture.by_module = flames.take_by_module(kMaxReportNodes / pictures / 3);
+  picture.by_call = flames.take_by_call(kMaxReportNodes / pictures / 3);
   picture.memory = memory.take();
   picture.left_out_curves = memory.left_out_curves();
   for (ExcerptBuilder& excerpt : excerpts) picture.timelines.push_back(excerpt.take());

@@ -15,6 +15,7 @@ struct ProcessPicture {
   size_t process = 0;
   FlameGraph by_module;
   FlameGraph by_call;
+  FlameGraph by_function;  // From samples.
   std::vector<MemoryCurve> memory;
   bool left_out_curves = false;
   std::vector<TimelineExcerpt> timelines;

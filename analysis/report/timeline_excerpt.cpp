@@ -28,8 +28,9 @@ void ExcerptBuilder::begin(const trace::Track& track, const trace::Name& /*name*
 void ExcerptBuilder::end(const trace::Track& track, const trace::Span& span) {
   const uint32_t depth = stack_.end(track, span).depth;
   if (!make_room(span.begin_ns, span.end_ns)) return;
+  const bool is_sampled = span.name.other_category == trace::kSampleCategory;
   keep({track.index, depth, span.begin_ns, span.end_ns, shortened(span.name.text, kMaxExcerptNameBytes),
-        span.name.category, describe_(track, span),
+        is_sampled ? trace::Category::kPython : span.name.category, describe_(track, span),
         span.details.launch != nullptr ? std::optional(*span.details.launch) : std::nullopt});
 }
 

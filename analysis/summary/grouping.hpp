@@ -17,9 +17,10 @@
 
 namespace opscope::analysis {
 
-enum class GroupBy { kOperator, kShape, kModule, kLine, kKernel };
+// kFunction comes from samples and not from spans, so Grouping does not serve it.
+enum class GroupBy { kOperator, kShape, kModule, kLine, kKernel, kFunction };
 
-inline constexpr std::array<std::string_view, 5> kGroupNames{"op", "shape", "module", "line", "kernel"};
+inline constexpr std::array<std::string_view, 6> kGroupNames{"op", "shape", "module", "line", "kernel", "function"};
 
 // Throws BadUsage, listing the valid choices, if the name is not in kGroupNames.
 GroupBy group_named(std::string_view name);

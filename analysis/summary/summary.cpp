@@ -6,6 +6,7 @@
 #include <array>
 #include <memory>
 
+#include "analysis/samples/function_table.hpp"
 #include "base/failure.hpp"
 #include "base/histogram.hpp"
 #include "trace/model/limit_hits.hpp"
@@ -19,7 +20,7 @@ struct Column {
   uint64_t SummaryRow::*field;  // Null for the name column.
 };
 
-constexpr std::array<Column, 14> kColumns{{{"self", &SummaryRow::self_ns},
+constexpr std::array<Column, 16> kColumns{{{"self", &SummaryRow::self_ns},
                                            {"total", &SummaryRow::total_ns},
                                            {"count", &SummaryRow::count},
                                            {"mean", &SummaryRow::mean_ns},
@@ -32,6 +33,8 @@ constexpr std::array<Column, 14> kColumns{{{"self", &SummaryRow::self_ns},
                                            {"backward", &SummaryRow::backward_ns},
                                            {"flops", &SummaryRow::flops},
                                            {"allocated", &SummaryRow::allocated_bytes},
+                                           {"samples", &SummaryRow::samples},
+                                           {"waiting", &SummaryRow::waiting_ns},
                                            {"name", nullptr}}};
 
 // Accepts a column's name or its JSON key.
@@ -286,6 +289,12 @@ Summary summarize(trace::Trace& trace, const SummaryQuery& query, const trace::P
   query.check();
   Summary summary;
   summary.by = group_named(query.by);
+  if (summary.by == GroupBy::kFunction) {
+    tabulate_functions(trace, progress, summary);
+    for (const SummaryRow& row : summary.rows) summary.self_ns += row.self_ns;
+    keep_largest(summary, query);
+    return summary;
+  }
   Summarizer summarizer(summary.by);
   summary.file_infos = trace.read(summarizer, progress);
   summary.rows = summarizer.take_rows();

@@ -1,4 +1,4 @@
-// The table of `opscope summary`: time per operator, shape, module, line or kernel.
+// The table of `opscope summary`: time per operator, shape, module, line, kernel or function.
 #pragma once
 
 #include <optional>
@@ -25,7 +25,7 @@ struct RankSpread {
 struct SummaryRow {
   std::string name;
   std::string category;
-  std::string note;        // The operator of a shape, the class of a module, or the function of a line.
+  std::string note;        // The operator of a shape, the class of a module or function, or the function of a line.
   bool estimated = false;  // The count and the total are scaled up from a sample.
   uint64_t samples = 0;    // The number of calls that were recorded.
   uint64_t count = 0;
@@ -50,6 +50,12 @@ struct SummaryRow {
   uint64_t allocated_bytes = 0;
   int64_t net_bytes = 0;
   std::optional<RankSpread> ranks;
+  // By function only. A function's self time is that in which it was the innermost one, and includes its operators.
+  std::string file;
+  uint32_t line = 0;  // Where the function starts.
+  uint64_t in_operators_ns = 0;
+  uint64_t self_in_operators_ns = 0;
+  uint64_t waiting_ns = 0;
 
   // A garbage collection lies on its own track, and its time is also part of the span that it interrupted. So its row
   // is left out of the total self time.
@@ -73,7 +79,9 @@ struct Summary {
   std::optional<double> sample;
   std::vector<SummaryRow> rows;
   size_t rows_left_out = 0;
-  uint64_t self_ns = 0;  // The sum over all rows, including the rows left out.
+  uint64_t self_ns = 0;        // The sum over all rows, including the rows left out.
+  uint64_t stack_samples = 0;  // By function: how often the threads were sampled, and how many stacks were torn.
+  uint64_t torn_stacks = 0;
   bool has_device_work = false;
   bool has_allocations = false;
   std::vector<MemoryPeak> memory;

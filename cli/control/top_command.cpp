@@ -12,6 +12,7 @@
 #include "cli/control/jobs.hpp"
 #include "cli/read_commands.hpp"
 #include "exporters/text/info_text.hpp"
+#include "exporters/text/last_stacks.hpp"
 #include "exporters/text/summary_text.hpp"
 #include "exporters/text/text.hpp"
 #include "trace/replay/recording_source.hpp"
@@ -20,10 +21,11 @@ namespace opscope::cli {
 namespace {
 
 constexpr size_t kMaxInFlight = 8;
+constexpr size_t kMaxPlaces = 4;
 
 // A table of totals needs extra lines, because a note on sampling may follow it.
 size_t rows_that_fit(bool totals_only) {
-  const size_t other_lines = kMaxInFlight + (totals_only ? 11 : 8);
+  const size_t other_lines = kMaxInFlight + (totals_only ? 11 : 11 + kMaxPlaces);
   winsize window{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_row == 0) return 20;
   return std::max<size_t>(window.ws_row, other_lines + 3) - other_lines;
@@ -74,6 +76,8 @@ std::string view_of(pid_t root, const Jobs& jobs, const Jobs& earlier, int64_t i
   analysis::SummaryQuery query;
   query.top = rows_that_fit(totals_only);
   analysis::Summary summary = analysis::summarize(trace, query);
+  const std::string places = exporters::last_places_text(summary.file_infos, kMaxPlaces);
+  const uint64_t resident_bytes = summary.file_infos.front().last_resident_bytes;
   summary.file_infos = {analysis::combine(summary.file_infos)};
   trace::FileInfo& file_info = summary.file_infos.front();
   file_info.complete = true;  // The job is still running, so do not warn that the recording is incomplete.
@@ -83,7 +87,8 @@ std::string view_of(pid_t root, const Jobs& jobs, const Jobs& earlier, int64_t i
          (totals_only ? "Since the start"
                       : "The last " + exporters::format_duration(static_cast<uint64_t>(interval_ns))) +
          ":\n" + exporters::summary_text(summary) + exporters::in_flight_text(summary.file_infos) +
-         (hidden > 0 ? fmt::format("  and {} more: see opscope info\n", hidden) : "");
+         (hidden > 0 ? fmt::format("  and {} more: see opscope info\n", hidden) : "") + places +
+         (resident_bytes > 0 ? fmt::format("Resident memory: {}\n", exporters::format_size(resident_bytes)) : "");
 }
 
 }  // namespace

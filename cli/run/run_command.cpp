@@ -14,6 +14,7 @@
 #include "cli/run/child.hpp"
 #include "cli/run/preload/loadable.h"
 #include "exporters/text/info_text.hpp"
+#include "exporters/text/last_stacks.hpp"
 #include "exporters/text/summary_text.hpp"
 #include "exporters/text/text.hpp"
 #include "plugin/control/run_list.hpp"
@@ -28,6 +29,7 @@ namespace fs = std::filesystem;
 using Paths = std::vector<std::string>;
 
 constexpr size_t kTopRows = 10;
+constexpr size_t kMaxLastPlaces = 8;
 constexpr uint64_t kSmallRecordingRatio = 20;
 constexpr uint64_t kMaxBytesToRead = 1 << 30;
 
@@ -117,6 +119,17 @@ std::string next_steps(const std::vector<trace::FileInfo>& file_infos) {
   return text;
 }
 
+// Says how the first process that failed ended, and where the threads of all that failed were.
+std::string last_moments_text(const std::vector<trace::FileInfo>& file_infos) {
+  const auto failed = std::ranges::find_if(file_infos, [](const auto& one) { return one.last_samples != nullptr; });
+  const std::string places = exporters::last_places_text(file_infos, kMaxLastPlaces);
+  if (places.empty()) return "";
+  const std::string ending = describe(failed->ending);
+  const std::string memory = analysis::describe_last_memory(*failed);
+  return places + (ending.empty() ? "" : fmt::format("The job {}.", exporters::printable(ending))) +
+         (memory.empty() ? "" : fmt::format(" Its resident memory was {}.", memory)) + "\n";
+}
+
 void print_results(const Paths& recordings) {
   if (recordings.empty()) {
     warn(
@@ -136,8 +149,9 @@ void print_results(const Paths& recordings) {
   }
   const analysis::Summary summary = read_summary({recordings, part}, query);
   // On stderr, so that stdout carries the command's output alone.
-  const std::string text = fmt::format("\n{}{}\n{}", exporters::summary_text(summary),
-                                       exporters::in_flight_text(summary.file_infos), next_steps(summary.file_infos));
+  const std::string text =
+      fmt::format("\n{}{}{}\n{}", exporters::summary_text(summary), exporters::in_flight_text(summary.file_infos),
+                  last_moments_text(summary.file_infos), next_steps(summary.file_infos));
   std::fputs(text.c_str(), stderr);
 }
 

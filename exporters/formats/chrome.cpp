@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analysis/samples/python_spans.hpp"
 #include "exporters/formats/trace_events.hpp"
 
 namespace opscope::exporters {
@@ -10,6 +11,10 @@ namespace {
 class ChromeWriter final : public TraceEventWriter {
  public:
   using TraceEventWriter::TraceEventWriter;
+
+  std::vector<trace::FileInfo> read(trace::Trace& trace, const trace::Progress& progress) override {
+    return analysis::read_with_python_spans(trace, *this, progress);
+  }
 
   [[gnu::flatten]] void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
                               const trace::Details& details) override {
@@ -21,6 +26,9 @@ class ChromeWriter final : public TraceEventWriter {
 
   [[gnu::flatten]] void end(const trace::Track& track, const trace::Span& span) override {
     put(",\n{\"ph\":\"E\",");
+    if (track.kind == trace::Track::Kind::kOther) [[unlikely]] {
+      label_end(span.name);
+    }
     put_place(track.index, span.end_ns);
     note_end(span.end_ns);
     arrows().span_ended(track, span.end_ns);
@@ -41,6 +49,11 @@ class ChromeWriter final : public TraceEventWriter {
   }
 
  private:
+  // Readers that leave out the spans of samples must be able to tell their ends too.
+  [[gnu::noinline]] void label_end(const trace::Name& name) {
+    if (name.other_category == trace::kSampleCategory) put(fmt::format(R"("cat":"{}",)", trace::kSampleCategory));
+  }
+
   [[gnu::noinline]] void close_begin(const trace::Track& track, int64_t begin_ns, const trace::Details& details) {
     args().add_known_at_begin(track, details);
     close_event();

@@ -7,6 +7,7 @@
 
 #include "analysis/call_tree.hpp"
 #include "analysis/info.hpp"
+#include "analysis/samples/python_spans.hpp"
 #include "base/interner.hpp"
 #include "exporters/formats/common/labels.hpp"
 #include "exporters/output/output_buffer.hpp"
@@ -41,11 +42,7 @@ class StackCollector final : public trace::Consumer {
   explicit StackCollector(const trace::Trace& trace) : trace_(trace) {}
 
   void process(const trace::Process& process) override {
-    if (trace_.processes().size() > 1) {
-      const std::string label =
-          process_label(trace_, process) + (process.rank ? "" : fmt::format(" ({})", process.pid));
-      root_ = tree_.child(CallTree::kRoot, label_of_text(label));
-    }
+    root_ = root_of(process);
     names_.clear();
     frames_.clear();
     launchers_.clear();
@@ -83,6 +80,19 @@ class StackCollector final : public trace::Consumer {
     tree_.add_self_time(tree_.child(root_, label_of(totals.name)), {totals.self_ns});
   }
 
+  // Samples cover the same time as the spans, so they get a root of their own too.
+  void add_samples(const trace::Process& process, const trace::Samples& samples) {
+    if (!samples.has_stacks()) return;
+    std::vector<CallTree::NodeId> nodes{tree_.child(root_of(process), label_of_text("[Python samples, estimated]"))};
+    const std::vector<uint64_t> times_ns = analysis::busy_times_by_stack(samples);
+    for (trace::StackId id = 1; id < samples.frames.size(); ++id) {
+      const trace::Function& function = samples.function_of(id);
+      const std::string text = fmt::format("{} ({}:{})", function.full_name(), function.file, samples.frames[id].line);
+      nodes.push_back(tree_.child(nodes[samples.frames[id].caller], label_of_text(text)));
+      tree_.add_self_time(nodes.back(), {times_ns[id]});
+    }
+  }
+
   void write(OutputBuffer& out) const {
     for (CallTree::NodeId node = 1; node < tree_.size(); ++node) {
       if (tree_[node].self.ns == 0) continue;
@@ -100,6 +110,12 @@ class StackCollector final : public trace::Consumer {
     CallTree::NodeId node;
     const trace::Details* details;
   };
+
+  CallTree::NodeId root_of(const trace::Process& process) {
+    if (trace_.processes().size() == 1) return CallTree::kRoot;
+    const std::string label = process_label(trace_, process) + (process.rank ? "" : fmt::format(" ({})", process.pid));
+    return tree_.child(CallTree::kRoot, label_of_text(label));
+  }
 
   uint32_t label_of_text(std::string_view text) { return labels_.intern(frame_text(text)); }
 
@@ -150,6 +166,9 @@ std::vector<trace::FileInfo> write_folded(trace::Trace& trace, OutputFile& out, 
   folded::StackCollector stacks(trace);
   auto file_infos = trace.read(stacks, progress);
   trace::require_self_time(file_infos, "a flame graph");
+  for (size_t index = 0; index < file_infos.size(); ++index) {
+    if (trace.has_sampler(index)) stacks.add_samples(trace.processes()[index], trace.read_samples(index));
+  }
   OutputBuffer buffer(out);
   stacks.write(buffer);
   // The format has no comments, so each warning is written as a stack with a count of 0, which draws nothing.

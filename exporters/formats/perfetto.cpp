@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "analysis/samples/python_spans.hpp"
 #include "exporters/formats/common/arrows.hpp"
 #include "exporters/formats/common/labels.hpp"
 #include "exporters/formats/perfetto_packets.hpp"
@@ -145,7 +146,7 @@ class PerfettoWriter final : public trace::Consumer {
 std::vector<trace::FileInfo> write_perfetto(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   trace.require_timeline();
   PerfettoWriter writer(trace, out);
-  auto file_infos = trace.read(writer, progress);
+  auto file_infos = analysis::read_with_python_spans(trace, writer, progress);
   writer.finish(file_infos);
   return file_infos;
 }

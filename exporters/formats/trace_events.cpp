@@ -22,7 +22,7 @@ std::vector<trace::FileInfo> TraceEventWriter::write(std::string_view head, cons
   trace_.require_timeline();
   const auto base = JsonObject().add("displayTimeUnit", "ns").add("baseTimeNanoseconds", trace_.start_wall_ns());
   put(fmt::format("{{{}{},\"traceEvents\":[", head, base.members()));
-  auto file_infos = trace_.read(*this, progress);
+  auto file_infos = read(trace_, progress);
   finish_process();
   ends_ns_.push_back(latest_ns_);
   for (size_t index = 0; index < file_infos.size(); ++index) {

@@ -36,6 +36,9 @@ class TraceEventWriter : public trace::Consumer {
   void gap(const trace::Track& track, const trace::Gap& gap) override;
 
  protected:
+  virtual std::vector<trace::FileInfo> read(trace::Trace& trace, const trace::Progress& progress) {
+    return trace.read(*this, progress);
+  }
   virtual void finish_process() { arrows_.finish_process(); }
   // Called for each process, after all processes have been read. `end_ns` is when the process's last span ended.
   virtual void put_last_events(size_t /*index*/, const trace::FileInfo& /*file_info*/, int64_t /*end_ns*/) {}

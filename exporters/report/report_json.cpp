@@ -141,10 +141,12 @@ class ReportWriter {
     JsonObject object;
     object.add("title", title).add("memory", memory(picture));
     if (figures.steps) object.add("steps", steps(*figures.steps));
-    if (picture.by_module.is_pruned || picture.by_call.is_pruned) {
+    if (picture.by_module.is_pruned || picture.by_call.is_pruned || picture.by_function.is_pruned) {
       left_out_.push_back(fmt::format("The smallest and deepest frames of the flame graph{}.", whose_));
     }
-    object.add_json("by_module", flame(picture.by_module)).add_json("by_call", flame(picture.by_call));
+    object.add_json("by_module", flame(picture.by_module))
+        .add_json("by_call", flame(picture.by_call))
+        .add_json("by_function", flame(picture.by_function));
     std::vector<JsonObject> timelines;
     timelines.reserve(picture.timelines.size());
     for (const analysis::TimelineExcerpt& excerpt : picture.timelines) timelines.push_back(timeline(excerpt));

@@ -32,6 +32,18 @@ JsonObject& add_change(JsonObject& object, const analysis::Change& change) {
       .add("significant", change.significant);
 }
 
+std::string functions_text(const analysis::Diff& diff) {
+  Table table({Align::kRight, Align::kRight, Align::kRight, Align::kRight, Align::kLeft, Align::kLeft});
+  size_t shown = 0;
+  for (const auto& [key, self] : diff.functions) {
+    if (self.significant && ++shown <= kRowsAlwaysShown) table.add_row(change_cells(self, key.name));
+  }
+  if (shown == 0) return "";
+  return fmt::format(
+      "\nPython functions that changed, with the operators that they call (estimated from samples, {}):\n{}",
+      diff.functions_are_per_step ? "per step" : "in the whole run", table.text());
+}
+
 }  // namespace
 
 std::string diff_text(const analysis::Diff& diff) {
@@ -48,10 +60,11 @@ std::string diff_text(const analysis::Diff& diff) {
                                 ? fmt::format("Times are self time per step, measured over {} before and {} after",
                                               count_of(diff.steps_before, "step"), format_count(diff.steps_after))
                                 : "Times are self time in the whole run, because a run has fewer than two whole steps";
-  return table.text() + basis +
+  return table.text() + basis + (diff.rows_are_functions ? "; they are estimated from samples" : "") +
          (shown < diff.rows.size()
               ? fmt::format("; {} within the noise not shown\n", count_of(diff.rows.size() - shown, "row"))
-              : "\n");
+              : "\n") +
+         functions_text(diff);
 }
 
 std::string diff_json(const analysis::Diff& diff) {
@@ -59,6 +72,9 @@ std::string diff_json(const analysis::Diff& diff) {
   rows.reserve(diff.rows.size());
   for (const auto& [key, self] : diff.rows)
     add_change(rows.emplace_back().add("name", key.name).add("category", key.category), self);
+  std::vector<JsonObject> functions;
+  functions.reserve(diff.functions.size());
+  for (const auto& [key, self] : diff.functions) add_change(functions.emplace_back().add("name", key.name), self);
   const trace::FileInfo before = analysis::combine(diff.files_before);
   const trace::FileInfo after = analysis::combine(diff.files_after);
   std::vector<trace::FileInfo> both = diff.files_before;
@@ -71,7 +87,8 @@ std::string diff_json(const analysis::Diff& diff) {
       .add("dropped", before.dropped.total() + after.dropped.total())
       .add("complete", before.complete && after.complete)
       .add("total", add_change(total, diff.total))
-      .add("rows", rows);
+      .add("rows", rows)
+      .add("functions", functions);
   return add_shortcomings(json, both).text() + "\n";
 }
 

@@ -67,7 +67,10 @@ JsonObject explanation_object(const analysis::Explanation& explanation) {
     JsonObject& object = findings.emplace_back();
     object.add("kind", finding.kind).add("message", finding.message).add("cost_ns", finding.cost_ns);
     if (finding.rank) object.add("rank", *finding.rank);
-    object.add("evidence", finding.evidence).add("advice", finding.advice);
+    if (const auto& code = finding.code)
+      object.add("function", code->function).add("file", code->file).add("line", code->line);
+    if (finding.state != trace::ThreadState::kUnknown) object.add("state", trace::name_of(finding.state));
+    object.add("estimated", finding.is_estimate).add("evidence", finding.evidence).add("advice", finding.advice);
   }
   const trace::FileInfo all = analysis::combine(explanation.file_infos);
   return JsonObject()
@@ -75,6 +78,7 @@ JsonObject explanation_object(const analysis::Explanation& explanation) {
       .add("split", breakdown_object(explanation.breakdown).add("processes", explanation.processes_in_breakdown))
       .add("steps", steps_object(explanation.steps))
       .add("kernel_breakdown", kernel_breakdown_object(explanation))
+      .add("unexplained", explanation.unexplained)
       .add("notes", explanation.notes)
       .add("dropped", all.dropped.total())
       .add("complete", all.complete);

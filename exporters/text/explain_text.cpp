@@ -107,15 +107,21 @@ std::string kernels_text(const analysis::Explanation& explanation) {
 
 std::string explain_text(const analysis::Explanation& explanation) {
   std::string out = split_text(explanation) + kernels_text(explanation);
-  if (explanation.findings.empty()) out += "No findings: nothing stands out.\n\n";
+  if (explanation.findings.empty()) {
+    out += explanation.unexplained.empty() ? "No findings: nothing stands out.\n\n"
+                                           : "No findings, but not all of the time is accounted for.\n\n";
+  }
   size_t number = 0;
   for (const analysis::Finding& finding : explanation.findings) {
     // The message stays on one line, for grep.
-    out += fmt::format("{}. [{}] {}\n", ++number, format_duration(finding.cost_ns), printable(finding.message));
+    const std::string cost =
+        finding.comes_first ? "!" : (finding.is_estimate ? "~" : "") + format_duration(finding.cost_ns);
+    out += fmt::format("{}. [{}] {}\n", ++number, cost, printable(finding.message));
     if (!finding.evidence.empty()) out += paragraph("   Evidence: ", finding.evidence);
     if (!finding.advice.empty()) out += paragraph("   Try:      ", finding.advice);
     out += "\n";
   }
+  for (const std::string& text : explanation.unexplained) out += paragraph("Unexplained: ", text);
   for (const std::string& note : explanation.notes) out += paragraph("", note);
   if (out.ends_with("\n\n")) out.pop_back();
   return out;

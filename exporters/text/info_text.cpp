@@ -6,6 +6,7 @@
 
 #include "analysis/info.hpp"
 #include "exporters/output/json.hpp"
+#include "exporters/text/last_stacks.hpp"
 #include "exporters/text/table.hpp"
 #include "exporters/text/text.hpp"
 #include "trace/model/limit_hits.hpp"
@@ -149,6 +150,8 @@ std::string info_text(const std::vector<FileInfo>& file_infos) {
     table.add_row({"complete", file_info.complete ? "yes" : "no: " + describe_incomplete(file_info)});
     if (file_info.ending.kind != trace::Ending::Kind::kNone)
       table.add_row({"ending", "the job " + describe(file_info.ending)});
+    if (const std::string memory = analysis::describe_last_memory(file_info); file_info.last_samples && !memory.empty())
+      table.add_row({"last memory", memory});
     table.add_row({"duration", format_duration(static_cast<uint64_t>(file_info.duration_ns))});
     table.add_row({"spans", format_count(file_info.spans) +
                                 (file_info.cut > 0 ? fmt::format(" ({} cut short)", file_info.cut) : "")});
@@ -166,8 +169,10 @@ std::string info_text(const std::vector<FileInfo>& file_infos) {
       table.add_row({"limit hit", trace::describe_hits(key, count, file_info.limit_hits_are_exact)});
     }
     table.add_row({"pid", std::to_string(file_info.pid)});
-    for (const auto& [key, value] : file_info.metadata) table.add_row({key, value});
-    out += (out.empty() ? "" : "\n") + table.text() + in_flight_text({file_info});
+    for (const auto& [key, value] : file_info.metadata) {
+      if (key != "exception_stack") table.add_row({key, value});  // It is shown with the last stacks.
+    }
+    out += (out.empty() ? "" : "\n") + table.text() + in_flight_text({file_info}) + last_stacks_text(file_info);
   }
   if (const size_t unread = analysis::combine(file_infos).unread.size(); unread > 0) {
     out += fmt::format("\nIncomplete: {} could not be read.\n", count_of(unread, "more input"));
@@ -184,10 +189,12 @@ std::string info_json(const std::vector<FileInfo>& file_infos) {
                         .add("pid", file_info.pid)
                         .add("spans", file_info.spans)
                         .add("complete", file_info.complete)
+                        .add("last_resident_bytes", file_info.last_resident_bytes)
                         .add("ending", ending_json(file_info.ending)));
   }
   JsonObject json = file_info_json(analysis::combine(file_infos));
   if (const auto sample = trace::sample_of(file_infos)) json.add("sample", *sample);
+  json.add("last_stacks", last_stacks_json(file_infos));
   return add_shortcomings(json, file_infos).add("files", files).text() + "\n";
 }
 

@@ -32,6 +32,16 @@ std::vector<SummaryField> SummaryFields::of(const analysis::SummaryRow& row) con
   const auto add = [&](bool present, std::initializer_list<SummaryField> more) {
     if (present) fields.insert(fields.end(), more);
   };
+  add(by == analysis::GroupBy::kFunction, {{"class", row.note},
+                                           {"file", row.file},
+                                           {"line", uint64_t{row.line}},
+                                           {"samples", row.samples},
+                                           {"estimated", row.estimated},
+                                           {"in_operators_ns", row.in_operators_ns},
+                                           {"outside_operators_ns", row.total_ns - row.in_operators_ns},
+                                           {"self_in_operators_ns", row.self_in_operators_ns},
+                                           {"self_outside_operators_ns", row.self_ns - row.self_in_operators_ns},
+                                           {"waiting_ns", row.waiting_ns}});
   add(is_sampled, {{"estimated", row.estimated}, {"samples", row.samples}});
   add(by == analysis::GroupBy::kShape, {{"op", row.note}});
   add(by == analysis::GroupBy::kModule, {{"class", row.note}});

@@ -33,6 +33,15 @@ std::string footer(const analysis::Summary& summary) {
   out += all.complete ? "\n" : "; incomplete\n";
   if (summary.by == GroupBy::kOperator && summary.has_device_work)
     out += "To see the device's time by kernel, run: opscope summary --by kernel\n";
+  if (summary.by == GroupBy::kFunction && !summary.rows.empty()) {
+    out += "The columns after `total` are parts of it. Threads that only wait for work are left out.\n";
+  }
+  if (summary.stack_samples > 0 && !summary.rows.empty()) {
+    out += fmt::format("~ marks an estimate from {}{}.\n", count_of(summary.stack_samples, "sample"),
+                       summary.torn_stacks > 0 ? fmt::format("; {} changed while being read, and lost frames",
+                                                             count_of(summary.torn_stacks, "stack"))
+                                               : "");
+  }
   return out + sampling_note(summary);
 }
 
@@ -58,7 +67,23 @@ TextColumn share_column(const analysis::Summary& summary) {
           }};
 }
 
+std::vector<TextColumn> function_columns(const analysis::Summary& summary) {
+  const auto time = [](const char* heading, auto figure) {
+    return TextColumn{heading, [=](const SummaryRow& row) {
+                        return (row.estimated ? "~" : "") + format_duration(std::invoke(figure, row));
+                      }};
+  };
+  return {share_column(summary),
+          time("self", &SummaryRow::self_ns),
+          time("total", &SummaryRow::total_ns),
+          time("in operators", &SummaryRow::in_operators_ns),
+          time("outside", [](const SummaryRow& row) { return row.total_ns - row.in_operators_ns; }),
+          time("waiting", &SummaryRow::waiting_ns),
+          {"samples", [](const SummaryRow& row) { return row.estimated ? format_count(row.samples) : ""; }}};
+}
+
 std::vector<TextColumn> columns_of(const analysis::Summary& summary) {
+  if (summary.by == GroupBy::kFunction) return function_columns(summary);
   const SummaryFields fields(summary);
   std::vector<TextColumn> columns;
   const auto add_time = [&](const char* heading, uint64_t SummaryRow::*field) {
@@ -107,6 +132,7 @@ struct TextLine {
 };
 
 std::string label_of(const SummaryRow& row, GroupBy by) {
+  if (by == GroupBy::kFunction) return describe(analysis::CodeLocation{row.name, row.note, row.file, row.line});
   if (row.category == name_of(trace::Category::kScope)) return row.name + " (scope)";
   return by == GroupBy::kShape || row.note.empty() ? row.name : fmt::format("{} ({})", row.name, row.note);
 }
@@ -195,6 +221,8 @@ std::string summary_json(const analysis::Summary& summary) {
                   .add("rows", rows);
   add_shortcomings(json, summary.file_infos);
   if (summary.sample) json.add("sample", *summary.sample);
+  if (summary.by == GroupBy::kFunction)
+    json.add("stack_samples", summary.stack_samples).add("torn_stacks", summary.torn_stacks);
   if (summary.has_allocations) json.add("memory", memory_json(summary.memory));
   return json.text() + "\n";
 }

@@ -70,18 +70,6 @@ std::string shell_word(std::string_view text) {
   return out + "'";
 }
 
-std::string format_size(uint64_t bytes) {
-  if (bytes < 1024) return count_of(bytes, "byte");
-  auto value = static_cast<double>(bytes) / 1024;
-  const char* unit = "KiB";
-  for (const char* larger : {"MiB", "GiB", "TiB"}) {
-    if (value < 1024) break;
-    value /= 1024;
-    unit = larger;
-  }
-  return fmt::format("{:.1f} {}", value, unit);
-}
-
 std::string format_signed_size(int64_t bytes) {
   return bytes < 0 ? "-" + format_size(0 - static_cast<uint64_t>(bytes)) : format_size(static_cast<uint64_t>(bytes));
 }

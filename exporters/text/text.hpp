@@ -13,6 +13,7 @@ namespace opscope::exporters {
 using analysis::count_of;
 using analysis::format_count;
 using analysis::format_duration;
+using analysis::format_size;
 
 // Replaces each byte that is not valid UTF-8 with U+FFFD.
 std::string valid_utf8(std::string_view text);
@@ -23,7 +24,6 @@ size_t display_width(std::string_view text);
 // Returns the text as one word of a shell command, quoted if necessary.
 std::string shell_word(std::string_view text);
 
-std::string format_size(uint64_t bytes);
 std::string format_signed_size(int64_t bytes);
 
 }  // namespace opscope::exporters

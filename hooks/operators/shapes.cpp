@@ -128,8 +128,9 @@ bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optiona
     const char* end = put_values<false>(buffer.data(), buffer.data() + buffer.size(),
                                         *loaded_part.load(std::memory_order_relaxed), hashed.values, are_inputs);
     const std::string_view bytes(buffer.data(), end);
-    const recording::NameId id =
-        bytes.size() <= kMaxSharedBytes ? NameTable::instance().add_recording_detail(recording::DetailRoom::kShapes, bytes) : 0;
+    const recording::NameId id = bytes.size() <= kMaxSharedBytes
+                                     ? NameTable::instance().add_recording_detail(recording::DetailRoom::kShapes, bytes)
+                                     : 0;
     if (id == 0) return writer.describe_bytes(are_inputs ? RecordKind::kInputs : RecordKind::kOutputs, bytes);
     entry = uint64_t{NameTable::recording_number()} << 32 | id;
     known_shapes.put(hashed.hash, hashed.hash, *entry);

@@ -83,7 +83,8 @@ std::string describe_frames(const FrameReader& reader, size_t max_frames) {
 }  // namespace
 
 uint32_t CodeFacts::line_of(const Layout& layout, int64_t instruction) const {
-  return (layout.minor_version == 10 ? find_in_line_table : find_in_location_table)(line_table, first_line, instruction);
+  return (layout.minor_version == 10 ? find_in_line_table : find_in_location_table)(line_table, first_line,
+                                                                                    instruction);
 }
 
 std::string FrameReader::read_bytes(uintptr_t address, size_t size) const {
@@ -141,14 +142,15 @@ SourceLine FrameReader::line_of(uintptr_t frame) const {
 CodeFacts FrameReader::describe_code(uintptr_t code) const {
   const auto& at = layout_.code;
   const auto table = read<uintptr_t>(code + at.lines);
-  return {.file = read_text(read<uintptr_t>(code + at.file)),
-          .name = read_text(read<uintptr_t>(code + at.name)),
-          .class_name = at.qualified_name != kNone ? class_in(read_text(read<uintptr_t>(code + at.qualified_name))) : "",
-          .line_table = read_bytes(table + kBytesData, read<size_t>(table + kObjectSize)),
-          .first_line = read<uint32_t>(code + at.first_line),
-          .instructions = at.instructions != kNone ? read<int64_t>(code + kObjectSize) : int64_t{kMaxObjectSize},
-          .first_traceable = at.first_traceable != kNone ? read<int32_t>(code + at.first_traceable) : -1,
-          .is_resumable = (read<uint32_t>(code + at.flags) & kResumableFlags) != 0};
+  return {
+      .file = read_text(read<uintptr_t>(code + at.file)),
+      .name = read_text(read<uintptr_t>(code + at.name)),
+      .class_name = at.qualified_name != kNone ? class_in(read_text(read<uintptr_t>(code + at.qualified_name))) : "",
+      .line_table = read_bytes(table + kBytesData, read<size_t>(table + kObjectSize)),
+      .first_line = read<uint32_t>(code + at.first_line),
+      .instructions = at.instructions != kNone ? read<int64_t>(code + kObjectSize) : int64_t{kMaxObjectSize},
+      .first_traceable = at.first_traceable != kNone ? read<int32_t>(code + at.first_traceable) : -1,
+      .is_resumable = (read<uint32_t>(code + at.flags) & kResumableFlags) != 0};
 }
 
 Object FrameReader::first_argument_of(uintptr_t frame) const {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/failure.hpp"
-#include "hooks/python/code_lifetimes.hpp"
 #include "base/word_cache.hpp"
 #include "hooks/limit_hits.hpp"
+#include "hooks/python/code_lifetimes.hpp"
 #include "hooks/python/frames.hpp"
 #include "hooks/tracks.hpp"
 #include "recording/format/python_records.hpp"
@@ -28,7 +28,8 @@ std::atomic<const Layout*> stack_layout{nullptr};
 std::atomic<uintptr_t> engine_code{0};  // Only compared, so relaxed order is enough.
 
 // Caches of ids. The first is keyed by the hash of a whole stack, and every operator looks it up. The second is keyed
-// by the hash of one frame and its caller's id. A frame is identified by the address of its instruction, which a new code object may reuse, so every key includes the code's generation.
+// by the hash of one frame and its caller's id. A frame is identified by the address of its instruction, which a new
+// code object may reuse, so every key includes the code's generation.
 constinit WordCache<1 << 12> known_stacks;
 constinit WordCache<1 << 15> known_frames;
 

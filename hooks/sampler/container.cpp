@@ -71,8 +71,9 @@ ContainerLimits find_limits(std::string_view groups, const std::string& root) {
       });
     }
     if (std::ranges::count(controllers, "memory") > 0) {
-      for_each_ancestor(root + "/memory", path,
-                        [&](const std::string& folder) { add_memory_limit(folder + "/memory.limit_in_bytes", limits); });
+      for_each_ancestor(root + "/memory", path, [&](const std::string& folder) {
+        add_memory_limit(folder + "/memory.limit_in_bytes", limits);
+      });
     }
   }
   return limits;

@@ -9,7 +9,7 @@
 namespace opscope::hooks::sampler {
 
 struct ContainerLimits {
-  double cores = 0;  // The CPU quota, or 0 if there is none.
+  double cores = 0;           // The CPU quota, or 0 if there is none.
   std::string cpu_folder;     // Of the group that has that quota.
   uint64_t memory_bytes = 0;  // 0 if there is no limit.
 };

@@ -143,7 +143,8 @@ void SampleWriter::end_thread(const ThreadSample& thread) {
 
 void SampleWriter::pause() {
   write_unwritten();
-  if (room_ > 0) room_ = Channel::instance().put_samples(RecordKind::kSamplesPaused, recording::read_ticks(), {}, false);
+  if (room_ > 0)
+    room_ = Channel::instance().put_samples(RecordKind::kSamplesPaused, recording::read_ticks(), {}, false);
 }
 
 }  // namespace opscope::hooks::sampler

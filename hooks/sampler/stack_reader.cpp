@@ -34,8 +34,10 @@ bool StackReader::walk(PythonStack& stack) {
     return true;
   }
   auto frame = memory_.read<uintptr_t>(stack.thread_state + layout.thread.frame);
-  if (frame != 0 && layout.thread.within != Layout::kNone) frame = memory_.read<uintptr_t>(frame + layout.thread.within);
-  for (; frame != 0 && walked_.size() < kMaxWalkedFrames; frame = memory_.read<uintptr_t>(frame + layout.frame.caller)) {
+  if (frame != 0 && layout.thread.within != Layout::kNone)
+    frame = memory_.read<uintptr_t>(frame + layout.thread.within);
+  for (; frame != 0 && walked_.size() < kMaxWalkedFrames;
+       frame = memory_.read<uintptr_t>(frame + layout.frame.caller)) {
     if (layout.frame.owner != Layout::kNone &&
         memory_.read<uint8_t>(frame + layout.frame.owner) >= python::kOwnedByInterpreter) {
       walked_.push_back({frame, 0, 0});
@@ -44,7 +46,8 @@ bool StackReader::walk(PythonStack& stack) {
     const uintptr_t code = memory_.read<uintptr_t>(frame + layout.frame.code) & ~Layout::kTagBits;
     if (code == 0) return false;
     const uintptr_t at = frame + layout.frame.position;
-    walked_.push_back({frame, code, layout.minor_version > 10 ? memory_.read<uintptr_t>(at) : memory_.read<uint32_t>(at)});
+    walked_.push_back(
+        {frame, code, layout.minor_version > 10 ? memory_.read<uintptr_t>(at) : memory_.read<uint32_t>(at)});
   }
   memory_.list_blocks(stack.blocks);
   std::ranges::reverse(walked_);
@@ -59,7 +62,8 @@ size_t StackReader::confirmed_frames(const PythonStack& stack) {
   for (uintptr_t caller = 0; count < walked_.size(); caller = walked_[count++].address) {
     const RawFrame& frame = walked_[count];
     if (memory_.read<uintptr_t>(frame.address + layout.frame.caller) != caller) break;
-    if (frame.code != 0 && (memory_.read<uintptr_t>(frame.address + layout.frame.code) & ~Layout::kTagBits) != frame.code)
+    if (frame.code != 0 &&
+        (memory_.read<uintptr_t>(frame.address + layout.frame.code) & ~Layout::kTagBits) != frame.code)
       break;
   }
   return count;

@@ -54,7 +54,9 @@ void SystemCounters::write_period(const Use& before, const Use& after) const {
   }
 }
 
-uint64_t SystemCounters::resident_bytes() { return writes_use_ ? numbers_in(memory_file_.read())[1] * page_bytes() : 0; }
+uint64_t SystemCounters::resident_bytes() {
+  return writes_use_ ? numbers_in(memory_file_.read())[1] * page_bytes() : 0;
+}
 
 void SystemCounters::write_resident(int64_t now_ns, uint64_t bytes) {
   highest_bytes_ = std::max(highest_bytes_, bytes);
@@ -62,7 +64,8 @@ void SystemCounters::write_resident(int64_t now_ns, uint64_t bytes) {
 }
 
 void SystemCounters::watch_memory(int64_t now_ns) {
-  if (const uint64_t bytes = resident_bytes(); bytes > highest_bytes_ + highest_bytes_ / 50) write_resident(now_ns, bytes);
+  if (const uint64_t bytes = resident_bytes(); bytes > highest_bytes_ + highest_bytes_ / 50)
+    write_resident(now_ns, bytes);
 }
 
 void SystemCounters::update_metadata(const std::string& key, const std::string& value) {

@@ -158,7 +158,8 @@ void ThreadSampler::examine(Thread& thread) {
   if (thread.is_opscopes) return;
   sample.state = thread.kernel.state(stacks_ ? interpreter()->gil : 0);
   if (elapsed_ns_ == 0) thread.kernel.forget_core_waits();
-  if (sample.state == ThreadState::kRunning) sample.core_wait_ns = thread.kernel.core_wait_ns(elapsed_ns_, thread.ran_ns);
+  if (sample.state == ThreadState::kRunning)
+    sample.core_wait_ns = thread.kernel.core_wait_ns(elapsed_ns_, thread.ran_ns);
   examined_.push_back(&sample);
 }
 

@@ -109,7 +109,8 @@ class Sampler final : public Tracer {
       schedule.pause();
     } while (wait_for_start());
   } catch (const std::bad_alloc&) {
-    recording::Channel::instance().put_samples(recording::RecordKind::kSamplesPaused, recording::read_ticks(), {}, false);
+    recording::Channel::instance().put_samples(recording::RecordKind::kSamplesPaused, recording::read_ticks(), {},
+                                               false);
   }
 
   bool wait_for_start() {

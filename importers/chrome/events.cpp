@@ -135,6 +135,9 @@ void ChromeEvents::add(const ChromeEvent& event) {
   has_any_ = true;
   const char phase = event.phase.text.front();
   if (phase == 'M') return add_metadata(event);
+  // The spans that opscope's exports draw from samples are estimates, and would be counted as if they had been
+  // measured.
+  if (same_text(event.category.text, trace::kSampleCategory)) return;
   const std::optional<int64_t> ns = parse_microseconds(event.ts.text);
   if (!ns) {
     ++(phase == 'X' || phase == 'B' ? table_.file_info.dropped.damaged : unknown_);

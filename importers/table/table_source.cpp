@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/failure.hpp"
+#include "importers/table/python_calls.hpp"
 #include "importers/table/replay.hpp"
 #include "trace/inputs/file_names.hpp"
 
@@ -72,6 +73,8 @@ class TableSource : public trace::Source {
     duration_ns_ = table->file_info.duration_ns;
     step_range_ = table->file_info.steps;
     steps_ = table->steps;
+    has_python_calls_ =
+        std::ranges::any_of(table->rows, [](const Row& row) { return row.has(trace::Category::kPython); });
     for (StepMark& step : steps_) step.begin_ns -= origin_ns;
     TableKeeper::instance().keep(this, table);
   }
@@ -112,6 +115,13 @@ class TableSource : public trace::Source {
     });
   }
 
+  trace::Samples read_samples(const trace::Window& window) override {
+    if (!has_python_calls_) return {};
+    TablePointer table = TableKeeper::instance().find(this);
+    if (!table) TableKeeper::instance().keep(this, table = load({}));
+    return samples_of_python_calls(*table, window);
+  }
+
  private:
   TablePointer load(const trace::Progress& progress) const try {
     TableKeeper::instance().make_room();
@@ -132,6 +142,7 @@ class TableSource : public trace::Source {
   FillTable fill_;
   trace::Process process_;
   bool is_export_ = false;
+  bool has_python_calls_ = false;
   int64_t start_wall_ns_ = 0;
   int64_t duration_ns_ = 0;
   std::optional<trace::StepRange> step_range_;

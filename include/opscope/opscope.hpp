@@ -150,7 +150,7 @@ inline std::string start(const Options& options = {}) {
                                              {"system", options.system ? "" : "false"},
                                              {"tracers", options.tracers},
                                              {"sample", options.sample},
-{"stack_rate", options.stack_rate}});
+                                             {"stack_rate", options.stack_rate}});
   detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
   return opscope_run_path();
 }

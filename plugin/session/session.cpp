@@ -62,7 +62,7 @@ Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler
                                        .disk = disk_limits(plan_),
                                        .family = plan_.parent ? plan_.parent->family : 0,
                                        .has_channel = !tracers_->empty(),
-.has_samples = metadata.contains("stack_rate"),
+                                       .has_samples = metadata.contains("stack_rate"),
                                        .metadata = std::move(metadata)};
   auto [file, path, beside] = claim_output(options.output, claim_of(plan_));
   try {
@@ -93,7 +93,8 @@ Session::~Session() {
   // Remove an empty recording if it belongs to a worker, to a resumed run, or to a script that only launched others.
   // A worker that was busy in Python is kept for its samples.
   const std::string unused =
-      recorder_->is_empty() && !is_busy_worker() && (plan_.parent || plan_.resumed || has_launched_others()) ? path() : "";
+      recorder_->is_empty() && !is_busy_worker() && (plan_.parent || plan_.resumed || has_launched_others()) ? path()
+                                                                                                             : "";
   if (!plan_.parent) warn_of_unused_steps();
   const bool is_lost = !recorder_->is_at_its_path();  // If so, the folder may hold a restored backup.
   recorder_.reset();

@@ -64,7 +64,8 @@ LivePlan plan_live_file(const std::string& path, const RecorderSettings& setting
   uint64_t size = settings.buffer_size.value_or(fitting);
   // In flight mode the whole ring must fit within max_size.
   if (settings.mode == Mode::kFlight && settings.disk.max_size != 0) size = std::min(size, settings.disk.max_size);
-  return {.chunk_count = std::max(size, kMinBufferSize) / kChunkSize + (settings.has_channel ? 1 : 0) + (settings.has_samples ? 1 : 0),
+  return {.chunk_count = std::max(size, kMinBufferSize) / kChunkSize + (settings.has_channel ? 1 : 0) +
+                         (settings.has_samples ? 1 : 0),
           .beside = beside,
           .on_small_disk = fitting < kDefaultBufferSize};
 }

@@ -55,8 +55,9 @@ class NameTable {
   static constexpr std::array<size_t, kCategories> kRoom{512 << 10, 512 << 10, 2 << 20};
   static constexpr std::array<size_t, 2> kRoomForRecordingDetails{512 << 10, 768 << 10};
   static constexpr size_t kRoomForWarnings = 8192;  // The file writer adds its warnings itself.
-  static constexpr size_t kRoomForEntries =
-      kLiveNamesSize - kRoom[0] - kRoom[1] - kRoom[2] - kRoomForRecordingDetails[0] - kRoomForRecordingDetails[1] - kRoomForWarnings;
+  static constexpr size_t kRoomForEntries = kLiveNamesSize - kRoom[0] - kRoom[1] - kRoom[2] -
+                                            kRoomForRecordingDetails[0] - kRoomForRecordingDetails[1] -
+                                            kRoomForWarnings;
   static constexpr size_t kEntryOverhead = sizeof(EntryHeader) + sizeof(NameEntry);
   // A detail uses at least this much room, which bounds the number of details.
   static constexpr size_t kMinDetailSize = 32;

@@ -74,6 +74,7 @@ struct Process {
   std::optional<uint32_t> rank{};
   uint32_t world_size = 0;  // 0 if unknown.
   std::string host{};
+  std::optional<uint32_t> parent_pid{};  // Set if it records because its parent does.
 };
 
 // Spans on a track nest, and arrive in time order. Spans of a thread or stream that do not nest lie on extra lanes.
@@ -111,9 +112,10 @@ struct Allocation {
   int64_t ns;
   uint64_t address;
   int64_t bytes;
-  int64_t live_bytes;          // Allocated on the device after this change.
-  int64_t reserved_bytes;      // Held by the device's caching allocator, or 0.
-  bool follows_pause = false;  // The recording was off just before, so frees may have gone unseen.
+  int64_t live_bytes;            // Allocated on the device after this change.
+  int64_t reserved_bytes;        // Held by the device's caching allocator, or 0.
+  bool follows_pause = false;    // The recording was off just before, so frees may have gone unseen.
+  const Frame* stack = nullptr;  // A recording has it for large allocations, even without `stacks`.
 };
 
 // A value of a quantity that changes with time.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 
 #include "trace/model/details.hpp"
 #include "trace/model/ending.hpp"
+#include "trace/model/samples.hpp"
 #include "trace/model/window.hpp"
 
 namespace opscope::trace {
@@ -87,6 +89,10 @@ struct FileInfo {
   bool has_live_file = false;
   bool has_last_records = false;
   std::vector<InFlight> in_flight;  // Outermost first on each thread.
+  // One sample of each thread, from the last moment. Set if the job died or still runs, and for a snapshot.
+  std::shared_ptr<const Samples> last_samples;
+  uint64_t last_resident_bytes = 0;  // The latest value in the part that was read, or 0.
+  uint32_t tracks = 0;               // Of a recording: a bound on the indices of its tracks.
 
   bool is_damaged() const { return damaged_bytes > 0 || damaged_chunks > 0; }
 };

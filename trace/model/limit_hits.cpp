@@ -51,7 +51,8 @@ constexpr auto kLimitWords = std::to_array<LimitWords>({
      "groups, or over 1,024 ranks in one group"},
     {"allocations", "allocation", "allocations", "went unrecorded, because there was no memory to keep track of them"},
     {"sampled_functions", "sampled function", "sampled functions",
-     "went unnamed, because the limit of about 15,000 distinct functions was reached; record a shorter part of the job"},
+     "went unnamed, because the limit of about 15,000 distinct functions was reached; record a shorter part of the "
+     "job"},
     {"sampled_threads", "sample of a thread", "samples of threads",
      "got left out, because there is room for only about 700 threads; the threads that were running were kept first"},
     {"step_marks", "step mark", "step marks",

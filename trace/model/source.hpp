@@ -31,6 +31,11 @@ class Source {
   // Sends the events that touch `window`, and may send others near it. `offset_ns` is added to every time, and the
   // window is in those shifted times. A source can be read any number of times.
   virtual FileInfo read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) = 0;
+
+  // Whether its samples come from opscope's sampler, and not from its own spans.
+  virtual bool has_sampler() const { return false; }
+  // The window and the result are in the file's own time.
+  virtual Samples read_samples(const Window& /*window*/) { return {}; }
 };
 
 // How files become sources.

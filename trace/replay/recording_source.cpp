@@ -12,6 +12,7 @@
 #include "trace/model/limit_hits.hpp"
 #include "trace/model/sampling.hpp"
 #include "trace/replay/channel/channel_spans.hpp"
+#include "trace/replay/samples/sample_replay.hpp"
 #include "trace/replay/stats_replay.hpp"
 #include "trace/replay/timeline_replay.hpp"
 
@@ -50,8 +51,10 @@ class RecordingSource final : public Source {
 
   const std::string& path() const override { return path_; }
   Process process() const override {
-    return {contents_.header.pid, metadata("program", "process"), number("rank"), number("world_size").value_or(0),
-            metadata("host", "")};
+    const std::string role = number("rank") ? "" : metadata("role", "");
+    return {contents_.header.pid, metadata("program", "process") + (role.empty() ? "" : " (" + role + ")"),
+            number("rank"),       number("world_size").value_or(0),
+            metadata("host", ""), number("parent_pid")};
   }
   int64_t start_wall_ns() const override { return timebase_.start_wall_ns(); }
   int64_t duration_ns() override { return timebase_.to_ns(end_); }
@@ -93,11 +96,27 @@ class RecordingSource final : public Source {
     } else {
       replay_stats(reader_, replay);
     }
+    file_info.tracks = replay.tracks;
+    // After an orderly exit, the last samples would show only the interpreter shutting down.
+    if (!file_info.complete || is_snapshot() || file_info.ending.kind == Ending::Kind::kException ||
+        (file_info.ending.kind == Ending::Kind::kSignal && file_info.ending.is_crash())) {
+      file_info.last_samples = std::make_shared<Samples>(replay_last_samples(reader_, timebase_, duration_ns()));
+    }
     count_hits(file_info, limit::kShapeValues, replay.shapes.cut_records());
     count_hits(file_info, limit::kLongText, replay.python.cut_texts());
     count_hits(file_info, limit::kStackDepth, replay.python.cut_stacks());
     reader_.release_buffers();
     return file_info;
+  }
+
+  bool has_sampler() const override { return !contents_.samples.chunks.empty(); }
+
+  // Samples from before the ring's oldest spans are left out, because they would seem to lie outside operators.
+  Samples read_samples(const Window& window) override {
+    const Window kept{kept_from_ != 0 ? timebase_.to_ns(kept_from_) : 0, duration_ns()};
+    Samples samples = replay_samples(reader_, timebase_, window.intersect(kept), duration_ns());
+    reader_.release_buffers();
+    return samples;
   }
 
  private:
@@ -181,11 +200,13 @@ class RecordingSource final : public Source {
   recording::Ticks last_moment() {
     if (contents_.stop) return contents_.stop->ticks;
     recording::Ticks last = timebase_.last_ticks();
-    for (const auto& [number, thread] : contents_.threads) {
+    const auto extend_to = [&](const recording::ThreadChunks& thread) {
       if (const auto* chunk = thread.chunks.empty() ? nullptr : reader_.read_chunk(thread.chunks.back())) {
         for_each_record(*chunk, [&](const recording::Record& record) { last = std::max(last, record.ticks); });
       }
-    }
+    };
+    for (const auto& [number, thread] : contents_.threads) extend_to(thread);
+    extend_to(contents_.samples);
     return last;
   }
 

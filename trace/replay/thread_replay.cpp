@@ -80,7 +80,7 @@ void ThreadReplay::apply_other(recording::Record record) {
       }
       break;
     case RecordKind::kAllocation:
-      read_allocation(record, track_, now_ns_, sink_);
+      read_allocation(record, track_, now_ns_, replay_.python, sink_);
       break;
     case RecordKind::kBeginKeyed:
       begin(record.argument, record.payload[0], record.ticks, next_ordinal_++);

@@ -47,6 +47,8 @@ class Collector {
   void end(const SpanEnd& /*event*/) {}
   void launch(const trace::Track& /*track*/, const trace::Launch& /*launch*/, const SpanState& /*span*/) {}
   void gap(const trace::Track& /*track*/, const trace::Gap& /*gap*/, const SpanState& /*span*/) {}
+  void allocation(const trace::Allocation& /*allocation*/) {}
+  void counter(const trace::CounterValue& /*value*/) {}
   void step(uint64_t /*number*/, int64_t /*begin_ns*/) {}
   // In stats mode, this comes in place of spans. `calls` has the time that the name adds to its activity.
   void totals(const trace::Totals& /*totals*/, const NameTraits& /*traits*/, const Calls& /*calls*/) {}

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "analysis/explain/time_use.hpp"
+#include "analysis/explain/extra_work.hpp"
 #include "analysis/finding.hpp"
 
 namespace opscope::analysis {
@@ -23,9 +23,39 @@ void find_in_flight(const ProcessStats& stats, std::vector<Finding>& findings);
 std::optional<uint64_t> quiet_ns_of(const ProcessStats& stats);
 // Returns the finding for a hang with no open span. `quiet_ns` is the time since the last span, or 0 if unknown.
 Finding hang_outside_spans(uint64_t quiet_ns);
-// Call this last: a slow step that an earlier finding explains is mentioned in that finding instead. If any slow step
-// remains, the process is read again to compare the slowest with the median step.
-void find_outlier_steps(trace::Trace& trace, size_t process, const TimeUse& use, std::vector<Finding>& findings);
+// Returns the words that follow "The job", such as "was killed by SIGKILL".
+std::string describe_death(const trace::Ending& ending);
+inline constexpr const char* kAdviceForDeath =
+    "If that time is far longer than usual, the job was stuck: check what it was waiting for. Otherwise it crashed "
+    "there or was killed: read the job's output, and check the system log (dmesg) for an out-of-memory kill.";
+
+// The rules below use the samples too. Those that take the trace may read the process, or its children, again.
+void find_gil_contention(const Job& job, std::vector<Finding>& findings);
+void find_core_contention(const Job& job, std::vector<Finding>& findings);
+void find_debug_settings(const Job& job, std::vector<Finding>& findings);
+void find_memory_growth(trace::Trace& trace, size_t process, const Job& job, std::vector<Finding>& findings);
+// If it makes a finding, it returns how long the last steps take.
+std::optional<uint64_t> find_slowdown(trace::Trace& trace, size_t process, const Job& job,
+                                      std::vector<Finding>& findings);
+
+// The order of the rest matters, because each leaves out or extends what earlier findings explain.
+
+// A slow step that a stall explains is mentioned in that finding instead. Marks the steps whose extra work it has named
+// as kSlow, or returns an empty list.
+std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, const Job& job,
+                                         std::optional<uint64_t> slowed_to_ns, std::vector<Finding>& findings);
+void find_slow_functions(trace::Trace& trace, size_t process, const Job& job, const std::vector<StepSide>& explained,
+                         std::vector<Finding>& findings);
+void name_sources(trace::Trace& trace, size_t process, const Job& job, std::vector<Finding>& findings);
+void find_last_moments(trace::Trace& trace, size_t process, const Job& job, std::vector<Finding>& findings);
+// Adds the last stacks and the memory to a finding about a hang or a death.
+void add_last_moments(trace::Trace& trace, size_t process, const Job& job, Finding& finding);
+
+struct Remarks {
+  std::vector<std::string> unexplained;
+  std::vector<std::string> notes;
+};
+Remarks remarks_on(const Job& job, const std::vector<Finding>& findings);
 
 constexpr bool reaches_percent(uint64_t part, uint64_t whole, unsigned percent) {
   return part > 0 && static_cast<double>(part) * 100 >= static_cast<double>(whole) * percent;

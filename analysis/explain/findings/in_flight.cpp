@@ -14,10 +14,7 @@ constexpr size_t kMaxThreadsNamed = 4;
 constexpr size_t kMaxSpansNamed = 6;
 constexpr const char* kAdviceForHang =
     "Check what the job is waiting for: a DataLoader's worker, another rank, a lock or the device. While the job is "
-    "alive, `py-spy dump` shows where each Python process is.";
-constexpr const char* kAdviceForDeath =
-    "If that time is far longer than usual, the job was stuck: check what it was waiting for. Otherwise it crashed "
-    "there or was killed: read the job's output, and check the system log (dmesg) for an out-of-memory kill.";
+    "alive, `opscope top` shows where each of its threads is.";
 
 using OpenSpans = std::vector<const trace::InFlight*>;
 
@@ -31,11 +28,6 @@ std::string describe_open_spans(const OpenSpans& spans) {
                      fmt::join(names, " > "));
 }
 
-std::string describe_death(const trace::Ending& ending) {
-  const bool is_known = ending.kind == trace::Ending::Kind::kSignal || ending.kind == trace::Ending::Kind::kExit;
-  return is_known ? describe(ending) : "ended abruptly";
-}
-
 // Returns how long a thread has made no progress. The age of its innermost span is not enough, because an open scope
 // may hold hours of ordinary work.
 uint64_t stuck_ns(const trace::InFlight& innermost, const LeftOpen& left) {
@@ -44,6 +36,11 @@ uint64_t stuck_ns(const trace::InFlight& innermost, const LeftOpen& left) {
 }
 
 }  // namespace
+
+std::string describe_death(const trace::Ending& ending) {
+  const bool is_known = ending.kind == trace::Ending::Kind::kSignal || ending.kind == trace::Ending::Kind::kExit;
+  return is_known ? describe(ending) : "ended abruptly";
+}
 
 std::optional<uint64_t> quiet_ns_of(const ProcessStats& stats) {
   std::optional<uint64_t> quiet_ns;

@@ -1,4 +1,5 @@
-// The finding `outlier_step`: steps that took far longer than the median step, and what was different in the slowest.
+// The findings `outlier_step` and `occasional_work`: steps that took far longer than the others, and what was different
+// in them.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include "analysis/explain/step_contrast.hpp"
 #include "analysis/wording.hpp"
 #include "base/histogram.hpp"
+#include "base/quantile.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -18,6 +20,10 @@ constexpr uint64_t kMinExcessNs = 2'000'000;
 constexpr uint64_t kMinExcessOfSameWorkNs = 25'000'000;
 constexpr uint64_t kGlaringExcessNs = 100'000'000;
 constexpr size_t kMaxStepsNamed = 8;
+constexpr uint64_t kOccasionalPercent = 12;
+constexpr const char* kAdviceForPeriodicWork =
+    "Move periodic work such as checkpoints and logging to another thread, do it less often, and batch inputs of "
+    "similar size together.";
 
 using StepList = std::vector<const TimedStep*>;
 
@@ -75,87 +81,120 @@ void leave_to_stalls(StepList& outliers, const TimedStep& typical, std::vector<F
   }
 }
 
-std::string describe_contrast(const NameContrast& row) {
-  const std::string site = row.slow.site.empty() ? "" : fmt::format(" ({})", row.slow.site);
-  if (row.typical.count == 0) {
-    return fmt::format("{}{} took {}, and does not run in a typical step", row.name, site,
-                       format_duration(static_cast<uint64_t>(row.slow.total_ns)));
+std::vector<StepSide> sides_with(const TimeUse& use, const StepList& slow, uint64_t usual_ns) {
+  std::vector<StepSide> sides(use.steps.size(), StepSide::kNeither);
+  const auto side_of = [&](const TimedStep& step) -> StepSide& {
+    return sides[static_cast<size_t>(&step - use.steps.data())];
+  };
+  for (const TimedStep& step : steady_steps(use.steps)) {
+    if (step.duration_ns() <= usual_ns) side_of(step) = StepSide::kUsual;
   }
-  std::string text =
-      fmt::format("{}{} took {} longer", row.name, site, format_duration(static_cast<uint64_t>(row.extra_self_ns())));
-  if (row.category == trace::Category::kScope) text += " outside its operators";
-  if (row.slow.count != row.typical.count) {
-    text += fmt::format(", in {} instead of {}", count_of(row.slow.count, "call"), format_count(row.typical.count));
-  }
-  if (row.slow.input_sizes != row.typical.input_sizes) {
-    text += fmt::format(", on inputs {} instead of {}", row.slow.input_sizes, row.typical.input_sizes);
-  }
-  return text;
+  for (const TimedStep* step : slow) side_of(*step) = StepSide::kSlow;
+  return sides;
 }
 
-// Returns up to four phrases that say where a slow step's extra time went, in this order: time outside operators, the
-// longest span that a typical step lacks (such as "checkpoint"), and the spans whose self time grew most.
-std::vector<std::string> describe_differences(const std::vector<NameContrast>& rows, uint64_t excess_ns) {
-  const auto matters = [&](int64_t ns, unsigned percent) {
-    return ns > 0 && reaches_percent(static_cast<uint64_t>(ns), excess_ns, percent);
-  };
-  const NameContrast* newcomer = nullptr;
-  int64_t in_spans_ns = 0;
-  for (const NameContrast& row : rows) {
-    in_spans_ns += row.extra_self_ns();
-    if (row.typical.count > 0 || !matters(row.slow.total_ns, 30)) continue;
-    if (newcomer == nullptr || row.slow.total_ns > newcomer->slow.total_ns) newcomer = &row;
+// Says what the samples of the slow steps show, or returns "" if they show nothing that the operators would not.
+std::string name_extra_work(const Job& job, const std::vector<StepSide>& sides, uint64_t cost_ns, Finding& finding) {
+  std::vector<std::string> parts;
+  for (const ExtraWork& work : find_extra_work(job, sides, cost_ns / 8)) {
+    if ((!work.is_new && work.is_in_operators) || !job.is_measurable(4 * work.hotspot.ns)) continue;
+    if (parts.empty()) finding.point_at(work.hotspot.where, work.hotspot.state, false);
+    parts.push_back(work.text(job) + (work.is_new ? ", which the usual steps do not run" : ""));
   }
-  std::vector<std::string> differences;
-  const int64_t outside_ns = static_cast<int64_t>(excess_ns) - in_spans_ns;
-  if (matters(outside_ns, 50)) {
-    differences.push_back(
-        fmt::format("an extra {} was spent outside any operator, for example in Python code, I/O or a sleep",
-                    format_duration(static_cast<uint64_t>(outside_ns))));
+  const auto [core_ns, gil_ns] = extra_waits_ns(job, sides);
+  if (core_ns > cost_ns / 3) parts.push_back(fmt::format("about {} more waiting for a core", format_duration(core_ns)));
+  if (gil_ns > cost_ns / 3) parts.push_back(fmt::format("about {} more waiting for the GIL", format_duration(gil_ns)));
+  if (parts.empty()) return "";
+  return fmt::format("{} spent {}", std::ranges::count(sides, StepSide::kSlow) == 1 ? "it" : "those steps",
+                     fmt::join(parts, "; and "));
+}
+
+// Work that many steps do, such as an evaluation in every third, makes no outliers. It counts if the other steps do not
+// run its function at all.
+std::vector<StepSide> find_occasional_work(const Job& job, std::vector<Finding>& findings) {
+  const std::span<const TimedStep> steps = steady_steps(job.use.steps);
+  std::vector<double> lengths_ns;
+  for (const TimedStep& step : steps) lengths_ns.push_back(static_cast<double>(step.duration_ns()));
+  const auto usual_ns = static_cast<uint64_t>(1.5 * quantile(lengths_ns, 0.25));
+  StepList slow;
+  for (const TimedStep& step : steps) {
+    if (step.duration_ns() > usual_ns && step.number > 1 && &step != &job.use.steps.front()) slow.push_back(&step);
   }
-  if (newcomer != nullptr) differences.push_back(describe_contrast(*newcomer));
-  for (const NameContrast& row : rows) {
-    if (differences.size() == 4 || !matters(row.extra_self_ns(), 10)) break;
-    if (&row != newcomer) differences.push_back(describe_contrast(row));
+  if (slow.size() < 2) return {};
+  std::vector<StepSide> sides = sides_with(job.use, slow, usual_ns);
+  std::vector<std::string> parts;
+  Finding finding{"occasional_work", 0, "", fmt::format("The slow ones are {}.{}", name_steps(slow), job.basis()),
+                  kAdviceForPeriodicWork};
+  for (const ExtraWork& work : find_extra_work(job, sides, job.steady_ns * kOccasionalPercent / 100)) {
+    if (!work.is_new || !job.is_measurable(work.hotspot.ns / 2)) continue;
+    if (parts.empty()) finding.point_at(work.hotspot.where, work.hotspot.state, job.samples.are_estimates);
+    parts.push_back(work.text(job));
+    finding.cost_ns += work.hotspot.ns;
   }
-  if (differences.empty()) differences.emplace_back("the extra time is spread over many operators");
-  return differences;
+  if (parts.empty()) return {};
+  finding.message = fmt::format("{} of {} do work that the others do not ({} of the steps' time): {}",
+                                format_count(slow.size()), count_of(steps.size(), "step"),
+                                format_share(finding.cost_ns, job.steady_ns), fmt::join(parts, "; and "));
+  findings.push_back(std::move(finding));
+  return sides;
 }
 
 }  // namespace
 
-void find_outlier_steps(trace::Trace& trace, size_t process, const TimeUse& use, std::vector<Finding>& findings) {
+std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, const Job& job,
+                                         std::optional<uint64_t> slowed_to_ns, std::vector<Finding>& findings) {
+  const TimeUse& use = job.use;
   const std::span<const TimedStep> steps = steady_steps(use.steps);
-  if (steps.size() < kMinStepsToJudge) return;
+  if (steps.size() < kMinStepsToJudge) return {};
   const TimedStep& typical = typical_step(steps);
   const uint64_t median_ns = typical.duration_ns();
   StepList outliers = outliers_among(use.steps, typical);
   leave_to_stalls(outliers, typical, findings);
-  if (outliers.empty()) return;
+  std::erase_if(outliers, [&](const TimedStep* step) { return step->duration_ns() < 2 * slowed_to_ns.value_or(0); });
 
   uint64_t cost_ns = 0;
   for (const TimedStep* step : outliers) cost_ns += step->duration_ns() - median_ns;
-  const TimedStep& slowest = *outliers.front();
-  const uint64_t excess_ns = slowest.duration_ns() - median_ns;
+  const uint64_t excess_ns = outliers.empty() ? 0 : outliers.front()->duration_ns() - median_ns;
   const bool glaring = excess_ns >= kGlaringExcessNs && excess_ns / 4 >= median_ns;
-  if (!glaring && !reaches_percent(cost_ns / steps.size(), median_ns, 3)) return;
-
-  const auto differences = describe_differences(contrast_steps(trace, process, slowest, typical), excess_ns);
-  std::string evidence = fmt::format("Step {} was compared with step {}, the median of {} steps.", slowest.number,
-                                     typical.number, format_count(steps.size()));
-  if (differences.size() > 1) {
-    evidence += fmt::format(" Other differences: {}.", fmt::join(differences.begin() + 1, differences.end(), "; "));
+  // If there is occasional work in many more steps, the outliers are only the slowest of those.
+  std::vector<Finding> occasional;
+  std::vector<StepSide> sides = slowed_to_ns ? std::vector<StepSide>() : find_occasional_work(job, occasional);
+  if (!occasional.empty() && occasional.front().cost_ns > 2 * cost_ns) {
+    findings.push_back(std::move(occasional.front()));
+    return sides;
   }
-  if (outliers.size() > 1) evidence += fmt::format(" The outliers are {}.", name_steps(outliers));
-  findings.push_back(
-      {"outlier_step", cost_ns,
-       fmt::format("Step {} is {} ({}, median {}): {}", slowest.number,
-                   outliers.size() == 1 ? "an outlier" : fmt::format("the slowest of {} outliers", outliers.size()),
-                   format_duration(slowest.duration_ns()), format_duration(median_ns), differences.front()),
-       evidence,
-       fmt::format("To see only this step, pass `--steps {}` to `opscope summary` or `opscope export`. Move periodic "
-                   "work such as checkpoints and logging to another thread, and batch inputs of similar size together.",
-                   slowest.number)});
+  if (!glaring && !reaches_percent(cost_ns / steps.size(), median_ns, 3)) return {};
+
+  const TimedStep& slowest = *outliers.front();
+  sides = sides_with(use, outliers, median_ns * 3 / 2);
+  Finding finding{"outlier_step", cost_ns, "",
+                  fmt::format("Step {} was compared with step {}, the median of {} steps.", slowest.number,
+                              typical.number, format_count(steps.size())),
+                  fmt::format("To see only this step, pass `--steps {}` to `opscope summary` or `opscope export`. {}",
+                              slowest.number, kAdviceForPeriodicWork)};
+  const std::vector<NameContrast> rows = contrast_steps(trace, process, slowest, typical);
+  std::vector<std::string> differences = describe_differences(rows, excess_ns);
+  if (std::string extra = name_extra_work(job, sides, cost_ns, finding); !extra.empty()) {
+    // A scope that only the slow step has is the user's own name for that work.
+    const auto scope = std::ranges::find_if(rows, [&](const NameContrast& row) {
+      return row.category == trace::Category::kScope && row.typical.count == 0 &&
+             2 * static_cast<uint64_t>(row.slow.total_ns) > excess_ns;
+    });
+    differences.insert(differences.begin(),
+                       scope != rows.end() ? fmt::format("in the scope {}, {}", scope->name, extra) : extra);
+  }
+  finding.message =
+      fmt::format("Step {} is {} ({}, median {}): {}", slowest.number,
+                  outliers.size() == 1 ? "an outlier" : fmt::format("the slowest of {} outliers", outliers.size()),
+                  format_duration(slowest.duration_ns()), format_duration(median_ns), differences.front());
+  if (differences.size() > 1) {
+    finding.evidence +=
+        fmt::format(" Other differences: {}.", fmt::join(differences.begin() + 1, differences.end(), "; "));
+  }
+  if (outliers.size() > 1) finding.evidence += fmt::format(" The outliers are {}.", name_steps(outliers));
+  const bool names_function = finding.code.has_value();
+  findings.push_back(std::move(finding));
+  return names_function ? sides : std::vector<StepSide>();
 }
 
 }  // namespace opscope::analysis

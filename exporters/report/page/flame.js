@@ -42,8 +42,9 @@ function drawFlame(root, focus, time) {
   $("#flame .frames").style.height = `${depths * FRAME_HEIGHT}px`;
 }
 
-function showFlame({ by_module, by_call }) {
-  const trees = [["By module", by_module], ["By call", by_call]].filter(([, rows]) => rows.length > 1);
+function showFlame({ by_module, by_call, by_function }) {
+  const trees = [["By module", by_module], ["By call", by_call], ["By function (estimated)", by_function]]
+    .filter(([, rows]) => rows.length > 1);
   $("#flame .note").textContent = trees.length === 0 ? "The trace holds no spans of host threads." :
     "Click a frame to zoom in. Click a frame above it to zoom out." +
     (by_module.length > 0 ? "" : " To see time by module, record with --modules, or modules=True in Python.");

@@ -18,11 +18,13 @@ function showHeading() {
 }
 
 function showFindings() {
-  const { findings, notes } = report.explanation;
-  const items = findings.map(({ cost_ns, message, evidence, advice }) =>
-    element("li", "", element("div", "cost", duration(cost_ns)),
+  const { findings, unexplained, notes } = report.explanation;
+  const items = findings.map(({ cost_ns, estimated, message, evidence, advice }) =>
+    element("li", "", element("div", "cost", cost_ns > 0 ? `${estimated ? "~" : ""}${duration(cost_ns)}` : "!"),
       element("div", "", element("h3", "", message), element("p", "", evidence),
         advice ? element("p", "", element("b", "", "Try: "), advice) : "")));
+  items.push(...unexplained.map((text) => element("li", "", element("div", "cost", "?"),
+    element("div", "", element("h3", "", "Not all of the time is accounted for"), element("p", "", text)))));
   $("#findings ol").append(...(items.length > 0 ? items : [element("li", "healthy", "Nothing stands out.")]));
   $("#findings .note").textContent = notes.join(" ");
 }

@@ -153,6 +153,10 @@ void ChannelReader::send_counter(const recording::Record& record) {
   const size_t end = counter.find('\0');
   if (const auto ns = to_ns(value.clock, value.time); ns && *ns >= kept_from_ns_ && end != std::string_view::npos) {
     replay_.sink.counter({counter.substr(0, end), counter.substr(end + 1), *ns, std::bit_cast<double>(value.value)});
+    if (const auto bytes = std::bit_cast<double>(value.value);
+        counter.substr(0, end) == "resident memory" && replay_.window.holds(*ns) && bytes >= 0 && bytes < 0x1p60) {
+      replay_.file_info.last_resident_bytes = static_cast<uint64_t>(bytes);
+    }
   }
 }
 

@@ -16,6 +16,9 @@ class PythonRecords {
 
   // Reads a kStack, kModule, kForward or kBackward record. kForward and kBackward each add one flow to `context`.
   void read(const recording::Record& record, SpanContext& context);
+  // Returns null for 0, and for a stack that the recording has lost.
+  const Frame* read_stack(recording::NameId id);
+
   uint64_t cut_texts() const { return cut_texts_; }
   uint64_t cut_stacks() const { return cut_stacks_; }
 
@@ -27,7 +30,6 @@ class PythonRecords {
 
   void read_module(recording::NameId id, Details& details) const;
   std::string frame_text(std::string_view text);
-  const Frame* read_stack(recording::NameId id);
 
   const RecordedNames& names_;
   std::unordered_map<recording::NameId, KnownFrame> frames_;

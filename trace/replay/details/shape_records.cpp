@@ -172,7 +172,8 @@ void ShapeRecords::read(bool are_inputs, std::string_view bytes, SpanContext& co
   shown = *kept;
 }
 
-void read_allocation(const recording::Record& record, const Track& track, int64_t ns, Sink& sink) {
+void read_allocation(const recording::Record& record, const Track& track, int64_t ns, PythonRecords& python,
+                     Sink& sink) {
   constexpr int64_t kMaxBytes = int64_t{1} << 56;
   recording::NumberReader in(record.bytes());
   const int64_t number = in.next();
@@ -180,6 +181,7 @@ void read_allocation(const recording::Record& record, const Track& track, int64_
   if (in.failed() || number < 0 || allocation.bytes < -kMaxBytes || allocation.bytes > kMaxBytes) return;
   if (static_cast<uint64_t>(allocation.live_bytes | allocation.reserved_bytes) > kMaxBytes) return;
   allocation.follows_pause = (in.next() & recording::kFollowsPause) != 0;
+  if (in.left() > 0) allocation.stack = python.read_stack(static_cast<recording::NameId>(in.next()));
   const std::string device = shape_records::device_name(number);
   allocation.device = device;
   sink.allocation(track, allocation);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "recording/format/records.hpp"
+#include "trace/replay/details/python_records.hpp"
 #include "trace/replay/details/span_context.hpp"
 
 namespace opscope::trace {
@@ -33,6 +34,7 @@ class ShapeRecords {
 };
 
 // Decodes an allocation record and sends it to the sink. A damaged record is ignored.
-void read_allocation(const recording::Record& record, const Track& track, int64_t ns, Sink& sink);
+void read_allocation(const recording::Record& record, const Track& track, int64_t ns, PythonRecords& python,
+                     Sink& sink);
 
 }  // namespace opscope::trace
