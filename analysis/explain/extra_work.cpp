@@ -47,7 +47,8 @@ std::vector<bool> new_functions(const Job& job, const std::vector<StepSide>& sid
 StackId new_frame_of(const Job& job, const std::vector<bool>& is_new, StackId stack) {
   StackId found = 0;
   for (StackId frame = stack; frame != 0; frame = job.samples.frames[frame].caller) {
-    const bool is_meaningful = job.blamer.is_users(frame) || job.blamer.names_phase(frame);
+    const bool is_meaningful = (job.blamer.is_users(frame) && job.samples.function_of(frame).name != "<lambda>") ||
+                               job.blamer.names_phase(frame);
     if (is_meaningful && !job.blamer.is_in_loop(frame) && is_new[job.samples.frames[frame].function]) found = frame;
   }
   return found;
@@ -67,8 +68,8 @@ struct SlowPlace {
 
 std::string ExtraWork::text(const Job& job) const {
   std::string text = fmt::format("{}{}{} in {}", job.about(), format_duration(hotspot.ns), is_new ? "" : " more",
-                                 is_in_operators || !inner.empty() ? hotspot.name() : hotspot.text());
-  return inner.empty() ? text : text + ", mostly in " + inner;
+                                 is_in_operators || inner ? hotspot.name() : hotspot.text());
+  return inner ? text + ", mostly in " + (is_in_operators ? inner->name() : inner->text()) : text;
 }
 
 std::vector<ExtraWork> find_extra_work(const Job& job, const std::vector<StepSide>& sides, uint64_t min_ns) {
@@ -90,7 +91,10 @@ std::vector<ExtraWork> find_extra_work(const Job& job, const std::vector<StepSid
       continue;
     }
     place.whole.add({frame, frame == blame.frame ? blame.call : 0}, time);
-    place.parts.add(blame, time);
+    // The model's own functions run in every step, so they say nothing about the slow ones.
+    const bool is_telling = job.blamer.is_users(blame.frame) &&
+                            (job.is_other_work(moment) || is_new[job.samples.frames[blame.frame].function]);
+    if (is_telling) place.parts.add(blame, time);
     place.in_operators_ns += job.is_other_work(moment) ? 0 : static_cast<uint64_t>(time.ns);
   }
 
@@ -100,12 +104,11 @@ std::vector<ExtraWork> find_extra_work(const Job& job, const std::vector<StepSid
     const uint64_t all_ns = place.whole.total_ns();
     const uint64_t extra_ns = excess(all_ns, static_cast<uint64_t>(scale * static_cast<double>(place.usual_ns)));
     if (extra_ns == 0 || extra_ns < min_ns) continue;
-    ExtraWork work{place.whole.hotspots().front(), key.second == kWholeFunction, 2 * place.in_operators_ns > all_ns,
-                   ""};
+    ExtraWork work{place.whole.hotspots().front(), key.second == kWholeFunction, 2 * place.in_operators_ns > all_ns};
     const std::vector<Hotspot> parts = place.parts.hotspots();
-    if (!work.is_in_operators && !parts.empty() && 2 * parts.front().ns > all_ns &&
+    if (!parts.empty() && 2 * parts.front().ns > all_ns &&
         job.samples.frames[parts.front().frame].function != key.first) {
-      work.inner = parts.front().text();
+      work.inner = parts.front();
     }
     work.hotspot.scale_to(extra_ns);
     found.push_back(std::move(work));

@@ -13,7 +13,9 @@ struct ExtraWork {
   Hotspot hotspot;  // Its `ns` is the time beyond what as many usual steps spend there.
   bool is_new;      // The usual steps do not run this function.
   bool is_in_operators;
-  std::string inner;  // The function inside it that takes most of that time. May be empty.
+  std::optional<Hotspot> inner{};  // The function inside it that takes most of that time.
+
+  const Hotspot& culprit() const { return inner ? *inner : hotspot; }
 
   // As in "about 2.1 s in evaluate (train.py:40)".
   std::string text(const Job& job) const;

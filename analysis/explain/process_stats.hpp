@@ -105,8 +105,9 @@ struct ProcessStats {
   std::vector<MarkedThread> marked_threads;  // One for each of the sampled threads.
   Calls nan_tests;                           // The two operators of anomaly detection's check.
   Calls nan_verdicts;
-  FloorSeries resident_bytes;
+  FloorSeries resident_bytes;                                    // Without mapped files.
   std::map<std::string, FloorSeries, std::less<>> tensor_bytes;  // By device.
+  Mean process_cpu_percent;
   Mean system_cpu_percent;
   Mean throttled_percent;
   bool only_totals = false;  // The recording was made in stats mode, and has no timeline.

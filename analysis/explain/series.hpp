@@ -22,7 +22,6 @@ class FloorSeries {
     const auto index = static_cast<size_t>(point.ns >> shift_);
     if (index >= slices_.size()) slices_.resize(index + 1);
     if (!slices_[index] || point.value < slices_[index]->value) slices_[index] = point;
-    if (point.ns >= last_.ns) last_ = point;
   }
 
   // The lowest value from `from_ns` to before `to_ns`, if there is any.
@@ -33,7 +32,13 @@ class FloorSeries {
     }
     return found;
   }
-  const Point& last() const { return last_; }
+
+  // The latest value before `ns`, or 0.
+  double latest_before(int64_t ns) const {
+    const auto found =
+        std::find_if(slices_.rbegin(), slices_.rend(), [=](const auto& slice) { return slice && slice->ns < ns; });
+    return found != slices_.rend() ? (*found)->value : 0;
+  }
 
  private:
   static constexpr size_t kMaxSlices = 4096;
@@ -47,7 +52,6 @@ class FloorSeries {
 
   std::vector<std::optional<Point>> slices_;
   int shift_ = 18;  // A slice lasts 2 to this power nanoseconds.
-  Point last_{0, 0};
 };
 
 }  // namespace opscope::analysis

@@ -28,7 +28,7 @@ class KeptBlockFinder final : public trace::Consumer {
   void end(const trace::Track& track, const trace::Span& span) override { stack_.end(track, span); }
 
   void allocation(const trace::Track& track, const trace::Allocation& event) override {
-    if (event.device != device_ || event.ns < window_.from_ns) return;
+    if (event.device != device_) return;
     Latest& latest = latest_[event.address];
     if (event.ns < latest.ns) return;
     latest = {event.ns, 0, nullptr};
@@ -90,9 +90,9 @@ std::string KeptBlocks::text() const {
 }
 
 std::vector<KeptBlocks> find_kept_blocks(trace::Trace& trace, size_t process, const std::string& device,
-                                         const trace::Window& allocated_in) {
+                                         const trace::Window& allocated_in, int64_t until_ns) {
   KeptBlockFinder finder(device, allocated_in);
-  trace.read_one(process, finder);
+  trace.read_one(process, finder, {}, {allocated_in.from_ns, until_ns});
   return finder.take();
 }
 

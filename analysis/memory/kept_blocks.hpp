@@ -1,4 +1,4 @@
-// Finds the blocks that were allocated in some part of a run and never freed, and who allocated them.
+// Finds the blocks that were allocated in some part of a run and still alive at a later moment, and who allocated them.
 #pragma once
 
 #include <optional>
@@ -22,6 +22,6 @@ struct KeptBlocks {
 
 // Reads the process again, and returns the largest first. Memory use grows with the number of distinct addresses.
 std::vector<KeptBlocks> find_kept_blocks(trace::Trace& trace, size_t process, const std::string& device,
-                                         const trace::Window& allocated_in);
+                                         const trace::Window& allocated_in, int64_t until_ns);
 
 }  // namespace opscope::analysis

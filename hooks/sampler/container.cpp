@@ -42,11 +42,6 @@ void for_each_ancestor(const std::string& mount, std::string_view path, Visit vi
   visit(mount);
 }
 
-uint64_t number_after(std::string_view text, std::string_view key) {
-  const size_t at = text.find(key);
-  return at == std::string_view::npos ? 0 : numbers_in(text.substr(at))[0];
-}
-
 }  // namespace
 
 ContainerLimits find_limits(std::string_view groups, const std::string& root) {

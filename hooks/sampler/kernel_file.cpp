@@ -42,7 +42,7 @@ void KernelFile::release() noexcept {
 
 std::string_view KernelFile::read() noexcept {
   static thread_local std::string text;
-  constexpr size_t kMaxSize = 1023;
+  constexpr size_t kMaxSize = 4095;
   text.resize(kMaxSize + 1);
   const long size = open() ? std::max(0L, syscall(SYS_pread64, descriptor_, text.data(), kMaxSize, 0L)) : 0;
   release();
@@ -81,6 +81,11 @@ std::array<uint64_t, 8> numbers_in(std::string_view text) noexcept {
   char* at = const_cast<char*>(&text[first]);
   for (uint64_t& number : numbers) number = std::strtoull(at, &at, 0);
   return numbers;
+}
+
+uint64_t number_after(std::string_view text, std::string_view key) noexcept {
+  const size_t at = text.find(key);
+  return at == std::string_view::npos ? 0 : numbers_in(text.substr(at))[0];
 }
 
 }  // namespace opscope::hooks::sampler

@@ -45,5 +45,7 @@ class KernelFile {
 
 // Returns the first numbers in a result of KernelFile::read(), skipping any word before them. Missing ones are 0.
 std::array<uint64_t, 8> numbers_in(std::string_view text) noexcept;
+// Returns the first number after `key` in such a text, or 0.
+uint64_t number_after(std::string_view text, std::string_view key) noexcept;
 
 }  // namespace opscope::hooks::sampler

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/excess.hpp"
 #include "base/monotonic_clock.hpp"
 
 namespace opscope::hooks::sampler {
@@ -54,18 +55,20 @@ void SystemCounters::write_period(const Use& before, const Use& after) const {
   }
 }
 
-uint64_t SystemCounters::resident_bytes() {
-  return writes_use_ ? numbers_in(memory_file_.read())[1] * page_bytes() : 0;
-}
-
-void SystemCounters::write_resident(int64_t now_ns, uint64_t bytes) {
+// The pages of mapped files count as resident, so reading through a mapped dataset would look like a leak.
+void SystemCounters::write_memory(int64_t now_ns) {
+  const std::string_view status = writes_use_ ? status_file_.read() : "";
+  const uint64_t bytes = number_after(status, "VmRSS:") << 10;
+  if (bytes == 0) return;
   highest_bytes_ = std::max(highest_bytes_, bytes);
-  if (bytes != 0) tracks::write_counter(resident_, tracks::kMonotonicClock, now_ns, static_cast<double>(bytes));
+  tracks::write_counter(resident_, tracks::kMonotonicClock, now_ns, static_cast<double>(bytes));
+  const uint64_t own_bytes = excess(bytes, number_after(status, "RssFile:") << 10);
+  tracks::write_counter(allocated_, tracks::kMonotonicClock, now_ns, static_cast<double>(own_bytes));
 }
 
 void SystemCounters::watch_memory(int64_t now_ns) {
-  if (const uint64_t bytes = resident_bytes(); bytes > highest_bytes_ + highest_bytes_ / 50)
-    write_resident(now_ns, bytes);
+  const uint64_t bytes = writes_use_ ? numbers_in(memory_file_.read())[1] * page_bytes() : 0;
+  if (bytes > highest_bytes_ + highest_bytes_ / 50) write_memory(now_ns);
 }
 
 void SystemCounters::update_metadata(const std::string& key, const std::string& value) {
@@ -91,7 +94,7 @@ void SystemCounters::check_limits() {
 }
 
 void SystemCounters::next_period(int64_t now_ns) {
-  write_resident(now_ns, resident_bytes());
+  write_memory(now_ns);
   if (now_ns >= next_limits_ns_) {
     check_limits();
     next_limits_ns_ = now_ns + limits_period_ns_;

@@ -38,8 +38,7 @@ class SystemCounters {
 
   Use read_use(int64_t now_ns);
   void write_period(const Use& before, const Use& after) const;
-  uint64_t resident_bytes();
-  void write_resident(int64_t now_ns, uint64_t bytes);
+  void write_memory(int64_t now_ns);
   void check_limits();
   void update_metadata(const std::string& key, const std::string& value);
 
@@ -48,6 +47,8 @@ class SystemCounters {
   const tracks::NameId system_ = tracks::counter("system CPU", "%");
   const tracks::NameId throttled_ = tracks::counter("CPU throttled", "%");
   const tracks::NameId resident_ = tracks::counter("resident memory", "bytes");
+  const tracks::NameId allocated_ = tracks::counter("resident memory without files", "bytes");
+  KernelFile status_file_{"/proc/self/status"};
   KernelFile machine_file_{"/proc/stat"};
   KernelFile memory_file_{"/proc/self/statm"};
   std::optional<KernelFile> throttling_file_;

@@ -11,7 +11,8 @@ class ResourceCollector : public Collector {
 
   void counter(const trace::CounterValue& value) {
     if (!(value.value >= 0 && value.value < kMaxValue)) return;
-    if (value.counter == "resident memory") stats_.resident_bytes.add({value.ns, value.value});
+    if (value.counter == "resident memory without files") stats_.resident_bytes.add({value.ns, value.value});
+    if (value.counter == "process CPU") stats_.process_cpu_percent.add(value.value);
     if (value.counter == "system CPU") stats_.system_cpu_percent.add(value.value);
     if (value.counter == "CPU throttled") stats_.throttled_percent.add(value.value);
   }

@@ -17,7 +17,7 @@ constexpr uint64_t kMinCoreWaitNs = 200'000'000;
 struct CoreDemand {
   uint64_t longest_wait_ns = 0;  // Of one thread that computes for the job.
   double ready_threads = 0;      // The mean number that ran or waited for a core.
-  double running_threads = 0;
+
   size_t busy_threads = 0;
 };
 
@@ -39,7 +39,7 @@ CoreDemand demand_of(const Job& job) {
       has_stack = has_stack || sample.stack != 0;
     }
     demand.ready_threads += ready_ns / all_ns;
-    demand.running_threads += (ready_ns - wait_ns) / all_ns;
+
     demand.busy_threads += ready_ns >= all_ns / 10 ? 1 : 0;
     // An operator ends only when the last of OpenMP's threads does, and those have no Python stack.
     if (!has_stack && !job.use.of_device)
@@ -64,8 +64,8 @@ CoreCause cause_of(const Job& job, const CoreDemand& demand) {
             "OMP_NUM_THREADS or call torch.set_num_threads()."};
   }
   const std::string on_cores = count_of(static_cast<uint64_t>(cores), "core");
-  if (cores > 0 && static_cast<double>(demand.busy_threads) > cores && demand.ready_threads > 1.1 * cores &&
-      demand.running_threads > 0.6 * cores) {
+  if (cores > 0 && static_cast<double>(demand.busy_threads) > cores &&
+      (threads > cores || (demand.ready_threads > 1.1 * cores && stats.process_cpu_percent.mean() > 60 * cores))) {
     return {
         threads > cores ? fmt::format("it runs {:g} OpenMP threads on {}", threads, on_cores)
                         : fmt::format("it has {} busy threads on {}", demand.busy_threads, on_cores),
@@ -128,10 +128,11 @@ void find_core_contention(const Job& job, std::vector<Finding>& findings) {
   if (!reaches_percent(wait_ns, job.steady_ns, kCorePercent) || wait_ns < kMinCoreWaitNs) return;
   const CoreCause cause = cause_of(job, demand);
   std::string evidence =
-      fmt::format("On average, {:.1f} of this process's threads were ready to run, and {:.1f} had a core.",
-                  demand.ready_threads, demand.running_threads);
+      fmt::format("On average, {:.1f} of this process's threads were ready to run, on {}.", demand.ready_threads,
+                  count_of(static_cast<uint64_t>(metadata_number(job.stats.file_info, "cores")), "core"));
   if (const Mean& machine = job.stats.system_cpu_percent; machine.count > 0) {
-    evidence += fmt::format(" The machine's cores were {:.0f}% busy.", machine.mean());
+    evidence += fmt::format(" The process used {:.1f} cores, and the machine was {:.0f}% busy.",
+                            job.stats.process_cpu_percent.mean() / 100, machine.mean());
   }
   if (const Mean& throttled = job.stats.throttled_percent; throttled.sum > 0) {
     evidence +=

@@ -20,8 +20,9 @@ constexpr int64_t kMinRunNsWithoutSteps = 2'000'000'000;
 
 struct MemoryRise {
   double bytes_per_ns;
-  double bytes;  // From the first part to the last.
-  trace::Window window;
+  double bytes;          // From the first part to the last.
+  trace::Window window;  // Of that rise.
+  int64_t end_ns;        // Of the last part.
 };
 
 std::optional<MemoryRise> rise_of(const FloorSeries& series, const trace::Window& window, double min_bytes) {
@@ -41,7 +42,7 @@ std::optional<MemoryRise> rise_of(const FloorSeries& series, const trace::Window
     if (floors[at].value - floors[at - 1].value < bytes / static_cast<double>(floors.size() - 1) / 4)
       return std::nullopt;
   }
-  return MemoryRise{rate, bytes, {floors.front().ns, floors.back().ns}};
+  return MemoryRise{rate, bytes, {floors.front().ns, floors.back().ns}, window.to_ns};
 }
 
 std::string size_text(double bytes) { return format_size(static_cast<uint64_t>(std::max(bytes, 0.0))); }
@@ -81,10 +82,10 @@ class GrowthDescriber {
     finding.comes_first = true;
     if (const auto [limit, name] = limit_of(job_.stats.file_info, device); limit > 0) {
       const double left_ns = std::clamp((limit - last_bytes) / rise.bytes_per_ns, 0.0, 1e18);
-      finding.message += last_bytes >= 0.95 * limit ? fmt::format(", and reached {} of {}", name, size_text(limit))
-                                                    : fmt::format(", which leaves at most {} until it reaches {} of {}",
-                                                                  format_long_duration(static_cast<uint64_t>(left_ns)),
-                                                                  name, size_text(limit));
+      finding.message += last_bytes >= 0.9 * limit ? fmt::format(", and reached {} of {}", name, size_text(limit))
+                                                   : fmt::format(", which leaves at most {} until it reaches {} of {}",
+                                                                 format_long_duration(static_cast<uint64_t>(left_ns)),
+                                                                 name, size_text(limit));
     }
     if (of_tensors) {
       name_keeper(rise, device, finding);
@@ -99,7 +100,7 @@ class GrowthDescriber {
   }
 
  private:
-  bool has_resident() const { return job_.stats.resident_bytes.last().value > 0; }
+  bool has_resident() const { return job_.stats.resident_bytes.latest_before(trace::Window::kNoEnd) > 0; }
 
   std::string rate_text(const MemoryRise& rise) const {
     double steps = 0;
@@ -112,15 +113,15 @@ class GrowthDescriber {
   }
 
   void name_keeper(const MemoryRise& rise, const std::string& device, Finding& finding) const {
-    const std::vector<KeptBlocks> keepers = find_kept_blocks(trace_, process_, device, rise.window);
+    const std::vector<KeptBlocks> keepers = find_kept_blocks(trace_, process_, device, rise.window, rise.end_ns);
     if (keepers.empty()) return;
     uint64_t all_bytes = 0;
     for (const KeptBlocks& keeper : keepers) all_bytes += keeper.bytes;
     const KeptBlocks& top = keepers.front();
     finding.message +=
         fmt::format("; {} of what is kept is allocated by {}", format_share(top.bytes, all_bytes), top.text());
-    finding.evidence +=
-        fmt::format(" Of the blocks that it allocated in that time, {} were never freed.", format_count(top.blocks));
+    finding.evidence += fmt::format(" Of the blocks that it allocated in that time, {} were still alive at the end.",
+                                    format_count(top.blocks));
     if (top.where) {
       finding.code = top.where;
     } else {
@@ -143,7 +144,7 @@ void find_memory_growth(trace::Trace& trace, size_t process, const Job& job, std
   const trace::Window window = has_steps ? trace::Window{steps.front().begin_ns, steps.back().end_ns}
                                          : trace::Window{stats.host.begin_ns, stats.host.end_ns};
   const GrowthDescriber describer(trace, process, job);
-  const double resident_bytes = stats.resident_bytes.last().value;
+  const double resident_bytes = stats.resident_bytes.latest_before(window.to_ns);
   const std::optional<MemoryRise> resident = rise_of(stats.resident_bytes, window, kMinResidentGrowth);
   bool is_resident_explained = false;
   for (const auto& [device, series] : stats.tensor_bytes) {
@@ -151,8 +152,8 @@ void find_memory_growth(trace::Trace& trace, size_t process, const Job& job, std
     const bool is_host = device == "cpu";
     if (!rise || (is_host && resident && rise->bytes_per_ns < resident->bytes_per_ns / 3)) continue;
     is_resident_explained = is_resident_explained || is_host;
-    findings.push_back(
-        describer.describe(*rise, device, true, std::max(series.last().value, is_host ? resident_bytes : 0)));
+    findings.push_back(describer.describe(*rise, device, true,
+                                          std::max(series.latest_before(window.to_ns), is_host ? resident_bytes : 0)));
   }
   if (resident && !is_resident_explained)
     findings.push_back(describer.describe(*resident, "cpu", false, resident_bytes));

@@ -21,6 +21,7 @@ constexpr uint64_t kMinExcessOfSameWorkNs = 25'000'000;
 constexpr uint64_t kGlaringExcessNs = 100'000'000;
 constexpr size_t kMaxStepsNamed = 8;
 constexpr uint64_t kOccasionalPercent = 12;
+constexpr unsigned kSameCodePercent = 10;
 constexpr const char* kAdviceForPeriodicWork =
     "Move periodic work such as checkpoints and logging to another thread, do it less often, and batch inputs of "
     "similar size together.";
@@ -96,11 +97,16 @@ std::vector<StepSide> sides_with(const TimeUse& use, const StepList& slow, uint6
 // Says what the samples of the slow steps show, or returns "" if they show nothing that the operators would not.
 std::string name_extra_work(const Job& job, const std::vector<StepSide>& sides, uint64_t cost_ns, Finding& finding) {
   std::vector<std::string> parts;
+  bool are_all_new = true;
   for (const ExtraWork& work : find_extra_work(job, sides, cost_ns / 8)) {
     if ((!work.is_new && work.is_in_operators) || !job.is_measurable(4 * work.hotspot.ns)) continue;
-    if (parts.empty()) finding.point_at(work.hotspot.where, work.hotspot.state, false);
-    parts.push_back(work.text(job) + (work.is_new ? ", which the usual steps do not run" : ""));
+    if (parts.empty()) finding.point_at(work.culprit().where, work.culprit().state, false);
+    parts.push_back(work.text(job));
+    are_all_new = are_all_new && work.is_new;
   }
+  if (are_all_new && !parts.empty())
+    finding.evidence +=
+        fmt::format(" The usual steps do not run {}.", parts.size() == 1 ? "that function" : "those functions");
   const auto [core_ns, gil_ns] = extra_waits_ns(job, sides);
   if (core_ns > cost_ns / 3) parts.push_back(fmt::format("about {} more waiting for a core", format_duration(core_ns)));
   if (gil_ns > cost_ns / 3) parts.push_back(fmt::format("about {} more waiting for the GIL", format_duration(gil_ns)));
@@ -127,7 +133,7 @@ std::vector<StepSide> find_occasional_work(const Job& job, std::vector<Finding>&
                   kAdviceForPeriodicWork};
   for (const ExtraWork& work : find_extra_work(job, sides, job.steady_ns * kOccasionalPercent / 100)) {
     if (!work.is_new || !job.is_measurable(work.hotspot.ns / 2)) continue;
-    if (parts.empty()) finding.point_at(work.hotspot.where, work.hotspot.state, job.samples.are_estimates);
+    if (parts.empty()) finding.point_at(work.culprit().where, work.culprit().state, job.samples.are_estimates);
     parts.push_back(work.text(job));
     finding.cost_ns += work.hotspot.ns;
   }
@@ -182,6 +188,13 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
     });
     differences.insert(differences.begin(),
                        scope != rows.end() ? fmt::format("in the scope {}, {}", scope->name, extra) : extra);
+  }
+  // If the samples show the usual code in the slow steps, and that ran the usual operators, the machine is the likely
+  // cause.
+  if (!finding.code && job.is_measurable(job.steady_ns) && job.samples.taken > 0 &&
+      slowest.operators == typical.operators) {
+    const bool is_contended = std::ranges::count(findings, "core_contention", &Finding::kind) > 0;
+    if (!glaring && (is_contended || !reaches_percent(cost_ns / steps.size(), median_ns, kSameCodePercent))) return {};
   }
   finding.message =
       fmt::format("Step {} is {} ({}, median {}): {}", slowest.number,

@@ -87,13 +87,16 @@ std::optional<uint64_t> find_slowdown(trace::Trace& trace, size_t process, const
   }
   const double before_ns = levels_ns.front();
   const double after_ns = levels_ns.back();
-  // The job must never get back to its early speed, and must have been slower for more than the last part.
+  // The job may fall back in one part at most, and must have been slower for more than the last part.
   double highest_ns = before_ns;
+  size_t dips = 0;
   for (const double level_ns : levels_ns) {
     highest_ns = std::max(highest_ns, level_ns);
-    if (highest_ns > kMinRatio * before_ns && level_ns < std::midpoint(before_ns, highest_ns)) return std::nullopt;
+    if (highest_ns > kMinRatio * before_ns && level_ns < std::midpoint(before_ns, highest_ns)) ++dips;
   }
-  if (after_ns < kMinRatio * before_ns || levels_ns[kParts - 2] < 1.15 * before_ns) return std::nullopt;
+  if (dips > 1 || after_ns < std::max(kMinRatio * before_ns, std::midpoint(before_ns, highest_ns)) ||
+      levels_ns[kParts - 2] < 1.15 * before_ns)
+    return std::nullopt;
 
   const size_t since = first_slow_step(steps, before_ns + std::max(0.15 * before_ns, 0.05 * (after_ns - before_ns)));
   double cost_ns = 0;
@@ -117,7 +120,7 @@ std::optional<uint64_t> find_slowdown(trace::Trace& trace, size_t process, const
   std::string what = differences.front();
   if (!work.empty()) {
     const Hotspot& hotspot = work.front().hotspot;
-    const std::string inner = work.front().inner.empty() ? "" : ", mostly in " + work.front().inner;
+    const std::string inner = work.front().inner ? ", mostly in " + work.front().inner->text() : "";
     what = fmt::format("{} takes {}{} more in each step{}", hotspot.name(), job.about(),
                        format_duration(hotspot.ns / size), work.front().is_in_operators ? ", where " + what : inner);
   }

@@ -71,9 +71,12 @@ std::string describe_outside_steps(const Job& job) {
     }
   }
   const uint64_t ns = tally.total_ns() + imports_ns;
-  if (ns < kMinOutsideStepsNs || ns < job.steady_ns / 2 || job.use.steps.empty() || tally.hotspots().empty()) return "";
+  if (tally.total_ns() < std::max(kMinOutsideStepsNs, job.steady_ns / 2) || job.use.steps.empty() ||
+      tally.hotspots().empty())
+    return "";
   return fmt::format(
-      "The findings are about the steps. Start-up and the time after the last step took another {}: {}imports {}, {}.",
+      "The findings are about the steps. Start-up and the time after the last step took another {}: {}{} of it in "
+      "imports, {}.",
       format_duration(ns), job.about(), format_share(imports_ns, ns), list_hotspots(tally.hotspots(), ns));
 }
 

@@ -78,7 +78,11 @@ void find_stalls(const ProcessStats& stats, const TimeUse& use, std::vector<Find
   const char* effect = use.of_device ? "left the device idle for" : "stalled the job for";
   // Fast batches need a higher share: collating always takes a little time, and a worker process would not save it.
   const Calls& batches = stats.calls_of(Activity::kDataLoading);
-  const bool slow_batches = use.of_device || batches.total_ns >= batches.count * kSlowBatchNs;
+  // The waits of step 0 are left out, because the first batch waits for the workers to start.
+  const uint64_t usual_ns = batches.total_ns - std::min(batches.total_ns, use.all.of(Wait::kDataLoading) -
+                                                                              use.after_warm_up.of(Wait::kDataLoading));
+  const bool slow_batches =
+      use.of_device || usual_ns >= (batches.count - (usual_ns < batches.total_ns ? 1 : 0)) * kSlowBatchNs;
   if (use.all.of(Wait::kDataLoading) >= kMinStallNs && wait_reaches(use, Wait::kDataLoading, slow_batches ? 10 : 50)) {
     findings.push_back({"data_loading", use.all.of(Wait::kDataLoading),
                         fmt::format("Data loading {} {}", effect, time_and_share(use, Wait::kDataLoading)),
