@@ -4,6 +4,7 @@ PYTHON ?= python3
 BUILD ?= build
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
+CHURN_SECONDS ?= 600
 
 BASE_PYTHON := $(shell command -v $(PYTHON))
 VENV := $(abspath $(BUILD))/venv
@@ -32,7 +33,7 @@ TIDY_CPP_FLAGS := --extra-arg=-Wreserved-identifier --checks='-bugprone-reserved
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
 .PHONY: demo dev dev-programs test test-dev test-cpp test-python test-asan test-tsan test-kills test-damage \
-  test-oldest test-installs interop interop-env gpu-check gpu-wheel fuzz bench lint format install env test-env clean
+  test-churn corpus corpus-env test-oldest test-installs interop interop-env gpu-check gpu-wheel fuzz bench lint format install env test-env clean
 .NOTPARALLEL:
 
 demo: install
@@ -76,6 +77,13 @@ test-kills: test-env install
 test-damage: test-env install
 	DAMAGE_ROUNDS=200 $(PY) -m pytest tests/recording/test_damaged_folder.py -k outlives
 
+test-churn: test-env install
+	CHURN_SECONDS=$(CHURN_SECONDS) $(PY) -m pytest -s tests/samples/test_churn.py $(PYTEST_FLAGS)
+
+# JOBS_TO_SCORE="leak hang" runs only those jobs.
+corpus: test-env corpus-env install
+	PYTHONPATH=tests $(PY) -m corpus.score $(JOBS_TO_SCORE)
+
 test-installs: test-env install
 	ALL_INSTALLS=1 $(PY) -m pytest tests/install/test_install.py
 
@@ -104,7 +112,7 @@ gpu-check:
 gpu-wheel: env
 	$(PY) -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .
 
-bench: install interop-env
+bench: install interop-env corpus-env
 	env cmake --build $(BUILD)/wheel --target bench_native under_callgrind
 	$(PY) benchmarks/run.py $(BUILD)/wheel --hta-python "$(INTEROP)/bin/python" $(BENCH_FLAGS)
 
@@ -132,6 +140,9 @@ env:
 
 test-env: env
 	@tools/make-env "$(BASE_PYTHON)" "$(VENV)" tools/requirements-test.txt
+
+corpus-env: env
+	@tools/make-env "$(BASE_PYTHON)" "$(VENV)" tools/requirements-corpus.txt
 
 interop-env:
 	@[ -x "$(INTEROP)/bin/pip" ] || "$(BASE_PYTHON)" -m venv "$(INTEROP)"

@@ -28,8 +28,10 @@ MODES = {
 def count(folder: Path, build: Path, cases: list[str]) -> dict[str, float]:
     """Runs the cases under callgrind, and returns each one's instructions per operator, summed over all threads."""
     library = Path(opscope.__file__).parent / "lib/libopscope.so"
-    # The system sampler is switched off. It runs on a timer, so Valgrind's slowdown would inflate its share.
-    words = [f"{index}.opscope {case} system=off" if "=" in case else case for index, case in enumerate(cases)]
+    # The sampler is switched off. It runs on a timer, so Valgrind's slowdown would inflate its share.
+    words = [
+        f"{index}.opscope {case} system=off stack_rate=0" if "=" in case else case for index, case in enumerate(cases)
+    ]
     tool = ["valgrind", "-q", "--tool=callgrind", "--fair-sched=yes", "--dump-after=mark", "--callgrind-out-file=count"]
     program = [build / "bin/under_callgrind", build / "lib/libbench_native.so", library, OPERATORS, *words]
     subprocess.run([*tool, *map(str, program)], cwd=folder, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)

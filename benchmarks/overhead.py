@@ -24,7 +24,7 @@ SLICES = 64
 BASELINE = "not loaded"
 NOISE = "unprofiled again (the noise)"
 EMPTY = "empty callback"
-SAMPLER = "opscope-system"
+SAMPLER = "opscope-sampler"
 
 
 class Setups:
@@ -110,7 +110,7 @@ def slices(setup: Callable[[], Stop], work: Work, seed: int) -> Iterator[float]:
         took = time.perf_counter_ns() - start
         worked += took
         yield cost or took
-    # The system sampler runs on a timer, also while other cases take their turns. Count only this case's share of it.
+    # The sampler runs on a timer, also while other cases take their turns. Count only this case's share of it.
     share = worked / (time.perf_counter_ns() - began)
     others = [(ns - before[name]) * (share if name == SAMPLER else 1) for name, ns in own_threads_ns().items()]
     stop()

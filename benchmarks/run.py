@@ -19,6 +19,7 @@ import overhead
 import ranks
 import reading_json
 import real_models
+import sampling
 import scale
 import soak
 import summarizing
@@ -27,7 +28,7 @@ import windows
 import workloads
 from harness import in_child
 
-IN_THE_JOB = ("loop", "gpt2", "instructions", "threads", "models", "scale", "soak", "import", "context")
+IN_THE_JOB = ("loop", "gpt2", "instructions", "threads", "models", "scale", "soak", "import", "context", "sampling")
 PARTS = (*IN_THE_JOB, "summary", "windows", "formats", "json", "ranks")
 
 
@@ -68,6 +69,8 @@ def main() -> None:
         if "context" in arguments.only:
             context.measure("Small operators", setups, workloads.small_operators(4000), arguments.rounds)
             context.measure("GPT-2 decoding", setups, model, arguments.rounds)
+        if "sampling" in arguments.only:
+            sampling.measure(folder, rounds=5)
         if "summary" in arguments.only:
             summarizing.measure(folder, rounds=3)
         if "windows" in arguments.only:

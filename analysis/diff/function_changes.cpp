@@ -57,6 +57,18 @@ void add_process(const trace::Samples& samples, const std::vector<int64_t>& star
   }
 }
 
+// If a function is missing from the new run, and that has one other function of its name, its file was renamed.
+void follow_renamed_files(std::map<std::string, FunctionTime>& old_times, const std::map<std::string, FunctionTime>& new_times) {
+  for (const auto& [name, time] : std::map(old_times)) {
+    const std::string start = name.substr(0, name.find(" (")) + " (";
+    const auto is_namesake = [&](const auto& entry) { return entry != new_times.end() && entry->first.starts_with(start); };
+    const auto namesake = new_times.lower_bound(start);
+    if (!is_namesake(namesake) || is_namesake(std::next(namesake)) || old_times.contains(namesake->first)) continue;
+    old_times.erase(name);
+    old_times[namesake->first] = time;
+  }
+}
+
 FunctionTimes function_times_of(trace::Trace& trace) {
   FunctionTimes times;
   for (size_t process = 0; process < trace.processes().size(); ++process) {
@@ -78,6 +90,7 @@ FunctionChanges compare_functions(trace::Trace& before, trace::Trace& after) {
   auto& new_times = per_step ? new_run.in_steps : new_run.whole_run;
   const auto old_count = static_cast<double>(std::max<size_t>(changes.steps_before, 1));
   const auto new_count = static_cast<double>(std::max<size_t>(changes.steps_after, 1));
+  follow_renamed_files(old_times, new_times);
   double all_ns = 0;
   for (const auto& [name, time] : old_times) all_ns += time.ns / old_count;
   for (const auto& [name, time] : new_times) old_times[name];

@@ -95,7 +95,7 @@ void send_python_spans(const trace::Samples& samples, uint32_t first_track, trac
   }
 }
 
-std::vector<trace::FileInfo> read_with_python_spans(trace::Trace& trace, trace::Sink& sink,
+std::vector<trace::FileInfo> read_with_python_spans(trace::Trace& trace, trace::Sink& sink, trace::Sink& samples_sink,
                                                     const trace::Progress& progress) {
   const size_t processes = trace.processes().size();
   std::vector<trace::FileInfo> file_infos;
@@ -105,7 +105,7 @@ std::vector<trace::FileInfo> read_with_python_spans(trace::Trace& trace, trace::
     }));
     if (!trace.has_sampler(process)) continue;
     const trace::Samples samples = trace.read_samples(process);
-    send_python_spans(samples, file_info.tracks, sink);
+    send_python_spans(samples, file_info.tracks, samples_sink);
     warn_of_missing_samples(samples, file_info);
   }
   return file_infos;

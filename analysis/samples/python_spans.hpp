@@ -10,8 +10,8 @@ namespace opscope::analysis {
 // out, unless it is the main thread. Sends nothing for an imported trace, which has exact spans of its own.
 void send_python_spans(const trace::Samples& samples, uint32_t first_track, trace::Sink& sink);
 
-// Like Trace::read(), but each process's events are followed by the spans of its samples.
-std::vector<trace::FileInfo> read_with_python_spans(trace::Trace& trace, trace::Sink& sink,
+// Like Trace::read(), but each process's events are followed by the spans of its samples, which go to `samples_sink`.
+std::vector<trace::FileInfo> read_with_python_spans(trace::Trace& trace, trace::Sink& sink, trace::Sink& samples_sink,
                                                     const trace::Progress& progress);
 
 // Returns each stack's time in the threads that send_python_spans() shows, without their waits for more work.

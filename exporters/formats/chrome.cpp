@@ -12,10 +12,6 @@ class ChromeWriter final : public TraceEventWriter {
  public:
   using TraceEventWriter::TraceEventWriter;
 
-  std::vector<trace::FileInfo> read(trace::Trace& trace, const trace::Progress& progress) override {
-    return analysis::read_with_python_spans(trace, *this, progress);
-  }
-
   [[gnu::flatten]] void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
                               const trace::Details& details) override {
     put_head("B", name.category_text(), name);
@@ -26,9 +22,6 @@ class ChromeWriter final : public TraceEventWriter {
 
   [[gnu::flatten]] void end(const trace::Track& track, const trace::Span& span) override {
     put(",\n{\"ph\":\"E\",");
-    if (track.kind == trace::Track::Kind::kOther) [[unlikely]] {
-      label_end(span.name);
-    }
     put_place(track.index, span.end_ns);
     note_end(span.end_ns);
     arrows().span_ended(track, span.end_ns);
@@ -49,9 +42,40 @@ class ChromeWriter final : public TraceEventWriter {
   }
 
  private:
-  // Readers that leave out the spans of samples must be able to tell their ends too.
-  [[gnu::noinline]] void label_end(const trace::Name& name) {
-    if (name.other_category == trace::kSampleCategory) put(fmt::format(R"("cat":"{}",)", trace::kSampleCategory));
+  // Writes the spans of samples as async events. Viewers draw those like any others, but a script that adds up B and E
+  // events does not take them for measured spans. A viewer names such a track after its first span, so each outermost
+  // function gets a span around it with the track's name.
+  class SampleEvents final : public trace::Consumer {
+   public:
+    explicit SampleEvents(ChromeWriter& writer) : writer_(writer) {}
+
+    void track(const trace::Track& /*track*/) override { id_ = writer_.labels().spare_id(); }
+    void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
+               const trace::Details& /*details*/) override {
+      if (depth_++ == 0) put_event("b", track.name, begin_ns);
+      put_event("b", name.text, begin_ns);
+    }
+    void end(const trace::Track& track, const trace::Span& span) override {
+      put_event("e", span.name.text, span.end_ns);
+      if (--depth_ == 0) put_event("e", track.name, span.end_ns);
+    }
+
+   private:
+    void put_event(std::string_view phase, std::string_view name, int64_t ns) {
+      writer_.put(head_of(phase, trace::kSampleCategory, name));
+      writer_.put(fmt::format(R"("pid":{0},"tid":{0},"id2":{{"local":"{1:#x}"}},"ts":)", writer_.pid(), id_));
+      writer_.put_time(ns);
+      writer_.put("}");
+    }
+
+    ChromeWriter& writer_;
+    uint32_t id_ = 0;
+    size_t depth_ = 0;
+  };
+
+  std::vector<trace::FileInfo> read(trace::Trace& trace, const trace::Progress& progress) override {
+    SampleEvents samples(*this);
+    return analysis::read_with_python_spans(trace, *this, samples, progress);
   }
 
   [[gnu::noinline]] void close_begin(const trace::Track& track, int64_t begin_ns, const trace::Details& details) {

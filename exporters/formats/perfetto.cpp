@@ -146,7 +146,7 @@ class PerfettoWriter final : public trace::Consumer {
 std::vector<trace::FileInfo> write_perfetto(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   trace.require_timeline();
   PerfettoWriter writer(trace, out);
-  auto file_infos = analysis::read_with_python_spans(trace, writer, progress);
+  auto file_infos = analysis::read_with_python_spans(trace, writer, writer, progress);
   writer.finish(file_infos);
   return file_infos;
 }

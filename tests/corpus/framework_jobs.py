@@ -103,7 +103,12 @@ def run_lightning(in_step=None, validation_batches=0, **arguments):
     def loader(size):
         return torch.utils.data.DataLoader([torch.randn(512, 512)] * size, batch_size=None)
 
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
+    quiet = {
+        "logger": False,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
     trainer = lightning.Trainer(max_epochs=1, limit_val_batches=validation_batches, **quiet, **arguments)
     trainer.fit(Module(), loader(80), loader(validation_batches or 1))
 

@@ -35,6 +35,7 @@ PLACEHOLDERS = {
 # Output that shows the job's work has one of these names, from job.py, server.c or Paddle's dump.
 WORK = r"aten::\w+|planted|matmul"
 ROWS = {"op": WORK, "module": "encoder", "line": r"train\.py:\d+", "shape": r"\[8,16\]", "kernel": "toy_kernel"}
+ROWS["function"] = r"\.py:\d+\)"
 SLOW_STEP_OF_THE_DOCS = 731
 ANY_FREE_PORT = {"PET_RDZV_BACKEND": "c10d", "PET_RDZV_ENDPOINT": "127.0.0.1:0", "PET_LOCAL_ADDR": "127.0.0.1"}
 

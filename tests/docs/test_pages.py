@@ -21,7 +21,7 @@ RUN_ELSEWHERE = {
     r"make demo": "tests/install/test_examples.py::test_the_demo_profiles_gpt2",
     r"make (test|lint)|\.ci/run": ".ci/run",
     r"python3 tests/gpu/check\.py.*": "make gpu-check",
-    r"make (dev|test-\w+|interop|fuzz|bench|format|gpu-wheel|gpu-check)( \w+=.*)?": "itself",
+    r"make (dev|test-\w+|corpus|interop|fuzz|bench|format|gpu-wheel|gpu-check)( \w+=.*)?": "itself",
 }
 # A block in one of these languages is an excerpt of a file that other tests build and run.
 EXCERPTS = {"cpp": "tests/docs/extending_test.cpp", "cmake": "examples/cpp/CMakeLists.txt"}

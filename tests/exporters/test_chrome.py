@@ -46,7 +46,7 @@ def test_perfetto_sees_every_span_with_its_time(recording, output):
     spans = Chrome(output).spans
     totals, cut, threads, names = perfetto.query(
         output,
-        "select count(*), sum(dur), max(depth) from slice",
+        "select count(*), sum(dur), max(depth) from slice where category != 'python_sample'",
         "select name from slice where extract_arg(arg_set_id, 'args.cut')",
         f"select name from thread where tid = {os.getpid()}",
         "select hex(name) from slice where category = 'user_annotation' order by ts limit 4",

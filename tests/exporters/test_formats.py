@@ -18,7 +18,8 @@ from support.traces import call_tree, exported, kineto_spans, read_events
 
 AWKWARD = ['say "hi" \\', "tab\tnew\nline\x1b[31m", "😀 前向 \u2028", "a;b", "layer 3", " ", "", b"\xff"]
 SLICES = """select p.pid, t.tid, s.ts, s.dur, s.depth, s.category, hex(s.name) from slice s
-    join thread_track k on s.track_id = k.id join thread t using (utid) join process p using (upid)"""
+    join thread_track k on s.track_id = k.id join thread t using (utid) join process p using (upid)
+    where s.category != 'python_sample'"""
 
 
 @pytest.fixture
@@ -39,6 +40,7 @@ def runs():
 
 def read_folded(path):
     lines = [line.rpartition(" ") for line in Path(path).read_text().splitlines()]
+    lines = [line for line in lines if "[Python samples, estimated]" not in line[0]]
     stacks = {tuple(stack.split(";")): int(weight) for stack, _, weight in lines}
     assert len(stacks) == len(lines)
     return stacks
@@ -74,7 +76,7 @@ def test_perfetto_shows_that_records_were_lost():
     cli("export", "run.opscope", "-o", "trace.pftrace")
     spans, lost, errors = perfetto.query(
         "trace.pftrace",
-        "select count(*) from slice where category != 'opscope'",
+        "select count(*) from slice where category not in ('opscope', 'python_sample')",
         "select sum(extract_arg(arg_set_id, 'debug.spans_in_all')) from slice where name = 'records lost'",
         perfetto.ERRORS,
     )

@@ -5,6 +5,7 @@
 #include "analysis/summary/summary.hpp"
 #include "base/failure.hpp"
 #include "exporters/formats/chrome.hpp"
+#include "exporters/text/explain_text.hpp"
 #include "exporters/text/info_text.hpp"
 #include "exporters/text/summary_text.hpp"
 #include "importers/open.hpp"
@@ -23,6 +24,12 @@ inline void run_commands(trace::Trace& trace) {
   const analysis::Summary summary = analysis::summarize(trace, {});
   exporters::summary_text(summary);
   exporters::summary_json(summary);
+  for (size_t process = 0; process < trace.processes().size(); ++process) {
+    if (!trace.has_sampler(process)) continue;
+    exporters::summary_text(analysis::summarize(trace, {.by = "function"}));
+    exporters::explain_text(analysis::explain(trace));
+    break;
+  }
   exporters::OutputFile out("/dev/null", false);
   exporters::write_chrome(trace, out, {});
 }

@@ -7,9 +7,11 @@
 
 #include "base/failure.hpp"
 #include "hooks/operators/scopes.hpp"
+#include "hooks/sampler/sample_writer.hpp"
 #include "recording/live/live_reader.hpp"
 #include "recording/read/reader.hpp"
 #include "recording/store/recorder.hpp"
+#include "recording/write/thread_names.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/support/folder.hpp"
 
@@ -79,7 +81,25 @@ void run_operators(int count) {
   }
 }
 
+// Two threads in one function: one runs, and the other waits for the GIL.
+void take_sample(hooks::sampler::SampleWriter& writer, std::array<hooks::sampler::ThreadSample, 2>& threads) {
+  NameTable& names = NameTable::instance();
+  const FunctionEntry entry{names.add_recording_detail(DetailRoom::kFunctions, "train.py"), 1, 0};
+  const NameId function = names.add_recording_detail(DetailRoom::kFunctions, std::string(bytes_of(entry)) + "step");
+  const std::array all{threads.data(), &threads[1]};
+  for (hooks::sampler::ThreadSample* thread : all) {
+    const bool runs = thread == all[0];
+    thread->tid = runs ? current_tid() : 1;
+    thread->state = runs ? ThreadState::kRunning : ThreadState::kWaitingForGil;
+    thread->core_wait_ns = runs ? 5000 : 0;
+    thread->stack.frames.push_back({function, 2});
+  }
+  writer.write({read_ticks(), all, all, all[0], 1});
+}
+
 void run_job(Recorder& recorder, int operators) {
+  hooks::sampler::SampleWriter samples;
+  std::array<hooks::sampler::ThreadSample, 2> threads;
   recorder.enable();
   begin_scope("cut");
   recorder.disable();
@@ -91,6 +111,7 @@ void run_job(Recorder& recorder, int operators) {
     const Key second = begin_scope("ends on another thread");
     hooks::end_keyed(first);
     run_operators(operators);
+    take_sample(samples, threads);
     std::thread([&] { hooks::end_keyed(second); }).join();
   }
 }
@@ -101,6 +122,7 @@ void write_seeds(const std::string& corpus, Mode mode, int operators) {
   const std::string stem = fmt::format("{}/seed-{}-{}", corpus, name_of(mode), operators);
   RecorderSettings settings;
   settings.mode = mode;
+  settings.has_channel = settings.has_samples = mode != Mode::kStats;
   settings.buffer_size = 5 * kChunkSize;
   std::string snapshot;
   {

@@ -1,5 +1,4 @@
 import gc
-import glob
 import os
 import re
 import sys
@@ -12,7 +11,7 @@ import torch
 
 import opscope
 from opscope import _context, _interpreter
-from support.commands import ROOT, run
+from support.commands import ROOT, pythons, run
 from support.jobs import on_thread
 from support.traces import exported
 
@@ -135,12 +134,6 @@ def test_an_interpreter_that_does_not_read_as_expected_is_refused_and_the_job_go
         torch.nn.Tanh()(torch.ones(1))
     assert "recording without modules and stacks on Python" in capfd.readouterr().err
     assert "Module Hierarchy" not in exported("run.opscope").only("aten::tanh").args
-
-
-def pythons():
-    """Returns this interpreter, those of pyenv, and any that OPSCOPE_TEST_PYTHONS lists."""
-    found = glob.glob(os.path.expanduser("~/.pyenv/versions/3.1[0-9].*/bin/python"))
-    return [sys.executable, *sorted(found), *os.environ.get("OPSCOPE_TEST_PYTHONS", "").split()]
 
 
 @pytest.mark.parametrize("interpreter", pythons())

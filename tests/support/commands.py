@@ -1,5 +1,6 @@
 """Running opscope and Python as a user would."""
 
+import glob
 import importlib.util
 import json
 import os
@@ -27,6 +28,12 @@ def run(*command, status=0, env=None, **options):
 
 def cli(*arguments, **options):
     return run(OPSCOPE, *arguments, **options)
+
+
+def pythons():
+    """Returns this interpreter, those of pyenv, and any that OPSCOPE_TEST_PYTHONS lists."""
+    found = glob.glob(os.path.expanduser("~/.pyenv/versions/3.1[0-9].*/bin/python"))
+    return [sys.executable, *sorted(found), *os.environ.get("OPSCOPE_TEST_PYTHONS", "").split()]
 
 
 def python_command(script):

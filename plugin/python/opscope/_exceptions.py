@@ -11,7 +11,6 @@ from typing import Any
 from ._interpreter import set_metadata
 from ._native import encode_name, library
 
-
 _MAX_STACK_SIZE = 4000
 
 

@@ -54,7 +54,7 @@ class Trace:
     def summary(
         self, *, by: str = "op", sort: str = "self", top: int | None = None, **part: str | int | None
     ) -> Summary:
-        """Return the time by op, shape, module, line or kernel, sorted by the `sort` column with the largest first.
+        """Return the time by op, shape, module, line, kernel or function, with the largest `sort` first.
 
         `top` keeps only that many rows. `steps`, `from_` and `to` select a part of the trace.
         """
