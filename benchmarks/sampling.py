@@ -22,7 +22,7 @@ import opscope
 from harness import heading, in_child, row, spread
 
 THREADS, FRAMES, IDLE_THREADS, RATE = 8, 100, 500, 100
-COST_SECONDS, SHARE_SECONDS = 5, 10
+COST_SECONDS, SHARE_SECONDS = 8, 10
 
 
 def cpu_seconds(task: Path) -> float:
@@ -65,6 +65,7 @@ class Cost(NamedTuple):
     cpu_percent: float  # Of the sampler.
     stalled_percent: float  # Of the job's thread.
     bytes_per_hour: float
+    rate: float
 
 
 def stalled_share(seconds: float) -> float:
@@ -81,9 +82,10 @@ def stalled_share(seconds: float) -> float:
 
 def cost_of(profiler: Profiler, folder: Path, busy: bool, idle_threads: int) -> Cost:
     """With `busy`, all the deep threads run Python and take turns at the GIL. Otherwise only the main one runs."""
-    done = threading.Event()
+    go, done = threading.Event(), threading.Event()
 
     def compute() -> None:
+        go.wait()
         while not done.is_set():
             at_depth(3, lambda: sum(range(100)))
 
@@ -93,12 +95,18 @@ def cost_of(profiler: Profiler, folder: Path, busy: bool, idle_threads: int) -> 
     with profiler(folder) as tasks:
         torch.ones(1)
         before, began = sum(map(cpu_seconds, tasks)), time.monotonic()
+        go.set()
         stalled = at_depth(FRAMES, lambda: stalled_share(COST_SECONDS))
-        used, seconds = sum(map(cpu_seconds, tasks)) - before, time.monotonic() - began
         done.set()
-    size = (folder / "sampling.opscope").stat().st_size if profiler is with_opscope else 0
+        used, seconds = sum(map(cpu_seconds, tasks)) - before, time.monotonic() - began
+    size = rate = 0.0
+    if profiler is with_opscope:
+        trace = opscope.load(folder / "sampling.opscope")
+        size = trace.info()["size_bytes"] * 3600e9 / trace.info()["duration_ns"]
+        rows = trace.summary(by="function").rows
+        rate = next(one["samples"] for one in rows if one["name"] == "stalled_share") / seconds
     assert isinstance(stalled, float)
-    return Cost(100 * used / seconds, 100 * stalled, size * 3600 / seconds)
+    return Cost(100 * used / seconds, 100 * stalled, size, rate)
 
 
 def planted_shares(folder: Path, period: float) -> tuple[dict[str, float], ...]:
@@ -127,7 +135,7 @@ def planted_shares(folder: Path, period: float) -> tuple[dict[str, float], ...]:
     ours = {one["name"]: one["total_ns"] for one in rows if one["name"] in truth}
     theirs: Counter[str] = Counter()
     for line in (folder / "py-spy.txt").read_text().splitlines() if shutil.which("py-spy") else []:
-        if (name := line.rpartition(";")[2].split()[0]) in truth:
+        if (name := line.rpartition(";")[2].partition(" ")[0].rpartition(".")[2]) in truth:
             theirs[name] += int(line.split()[-1])
     return tuple({name: 100 * times[name] / sum(times.values()) for name in times} for times in (truth, ours, theirs))
 
@@ -135,9 +143,9 @@ def planted_shares(folder: Path, period: float) -> tuple[dict[str, float], ...]:
 def measure_costs(folder: Path, rounds: int) -> None:
     profilers: dict[str, Profiler] = {"unprofiled": unprofiled, "opscope": with_opscope}
     if shutil.which("py-spy"):
-        profilers |= {"py-spy": with_py_spy, "py-spy --nonblocking": lambda at: with_py_spy(at, "--nonblocking")}
+        profilers |= {"py-spy": with_py_spy, "py-spy, nonblocking": lambda at: with_py_spy(at, "--nonblocking")}
     for busy in (False, True):
-        heading(f"Sampling {THREADS} threads of {FRAMES} frames at {RATE} Hz, {'all' if busy else 'one'} running")
+        heading(f"Sampling {THREADS} threads of {FRAMES}  frames, {'all' if busy else 'one'} running")
         cases = [(name, 0) for name in profilers if not busy or name != "unprofiled"] + [("opscope", IDLE_THREADS)]
         runs = [[in_child(cost_of, profilers[name], folder, busy, idle) for name, idle in cases] for _ in range(rounds)]
         costs = dict(zip(cases, zip(*runs, strict=True), strict=True))
@@ -154,7 +162,8 @@ def measure_costs(folder: Path, rounds: int) -> None:
                     a.stalled_percent - b.stalled_percent for a, b in zip(ones, costs["unprofiled", 0], strict=True)
                 ]
                 met = statistics.median(added) < 0.3 if name == "opscope" else None
-                row(f"{name}: % of the job's time lost", spread(added, 2), "under 0.3", met)
+                row(f"{name}: % of the job's time", spread(added, 2), "under 0.3", met)
+        row("opscope: samples a second", f"{middle['opscope', 0].rate:.0f}")
         size = middle["opscope", 0].bytes_per_hour / 1e6
         row("opscope: MB an hour, with the counters", f"{size:.1f}", "under 20", size < 20)
 
@@ -162,7 +171,7 @@ def measure_costs(folder: Path, rounds: int) -> None:
 def measure(folder: Path, rounds: int) -> None:
     measure_costs(folder, rounds)
     heading(f"Shares of three functions in {SHARE_SECONDS} s: the largest error, in points")
-    for label, period in (("a loop of 73 ms", 0.073), ("a loop with the samples' period", 1 / RATE)):
+    for label, period in (("73 ms loop", 0.073), ("10 ms loop", 1 / RATE)):
         runs = [in_child(functools.partial(planted_shares, folder, period)) for _ in range(rounds)]
         for name, first, second in (("opscope, clock", 1, 0), ("opscope, py-spy", 1, 2), ("py-spy, clock", 2, 0)):
             if runs[0][first] and runs[0][second]:

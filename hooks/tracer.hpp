@@ -10,6 +10,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,7 @@ struct TracerSettings {
   bool modules = false;
   bool memory = false;
   bool system = true;
-  uint32_t stack_rate = 100;           // Samples a second, or 0.
+  std::optional<uint32_t> stack_rate;  // Samples a second, or 0 for none. If unset, the sampler chooses.
   std::vector<std::string> libraries;  // The paths of custom tracers.
 
   // This process is a fork of one that was recording. Its recording may start inside an operator, so the start must be

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "analysis/wording.hpp"
@@ -134,14 +135,17 @@ Job::Job(const ProcessStats& process_stats, const TimeUse& time_use, std::vector
     const bool is_steady = use.steps.empty() ? !blamer.is_inside(moment.stack(), Blamer::kImport)
                                              : moment.step != JobMoment::kNoStep && moment.step >= first_step;
     (is_steady ? steady : outside_steps).push_back(moment);
-    steady_ns += is_steady ? moment.length_ns() : 0;
+    if (!is_steady) continue;
+    steady_ns += moment.length_ns();
+    steady_samples_ += moment.sample->count * static_cast<double>(moment.length_ns()) /
+                       static_cast<double>(moment.sample->length_ns());
   }
 }
 
 bool Job::is_measurable(uint64_t ns) const {
-  const auto rate = stats.file_info.metadata.find("stack_rate");
-  if (!samples.are_estimates || rate == stats.file_info.metadata.end()) return ns > 0;
-  return ns >= kMinSamplesToJudge * 1'000'000'000 / std::max(parse_number<uint32_t>(rate->second).value_or(1), 1U);
+  if (!samples.are_estimates) return ns > 0;
+  return steady_ns > 0 &&
+         static_cast<double>(ns) * steady_samples_ >= kMinSamplesToJudge * static_cast<double>(steady_ns);
 }
 
 bool Job::is_outside_operators(const JobMoment& moment) const {
@@ -168,9 +172,8 @@ bool Job::is_other_work(const JobMoment& moment) const {
 
 std::string Job::basis() const {
   if (!samples.are_estimates) return "";
-  const auto count = static_cast<uint64_t>(
-      std::ranges::count_if(steady, [](const JobMoment& moment) { return moment.sample->count > 0; }));
-  return fmt::format(" The times are estimated from {}.", count_of(count, "sample"));
+  return fmt::format(" The times are estimated from {}.",
+                     count_of(static_cast<uint64_t>(std::round(steady_samples_)), "sample"));
 }
 
 bool hides_operators(const trace::FileInfo& file_info) {

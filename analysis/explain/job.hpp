@@ -69,6 +69,9 @@ class Job {
     }
     return result;
   }
+
+ private:
+  double steady_samples_ = 0;
 };
 
 // Whether an option such as `level` left operators out of the recording, whose time then looks like Python's.

@@ -36,6 +36,15 @@ uintptr_t search_value(MemorySnapshot& memory, uintptr_t start, size_t size, con
   return search_memory<Value>(memory, start, size, what, [&](uintptr_t at) { return memory.read<Value>(at) == value; });
 }
 
+// If the address lies in a library's static data, keeps that library loaded for good and returns true.
+bool pin_static(uintptr_t address) {
+  Dl_info library{};
+  if (dladdr(python::object_at(address), &library) == 0) return false;
+  dlopen(library.dli_fname,
+         RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);  // This fails for the program, which stays anyway.
+  return true;
+}
+
 }  // namespace
 
 void adopt_interpreter(uint64_t switch_interval_us) {
@@ -68,13 +77,16 @@ void adopt_interpreter(uint64_t switch_interval_us) {
     return head_of != nullptr && !is_in_gil && memory.read<uintptr_t>(at) != 0 &&
            copy_own_memory(tid, at, &value, sizeof value) && value == head_of(state);
   };
-  const Interpreter found{
-      layout,
-      python::address_of(python::api().PyCode_Type),
-      gil,
-      state + search_memory<uintptr_t>(memory, state, kSearchedInInterpreter, "the list of threads", is_head),
-      search_value(memory, thread, kSearchedInThread, "a thread's handle", self),
-      search_value(memory, self, kSearchedInThread, "a thread's id", tid)};
+  const uintptr_t head =
+      state + search_memory<uintptr_t>(memory, state, kSearchedInInterpreter, "the list of threads", is_head);
+  const Interpreter found{layout,
+                          python::address_of(python::api().PyCode_Type),
+                          gil,
+                          head,
+                          search_value(memory, thread, kSearchedInThread, "a thread's handle", self),
+                          search_value(memory, self, kSearchedInThread, "a thread's id", tid),
+                          pin_static(gil),
+                          pin_static(head)};
   python::watch_code_lifetimes();
   adopted_interpreter.store(new Interpreter(found), std::memory_order_release);
 }

@@ -29,6 +29,9 @@ struct Interpreter {
   uintptr_t first_thread;    // The address of the pointer to the newest thread state.
   uintptr_t pthread_offset;  // Of the pthread_t, in a thread state.
   uintptr_t tid_offset;      // Of the kernel's thread id, in what a pthread_t points to.
+  // Whether those two addresses are static variables, which can be read without a system call. The second is from 3.11.
+  bool is_gil_static;
+  bool is_list_static;
 };
 
 // Lets the sampler read Python stacks, for the life of the process and its forks. Needs the GIL, and adopt_layout()

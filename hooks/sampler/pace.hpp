@@ -2,7 +2,8 @@
 //
 // - The pause between two samples is random, from half the period to one and a half. A loop in the job therefore cannot
 //   stay in step with the sampler, whatever its own period.
-// - If samples cost more than kMaxCpuShare of a core at the default rate, the period grows until they do not.
+// - Unless the user chose the rate, it falls by up to a half to keep the sampler under 1% of a core. If samples are
+//   very costly, as with hundreds of busy threads, any rate falls.
 // - When no operator has run for a minute, the job is idle or hung. Samples then thin out in proportion to that time,
 //   so a day of it takes as much room as a few minutes of work.
 #pragma once
@@ -17,10 +18,12 @@ class Pace {
  public:
   static constexpr int64_t kQuietAfterNs = 60'000'000'000;
 
-  Pace(int64_t period_ns, uint32_t seed) : period_ns_(static_cast<double>(period_ns)), random_(seed) {}
+  Pace(int64_t period_ns, bool is_thrifty, uint32_t seed)
+      : period_ns_(static_cast<double>(period_ns)), is_thrifty_(is_thrifty), random_(seed) {}
 
   int64_t next_pause_ns() {
-    const double period_ns = period_ns_ * std::clamp(mean_cost_ns_ / kMaxCostNs, 1.0, kMaxSlowdown);
+    const double thrift = is_thrifty_ ? std::clamp(mean_cost_ns_ / (kThriftyShare * period_ns_), 1.0, 2.0) : 1;
+    const double period_ns = period_ns_ * std::clamp(mean_cost_ns_ / kMaxCostNs, thrift, kMaxSlowdown);
     return static_cast<int64_t>(period_ns * std::uniform_real_distribution(0.5, 1.5)(random_));
   }
 
@@ -42,11 +45,12 @@ class Pace {
   }
 
  private:
-  static constexpr double kMaxCpuShare = 0.03;
-  static constexpr double kMaxCostNs = kMaxCpuShare * 10'000'000;
+  static constexpr double kThriftyShare = 0.009;
+  static constexpr double kMaxCostNs = 300'000;
   static constexpr double kMaxSlowdown = 20;
 
   double period_ns_;
+  bool is_thrifty_;
   std::minstd_rand random_;
   double mean_cost_ns_ = 0;
   uint64_t activity_ = 0;

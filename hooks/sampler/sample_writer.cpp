@@ -95,11 +95,7 @@ void SampleWriter::put_round(const Round& round, std::span<ThreadSample* const> 
   }
   const ThreadSample* holder = round.gil_holder;
   const uint32_t number = holder != nullptr && holder->written.chunk == chunk_ ? holder->written.number : 0;
-  // The holder matters only to a thread that waits for it.
-  const bool is_awaited = std::ranges::any_of(round.examined, [](const ThreadSample* thread) {
-    return thread->state == recording::ThreadState::kWaitingForGil;
-  });
-  if (is_awaited && std::exchange(gil_holder_, number) != number) put(SampleChange::kGilHolder, number);
+  if (std::exchange(gil_holder_, number) != number) put(SampleChange::kGilHolder, number);
   if (round.torn > 0) put(SampleChange::kTorn, round.torn);
 }
 

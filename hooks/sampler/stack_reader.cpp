@@ -156,7 +156,12 @@ StackReader::Result StackReader::read(PythonStack& stack) {
       if (attempt == 1) resolve(stack, 0, freed_codes);
       continue;
     }
-    is_torn = resolve(stack, confirmed_frames(stack), freed_codes) < walked_.size();
+    // The same calls as before need no second copy, even if they have moved on to other instructions.
+    const auto is_same_call = [](const RawFrame& a, const RawFrame& b) {
+      return a.address == b.address && a.code == b.code;
+    };
+    const bool is_known = attempt == 1 && std::ranges::equal(walked_, stack.raw, is_same_call);
+    is_torn = resolve(stack, is_known ? walked_.size() : confirmed_frames(stack), freed_codes) < walked_.size();
     if (stack.thread_state != 0 && seems_cut_off(stack) && !(is_steady && attempt == kReadAttempts)) {
       resolve(stack, 0, freed_codes);
       is_torn = true;

@@ -1,8 +1,8 @@
 // Reads the Python stack of another thread, while that thread keeps running.
 //
-// The thread may change its frames during the copy, which is a *torn* read. So a stack that differs from the thread's
-// previous one is copied twice, and a frame counts only if both copies agree on it and it points into a real code
-// object. The read is retried a few times. If it stays torn, the frames from the first doubtful one inwards are
+// The thread may change its frames during the copy, which is a *torn* read. So a stack with other calls than the
+// thread's previous one is copied twice, and a frame counts only if both copies agree on it and it points into a real
+// code object. The read is retried a few times. If it stays torn, the frames from the first doubtful one inwards are
 // discarded. Keeping the outer frames matters: dropping the whole sample would hide code that makes many short calls.
 #pragma once
 

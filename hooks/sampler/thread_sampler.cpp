@@ -14,7 +14,8 @@ constexpr int64_t kListPeriodNs = 100'000'000;
 constexpr int64_t kDormantAfterNs = 300'000'000;
 constexpr int64_t kPollAllPeriodNs = 1'000'000'000;
 constexpr int64_t kUnaccountedCpuNs = 150'000;
-constexpr size_t kFewDormantThreads = 12;
+constexpr int64_t kMinTurnNs = 500'000;
+constexpr size_t kFewDormantThreads = 2;
 constexpr size_t kMaxPythonThreads = 1 << 16;
 
 }  // namespace
@@ -69,6 +70,11 @@ void ThreadSampler::list_python_threads(const Interpreter& python, uintptr_t new
   }
 }
 
+template <typename T>
+T ThreadSampler::read_fixed(uintptr_t address, bool is_static) {
+  return is_static ? __atomic_load_n(&python::field_at<T>(address), __ATOMIC_RELAXED) : memory_.read<T>(address);
+}
+
 // Finds Python's new threads, and returns the thread that holds the GIL, if one does.
 ThreadSampler::Thread* ThreadSampler::follow_interpreter() {
   const Interpreter* python = interpreter();
@@ -76,9 +82,12 @@ ThreadSampler::Thread* ThreadSampler::follow_interpreter() {
   const bool is_first = !stacks_;
   if (is_first) stacks_.emplace(*python);
   memory_.take(interpreter_blocks_);
-  const auto newest = memory_.read<uintptr_t>(python->first_thread);
-  const auto last_holder = memory_.read<uintptr_t>(python->gil + offsetof(Gil, last_holder));
-  const bool is_locked = memory_.read<int32_t>(python->gil + offsetof(Gil, locked)) == 1;
+  const auto newest = read_fixed<uintptr_t>(python->first_thread, python->is_list_static);
+  const auto last_holder = last_holder_ =
+      read_fixed<uintptr_t>(python->gil + offsetof(Gil, last_holder), python->is_gil_static);
+  const bool is_locked = read_fixed<int32_t>(python->gil + offsetof(Gil, locked), python->is_gil_static) == 1;
+  const auto switches = read_fixed<uint64_t>(python->gil + offsetof(Gil, switches), python->is_gil_static);
+  new_gil_switches_ = switches - std::exchange(gil_switches_, switches);
   memory_.list_blocks(interpreter_blocks_);
 
   const auto holder = [&]() -> Thread* {
@@ -149,14 +158,31 @@ void ThreadSampler::check_name(Thread& thread) {
   thread.sample.is_renamed = true;
 }
 
-void ThreadSampler::examine(Thread& thread) {
+// A thread that waits for the GIL wakes every few milliseconds to ask for it, which takes far less CPU time than this.
+bool ThreadSampler::has_had_gil(const Thread& thread) const {
+  return thread.sample.stack.thread_state == last_holder_ ||
+         thread.ran_ns >= std::max<int64_t>(kMinTurnNs, elapsed_ns_ / 20);
+}
+
+// Whether the waiters that clearly had a turn account for every switch of the GIL. If so, the others have not moved.
+bool ThreadSampler::have_waiters_stayed() const {
+  const auto turns = std::ranges::count_if(awake_, [&](const Thread* thread) {
+    return thread->sample.state == ThreadState::kWaitingForGil && has_had_gil(*thread);
+  });
+  return elapsed_ns_ != 0 && static_cast<uint64_t>(turns) >= new_gil_switches_;
+}
+
+void ThreadSampler::examine(Thread& thread, bool have_waiters_stayed) {
   ThreadSample& sample = thread.sample;
   sample.core_wait_ns = 0;
   const bool waits = sample.state != ThreadState::kRunning && sample.state != ThreadState::kUnknown;
   if (thread.is_opscopes || (thread.ran_ns == 0 && waits)) return;
+  if (have_waiters_stayed && sample.state == ThreadState::kWaitingForGil && !has_had_gil(thread)) return;
   check_name(thread);
   if (thread.is_opscopes) return;
-  sample.state = thread.kernel.state(stacks_ ? interpreter()->gil : 0);
+  const bool has_run_throughout =
+      sample.state == ThreadState::kRunning && elapsed_ns_ != 0 && thread.ran_ns > elapsed_ns_ / 100 * 97;
+  if (!has_run_throughout) sample.state = thread.kernel.state(stacks_ ? interpreter()->gil : 0);
   if (elapsed_ns_ == 0) thread.kernel.forget_core_waits();
   if (sample.state == ThreadState::kRunning)
     sample.core_wait_ns = thread.kernel.core_wait_ns(elapsed_ns_, thread.ran_ns);
@@ -185,7 +211,8 @@ void ThreadSampler::sample(int64_t now_ns) {
   remove_ended_threads();
 
   examined_.clear();
-  for (Thread* thread : awake_) examine(*thread);
+  const bool waiters_stayed = have_waiters_stayed();
+  for (Thread* thread : awake_) examine(*thread, waiters_stayed);
   // The reader joins a stack with the operator that was open at the sample's time, so the time is read just before.
   const recording::Ticks ticks = recording::read_ticks();
   uint64_t torn = 0;
@@ -202,7 +229,10 @@ void ThreadSampler::sample(int64_t now_ns) {
       if (!thread.is_opscopes) all_samples_.push_back(&thread.sample);
     }
   }
-  writer_.write({ticks, examined_, all_samples_, holder != nullptr ? &holder->sample : nullptr, torn});
+  // The holder of the GIL matters only to a thread that waits for it.
+  const bool is_awaited = std::ranges::any_of(
+      awake_, [](const Thread* thread) { return thread->sample.state == ThreadState::kWaitingForGil; });
+  writer_.write({ticks, examined_, all_samples_, is_awaited && holder != nullptr ? &holder->sample : nullptr, torn});
   let_idle_threads_rest();
 }
 

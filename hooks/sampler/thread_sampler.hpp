@@ -1,8 +1,8 @@
 // Takes one sample of every thread of this process: its state, and its Python stack if it has one.
 //
 // A thread whose CPU clock has not moved is where it was, so only its clock is read. A thread that stays blocked for a
-// while becomes *dormant*. If many are dormant, their clocks are read only when the process has used CPU time that the
-// other threads do not account for. Hundreds of idle threads thus cost one system call.
+// while becomes *dormant*. If several are dormant, their clocks are read only when the process has used CPU time that
+// the other threads do not account for. Hundreds of idle threads thus cost one system call.
 #pragma once
 
 #include <cstdint>
@@ -44,11 +44,15 @@ class ThreadSampler {
   void list_kernel_threads();
   void list_python_threads(const Interpreter& python, uintptr_t newest, bool all);
   Thread* follow_interpreter();
+  template <typename T>
+  T read_fixed(uintptr_t address, bool is_static);
+  bool have_waiters_stayed() const;
+  bool has_had_gil(const Thread& thread) const;
   void poll(Thread& thread);
   void poll_dormant_threads();
   void remove_ended_threads();
   void check_name(Thread& thread);
-  void examine(Thread& thread);
+  void examine(Thread& thread, bool have_waiters_stayed);
   void let_idle_threads_rest();
 
   KernelFile folder_{"/proc/self/task"};
@@ -64,6 +68,9 @@ class ThreadSampler {
   std::vector<uintptr_t> interpreter_blocks_;
   std::optional<StackReader> stacks_;
   uintptr_t newest_state_ = 0;
+  uintptr_t last_holder_ = 0;
+  uint64_t gil_switches_ = 0;
+  uint64_t new_gil_switches_ = 0;  // Since the previous sample.
   bool needs_python_list_ = false;
   int64_t listed_python_at_ns_ = 0;
   SampleWriter writer_;

@@ -15,16 +15,17 @@ namespace opscope::hooks {
 namespace sampler {
 namespace {
 
+constexpr uint32_t kDefaultStackRate = 100;
 // The counters wait this long for a sample's wake-up, before they get one of their own.
 constexpr int64_t kCounterSlackNs = 20'000'000;
-constexpr int64_t kReviewPeriodNs = 1'000'000'000;
+constexpr int64_t kReviewPeriodNs = 500'000'000;
 
 // The work of the sampler's thread. It lives on that thread, because it owns descriptors of that thread's table.
 class Schedule {
  public:
-  Schedule(uint32_t rate, bool writes_use)
-      : period_ns_(rate != 0 ? 1'000'000'000 / rate : 0),
-        pace_(period_ns_, static_cast<uint32_t>(monotonic_ns())),
+  Schedule(std::optional<uint32_t> rate, bool writes_use)
+      : period_ns_(rate != 0U ? 1'000'000'000 / rate.value_or(kDefaultStackRate) : 0),
+        pace_(period_ns_, !rate, static_cast<uint32_t>(monotonic_ns())),
         counters_(writes_use) {}
 
   // Does what is due, and returns when to be called again.
@@ -37,7 +38,7 @@ class Schedule {
         counters_.next_period(counted_at_ns_ = now_ns);
       }
     }
-    if (samples_ % 2 == 0) counters_.watch_memory(now_ns);
+    if (samples_ % 4 == 0) counters_.watch_memory(now_ns);
     return period_ns_ != 0 ? std::min(next_sample_ns_, next_counters_ns_ + kCounterSlackNs) : next_counters_ns_;
   }
 
@@ -81,7 +82,7 @@ class Schedule {
 // samples, so frequent switches cannot raise the rate.
 class Sampler final : public Tracer {
  public:
-  Sampler(uint32_t rate, bool writes_use) : rate_(rate), writes_use_(writes_use) {}
+  Sampler(std::optional<uint32_t> rate, bool writes_use) : rate_(rate), writes_use_(writes_use) {}
   ~Sampler() override { finish(false); }
 
   void start() noexcept override { set(&Sampler::started_, true); }
@@ -128,7 +129,7 @@ class Sampler final : public Tracer {
     return !changed_.wait_until(lock, until, [this] { return finished_; }) && started_;
   }
 
-  const uint32_t rate_;
+  const std::optional<uint32_t> rate_;
   const bool writes_use_;
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -142,8 +143,9 @@ class Sampler final : public Tracer {
 }  // namespace sampler
 
 std::unique_ptr<Tracer> make_sampler(const TracerSettings& settings, Metadata& metadata) {
-  if (!settings.system && settings.stack_rate == 0) return nullptr;
-  if (settings.stack_rate != 0) metadata["stack_rate"] = std::to_string(settings.stack_rate);
+  if (!settings.system && settings.stack_rate == 0U) return nullptr;
+  if (settings.stack_rate != 0U)
+    metadata["stack_rate"] = std::to_string(settings.stack_rate.value_or(sampler::kDefaultStackRate));
   return std::make_unique<sampler::Sampler>(settings.stack_rate, settings.system);
 }
 

@@ -34,7 +34,7 @@ int opscope_python_records(const char* option) {
                                                {"modules", tracers.modules},
                                                {"memory", tracers.memory},
                                                {"system", tracers.system},
-                                               {"stack_rate", tracers.stack_rate != 0}}[option];
+                                               {"stack_rate", tracers.stack_rate != 0U}}[option];
   });
   return records ? 1 : 0;
 }

@@ -126,7 +126,7 @@ constexpr std::array kOptions{
     Option{"system", "on|off", "Record CPU use, resident memory and garbage collection. The default is on",
            set_switch<&hooks::TracerSettings::system>},
     Option{"stack_rate", "N",
-           "Samples a second of each thread's Python stack and state. The default is 100, and 0 turns them off",
+           "Samples a second of each thread's Python stack and state. The default is up to 100, and 0 turns them off",
            set_stack_rate},
     Option{"tracers", "PATHS", "The shared libraries of custom tracers, separated by commas",
            [](Options& options, std::string_view value) { options.tracers.libraries = parse_list(value); }},
@@ -192,7 +192,7 @@ void check_options(const Options& options) {
                                     {"stacks", tracers.stacks},
                                     {"modules", tracers.modules},
                                     {"memory", tracers.memory},
-                                    {"stack_rate", options.given.contains("stack_rate") && tracers.stack_rate != 0},
+                                    {"stack_rate", tracers.stack_rate.value_or(0) != 0},
                                     {"device", wants_device},
                                     {"tracers", !tracers.libraries.empty()}}) {
     if (asked && options.mode == recording::Mode::kStats) {

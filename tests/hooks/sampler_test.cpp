@@ -132,7 +132,7 @@ TEST_F(SamplerTest, AProgramWithoutPythonGetsItsThreadsStates) {
 
 TEST(PaceTest, ADayWithoutOperatorsTakesAsManySamplesAsTenMinutesWithThem) {
   constexpr int64_t kPeriodNs = 10'000'000;
-  hooks::sampler::Pace pace(kPeriodNs, 1);
+  hooks::sampler::Pace pace(kPeriodNs, true, 1);
   pace.note_activity(1, 5);
   int64_t samples = 0;
   int64_t last_ns = 0;
