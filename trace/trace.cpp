@@ -20,7 +20,6 @@ constexpr uint64_t kMaxOffsetNs = uint64_t{1} << 61;
 // If only the end of a trace is selected, clocks are aligned on that part plus this much before it.
 constexpr int64_t kTailMarginNs = 60'000'000'000;
 constexpr uint32_t kMaxWorldSize = 1 << 20;
-constexpr size_t kMaxChildren = 64;
 
 // The window and the result are in the trace's time, in which the source starts at `stretch.from_ns`.
 Samples samples_of(Source& source, const Stretch& stretch, const Window& window) {

@@ -43,6 +43,7 @@ class Trace {
   // Returns the samples of the process's children, in the part that is selected for the process. The children's
   // recordings need not be among the inputs, if they lie in the same folder as the parent's.
   std::vector<Samples> read_childrens_samples(size_t index, const Window& window = {});
+  static constexpr size_t kMaxChildren = 64;
 
   // Returns the last moment that a file covers, or nothing if the selection ends before that.
   std::optional<int64_t> end_of(size_t index) const;

@@ -110,6 +110,7 @@ class Explainer {
     result_.processes[process] = {trace_.processes()[process], use.extent, breakdown_of(stats, use),
                                   figures_of_steps(use.steps)};
     if (stats.end_ns && is_snapshot_for(stats.file_info, trace::kHangReason)) {
+      remarks_[process].notes.clear();  // They would take the hang for the time after the last step.
       add_last_moments(trace_, process, job,
                        silent_hangs_[process].emplace(hang_outside_spans(quiet_ns_of(stats).value_or(0))));
     }
@@ -162,6 +163,11 @@ class Explainer {
     }
   }
 
+  // Workers die with their parent, so a worker's death outside any span counts for less than the parent's.
+  std::tuple<bool, bool, uint64_t> weight_of(const Finding& finding, size_t process) const {
+    return {finding.is_hang, !finding.comes_first || !result_.processes[process].is_helper, finding.cost_ns};
+  }
+
   // Keeps one finding of each kind: a hang if there is one, or else the most costly. Costs are not added up, because
   // processes run at the same time.
   void merge_findings() {
@@ -179,8 +185,7 @@ class Explainer {
         Worst& worst =
             by_kind[finding.kind + (may_repeat ? finding.message.substr(0, finding.message.find_first_of(":,")) : "")];
         ++worst.processes;
-        if (worst.finding == nullptr ||
-            std::pair(finding.is_hang, finding.cost_ns) > std::pair(worst.finding->is_hang, worst.finding->cost_ns)) {
+        if (worst.finding == nullptr || weight_of(finding, process) > weight_of(*worst.finding, worst.process)) {
           worst = {&finding, process, worst.processes};
         }
       }

@@ -43,6 +43,13 @@ std::vector<bool> new_functions(const Job& job, const std::vector<StepSide>& sid
   return is_new;
 }
 
+// Returns the innermost frame that is new and the user's, or 0.
+StackId innermost_new_frame(const Job& job, const std::vector<bool>& is_new, StackId frame) {
+  while (frame != 0 && !(job.blamer.is_users(frame) && is_new[job.samples.frames[frame].function]))
+    frame = job.samples.frames[frame].caller;
+  return frame;
+}
+
 // Returns the outermost frame that is new, and that is the user's or names a phase.
 StackId new_frame_of(const Job& job, const std::vector<bool>& is_new, StackId stack) {
   StackId found = 0;
@@ -92,9 +99,8 @@ std::vector<ExtraWork> find_extra_work(const Job& job, const std::vector<StepSid
     }
     place.whole.add({frame, frame == blame.frame ? blame.call : 0}, time);
     // The model's own functions run in every step, so they say nothing about the slow ones.
-    const bool is_telling = job.blamer.is_users(blame.frame) &&
-                            (job.is_other_work(moment) || is_new[job.samples.frames[blame.frame].function]);
-    if (is_telling) place.parts.add(blame, time);
+    const bool is_own_work = job.blamer.is_users(blame.frame) && job.is_other_work(moment);
+    place.parts.add(is_own_work ? blame : Blame{innermost_new_frame(job, is_new, moment.stack()), 0}, time);
     place.in_operators_ns += job.is_other_work(moment) ? 0 : static_cast<uint64_t>(time.ns);
   }
 

@@ -151,7 +151,8 @@ bool Job::is_measurable(uint64_t ns) const {
 bool Job::is_outside_operators(const JobMoment& moment) const {
   const Activity activity = moment.mark.activity;
   if (moment.mark.is_in_operator(blamer, moment.stack()) || activity == Activity::kDataLoading ||
-      activity == Activity::kCompilation || blamer.is_inside(moment.stack(), Blamer::kFormatting)) {
+      activity == Activity::kCompilation || blamer.is_inside(moment.stack(), Blamer::kFormatting) ||
+      blamer.is_inside(moment.stack(), Blamer::kWorkerRestart)) {
     return false;
   }
   const std::optional<Wait> wait = moment.probe.wait;

@@ -173,13 +173,17 @@ Finding describe_straggler(trace::Trace& trace, const Straggler& straggler) {
     finding.evidence += fmt::format(" It ran on the host {}.", shortened(host));
   }
   if (late->is_estimate) finding.evidence += " The figures are estimated from a sample of the collectives.";
-  if (const auto excess = find_excess(trace, *record, *late->peer, habitual)) {
-    finding.message += fmt::format(", which spent an extra {} {}", format_duration(excess->ns), excess->where);
-    finding.evidence += fmt::format(" The extra time is measured against rank {}.", late->peer->rank);
-  }
-  if (const auto function = find_slow_function(trace, *record, *late->peer); function && function->ns >= cost_ns / 3) {
-    finding.message += fmt::format("; it spent about {} more in {}", format_duration(function->ns), function->text());
+  auto function = find_slow_function(trace, *record, *late->peer);
+  if (function && function->ns < cost_ns / 3) function.reset();
+  if (function) {
+    finding.message +=
+        fmt::format(", which spent about {} more in {}", format_duration(function->ns), function->text());
     finding.point_at(function->where, function->state, false);
+  }
+  if (const auto excess = find_excess(trace, *record, *late->peer, habitual)) {
+    finding.message += fmt::format("{} an extra {} {}", function ? "; that is" : ", which spent",
+                                   format_duration(excess->ns), excess->where);
+    finding.evidence += fmt::format(" The extra time is measured against rank {}.", late->peer->rank);
   }
   return finding;
 }

@@ -58,7 +58,8 @@ bool is_plumbing(const trace::Function& function) {
       (function.class_name.empty() && name == "__call__" && mentions(function.file, "transforms"));
   return is_container || function.file.empty() || is_in_folder(function.file, "opscope/") ||
          mentions_any(name, {"wrap", "decorate", "_call_impl", "_bootstrap"}) ||
-         is_one_of(name, {"inner", "<lambda>", "<module>", "__enter__", "__exit__", "__getitem__", "__getitems__"}) ||
+         is_one_of(name, {"inner", "<lambda>", "<module>", "__enter__", "__exit__", "__getitem__", "__getitems__",
+                          "__iter__"}) ||
          is_file(function.file, {"contextlib.py", "functools.py", "runpy.py", "<frozen runpy>"}) ||
          (name == "run" && is_file(function.file, {"threading.py", "multiprocessing/process.py"}));
 }
@@ -88,11 +89,17 @@ bool only_waits(const trace::Function& function) {
                                  "multiprocessing/connection.py", "multiprocessing/synchronize.py"});
 }
 
-uint8_t inside_of(const trace::Function& function) {
+uint16_t inside_of(const trace::Function& function) {
   const std::string_view file = function.file;
   if (file.starts_with("<frozen importlib")) return Blamer::kImport;
   if (function.name == "fetch" && is_in_folder(file, "torch/utils/data/")) return Blamer::kFetch;
   if (function.name == "format_stack" && is_file(file, {"torch/fx/traceback.py"})) return Blamer::kFormatting;
+  if (function.name == "_worker_loop" && is_in_folder(file, "torch/utils/data/")) return Blamer::kWorkerLoop;
+  if (is_one_of(function.name, {"_get_iterator", "_shutdown_workers"}) && is_in_folder(file, "torch/utils/data/"))
+    return Blamer::kWorkerRestart;
+  if (is_file(file, {"subprocess.py"})) return Blamer::kSubprocess;
+  if (function.name == "_call_impl" || is_in_folder(file, "torch/optim/")) return Blamer::kModel;
+  if (function.name == "_engine_run_backward") return Blamer::kBackward;
   const bool copies = (function.name == "deepcopy" && is_file(file, {"copy.py"})) ||
                       is_file(file, {"pickle.py", "torch/serialization.py", "safetensors/torch.py"});
   return copies ? Blamer::kCopying : 0;

@@ -24,11 +24,16 @@ struct Blame {
 class Blamer {
  public:
   // What a stack is inside of, at any depth.
-  enum Inside : uint8_t {
+  enum Inside : uint16_t {
     kImport = 1,
-    kFetch = 2,       // A DataLoader's call of its dataset.
-    kCopying = 4,     // copy.deepcopy, pickle or torch.save, which run many small operators that are not the model's.
-    kFormatting = 8,  // The stack trace that anomaly detection takes for each autograd node.
+    kFetch = 2,        // A DataLoader's call of its dataset.
+    kCopying = 4,      // copy.deepcopy, pickle or torch.save, which run many small operators that are not the model's.
+    kFormatting = 8,   // The stack trace that anomaly detection takes for each autograd node.
+    kWorkerLoop = 16,  // The life of a DataLoader's worker, once it has started.
+    kWorkerRestart = 32,  // A DataLoader's starting or stopping of its workers.
+    kSubprocess = 64,
+    kModel = 128,  // A module's forward, or the optimizer.
+    kBackward = 256,
   };
 
   // `loop` says, for each function, whether it is part of the job's loop. It may be empty.
@@ -60,7 +65,7 @@ class Blamer {
     bool starts_process = false;  // In a forked child, the frames outside this one are the parent's.
     bool hands_out_work = false;
     bool only_waits = false;
-    uint8_t inside = 0;
+    uint16_t inside = 0;
   };
   // Of a frame and its callers.
   struct Facts {
@@ -71,7 +76,7 @@ class Blamer {
     StackId innermost = 0;
     bool is_under_framework = false;
     bool awaits_work = false;
-    uint8_t inside = 0;
+    uint16_t inside = 0;
   };
 
   static Traits traits_of(const trace::Function& function);

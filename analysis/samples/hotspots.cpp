@@ -45,7 +45,9 @@ void HotspotTally::add(Blame blame, const SampledTime& time) {
   Sums& sums = by_function_[frames[blame.frame].function];
   sums.ns += ns;
   sums.frames_ns[blame.frame] += ns;
-  sums.states_ns[static_cast<size_t>(time.state)] += ns;
+  // Waiting for a child's output is waiting for the child.
+  const bool awaits_child = is_blocked(time.state) && blamer_.is_inside(time.stack, Blamer::kSubprocess);
+  sums.states_ns[static_cast<size_t>(awaits_child ? trace::ThreadState::kWaitingForChild : time.state)] += ns;
   if (blame.call != 0) sums.calls_ns[frames[blame.call].function] += ns;
 }
 

@@ -44,6 +44,7 @@ struct PythonStack {
   std::vector<uint32_t> frames_up_to;  // For each raw frame, the size of `frames` once that frame is added.
   std::vector<uintptr_t> blocks;
   uint64_t freed_codes = 0;
+  bool was_torn = false;
 };
 
 class StackReader {

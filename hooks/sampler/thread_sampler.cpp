@@ -176,7 +176,7 @@ void ThreadSampler::examine(Thread& thread, bool have_waiters_stayed) {
   ThreadSample& sample = thread.sample;
   sample.core_wait_ns = 0;
   const bool waits = sample.state != ThreadState::kRunning && sample.state != ThreadState::kUnknown;
-  if (thread.is_opscopes || (thread.ran_ns == 0 && waits)) return;
+  if (thread.is_opscopes || (thread.ran_ns == 0 && waits && !sample.stack.was_torn)) return;
   if (have_waiters_stayed && sample.state == ThreadState::kWaitingForGil && !has_had_gil(thread)) return;
   check_name(thread);
   if (thread.is_opscopes) return;
@@ -220,6 +220,7 @@ void ThreadSampler::sample(int64_t now_ns) {
     if (!stacks_ || (sample->stack.thread_state == 0 && sample->stack.frames.empty())) continue;
     const StackReader::Result result = stacks_->read(sample->stack);
     sample->unchanged_frames = std::min(sample->unchanged_frames, result.unchanged_frames);
+    sample->stack.was_torn = result.is_torn;
     torn += result.is_torn ? 1 : 0;
   }
 

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import http.server
 import logging
+import queue
 import threading
 import time
 
@@ -60,7 +61,17 @@ def heartbeat_thread():
 @case()
 def loader_that_keeps_up():
     loader = torch.utils.data.DataLoader(range(100), batch_size=None, num_workers=1)
-    train(batches=(torch.randn(512, 512) for _ in loader))
+    train(batches=(torch.randn(512, 512) for _ in range(2) for _ in loader))
+
+
+@case()
+def small_model_with_a_scheduler():
+    model = nn.Sequential(nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10))
+    optimizer = torch.optim.AdamW(model.parameters())
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 600)
+    for _ in range(600):
+        model(torch.randn(256, 256)).square().mean().backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1), optimizer.step(), scheduler.step(), optimizer.zero_grad()
 
 
 @case()
@@ -88,6 +99,21 @@ def idle_asyncio_server():
                 model(torch.randn(256, 512))
 
     asyncio.run(serve())
+
+
+@case()
+def idle_server_with_a_queue():
+    model, requests = new_model(), queue.Queue()
+
+    def send():
+        for number in range(40, -1, -1):
+            time.sleep(0.03)
+            requests.put(number)
+
+    threading.Thread(target=send).start()
+    while requests.get():
+        with torch.no_grad():
+            model(torch.randn(256, 512))
 
 
 @case()

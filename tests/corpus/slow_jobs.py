@@ -207,6 +207,14 @@ def pool_of_processes():
         train(50, collect_rewards)
 
 
+@case("slow_function", "log_spectral_norms", "in operators")
+def costly_operators_for_logging():
+    def log_spectral_norms(_, model, __):
+        return torch.linalg.svdvals(model[0].weight.detach())
+
+    train(50, log_spectral_norms)
+
+
 # ---- Slow steps now and then ----
 
 
@@ -276,6 +284,12 @@ def loader_with_a_slow_transform():
 @case("data_loading", "download_photo", "workers", also="outlier_step")
 def loader_that_waits():
     train(batches=torch.utils.data.DataLoader(Photos(download_photo), batch_size=None, num_workers=2))
+
+
+@case("worker_restarts data_loading", "starting", also="data_loading worker_restarts")
+def loader_that_restarts_its_workers():
+    loader = torch.utils.data.DataLoader(range(3), batch_size=None, num_workers=2)
+    train(batches=(torch.randn(256, 512) for _ in range(15) for _ in loader))
 
 
 @case("data_loading", "jitter_colors")

@@ -20,7 +20,8 @@ def blocks(kind, page=TUTORIAL):
 def wording_of_first_finding(output):
     """The finding's words, without its measurements and line breaks."""
     finding = re.search(r"^1\. .*?(?=\n\n|\Z)", output, re.MULTILINE | re.DOTALL)[0]
-    return re.sub(r"[\d.,]+( [mun]?s\b)?", "#", " ".join(finding.split()))
+    words = " ".join(finding.split()).replace("Measurements.", "")  # Python 3.10 does not name the class.
+    return re.sub(r"[\d.,]+( [mun]?s\b)?", "#", words)
 
 
 def test_the_commands_lead_to_the_mistake_and_confirm_its_fix():

@@ -77,6 +77,7 @@ def test_an_imported_traces_calls_give_exact_times():
 
 def test_diff_names_the_function_that_changed():
     before, after = planted(1000, "before.json"), planted(5000, "after.json")
+    Path(before).write_text(Path(before).read_text().replace("train.py", "old_train.py"))
     (changed,) = [
         row for row in json.loads(cli("diff", before, after, "--json").stdout)["functions"] if row["significant"]
     ]

@@ -11,7 +11,17 @@ namespace {
 constexpr unsigned kGilPercent = 10;
 constexpr unsigned kCorePercent = 20;
 constexpr double kThrottledPercent = 25;
+constexpr uint64_t kMinStartUpWaitNs = 1'000'000'000;
 constexpr uint64_t kMinCoreWaitNs = 200'000'000;
+
+bool waits_for_gil(const JobMoment& moment) { return moment.sample->state == trace::ThreadState::kWaitingForGil; }
+
+// The optimizer calls the most operators, so it is where a job that waits at every call seems to be slow.
+void add_contention(Finding finding, uint64_t all_ns, std::vector<Finding>& findings) {
+  if (2 * finding.cost_ns > all_ns)
+    std::erase_if(findings, [](const Finding& one) { return one.kind == "optimizer_step"; });
+  findings.push_back(std::move(finding));
+}
 
 // How the threads of the process used the cores during the job's steady moments.
 struct CoreDemand {
@@ -82,12 +92,22 @@ CoreCause cause_of(const Job& job, const CoreDemand& demand) {
 }  // namespace
 
 void find_gil_contention(const Job& job, std::vector<Finding>& findings) {
+  // A busy thread can make the start-up take minutes. If most of the waiting was there, the whole run is judged.
+  std::vector<JobMoment> moments = job.steady;
+  uint64_t all_ns = job.steady_ns;
+  uint64_t other_waits_ns = 0;
+  for (const JobMoment& moment : job.outside_steps) other_waits_ns += waits_for_gil(moment) ? moment.length_ns() : 0;
+  const bool is_whole_run = other_waits_ns > std::max(job.steady_ns, kMinStartUpWaitNs);
+  for (const JobMoment& moment : is_whole_run ? std::span(job.outside_steps) : std::span<const JobMoment>()) {
+    moments.push_back(moment);
+    all_ns += moment.length_ns();
+  }
   uint64_t waited_ns = 0;
   HotspotTally tally(job.blamer);
   std::map<uint32_t, uint64_t> by_holder_ns;
-  for (const JobMoment& moment : job.steady) {
+  for (const JobMoment& moment : moments) {
     // With a device, the wait costs nothing while the device has work.
-    if (moment.sample->state != trace::ThreadState::kWaitingForGil || (job.use.of_device && !moment.probe.wait) ||
+    if (!waits_for_gil(moment) || (job.use.of_device && !moment.probe.wait) ||
         moment.probe.wait == Wait::kGarbageCollection) {
       continue;
     }
@@ -98,13 +118,14 @@ void find_gil_contention(const Job& job, std::vector<Finding>& findings) {
       by_holder_ns[holder->tid] += moment.length_ns();
     }
   }
-  if (!reaches_percent(waited_ns, job.steady_ns, kGilPercent) || !job.is_measurable(waited_ns)) return;
-  Finding finding{"gil_contention", waited_ns,
-                  fmt::format("The job waited about {} ({} of {}) for the GIL", format_duration(waited_ns),
-                              format_share(waited_ns, job.steady_ns), job.whole()),
-                  "Each operator gives up the GIL, and a thread that runs Python then keeps it for up to 5 ms.",
-                  "Move that thread's work to another process, or make it do less. sys.setswitchinterval(0.0005) "
-                  "shortens each wait."};
+  if (!reaches_percent(waited_ns, all_ns, kGilPercent) || (!is_whole_run && !job.is_measurable(waited_ns))) return;
+  Finding finding{
+      "gil_contention", waited_ns,
+      fmt::format("The job waited about {} ({} of {}) for the GIL", format_duration(waited_ns),
+                  format_share(waited_ns, all_ns), is_whole_run ? "the time, with the start-up" : job.whole()),
+      "Each operator gives up the GIL, and a thread that runs Python then keeps it for up to 5 ms.",
+      "Move that thread's work to another process, or make it do less. sys.setswitchinterval(0.0005) "
+      "shortens each wait."};
   finding.is_estimate = true;
   if (const std::vector<Hotspot> hotspots = tally.hotspots(); !hotspots.empty()) {
     const auto holder = std::ranges::max_element(by_holder_ns, {}, [](const auto& entry) { return entry.second; });
@@ -114,8 +135,8 @@ void find_gil_contention(const Job& job, std::vector<Finding>& findings) {
         fmt::format(" During the waits, the GIL's holder was in {}.", list_hotspots(hotspots, tally.total_ns()));
     finding.point_at(hotspots.front().where, trace::ThreadState::kWaitingForGil, true);
   }
-  finding.evidence += job.basis();
-  findings.push_back(std::move(finding));
+  if (!is_whole_run) finding.evidence += job.basis();
+  add_contention(std::move(finding), all_ns, findings);
 }
 
 void find_core_contention(const Job& job, std::vector<Finding>& findings) {
@@ -146,7 +167,7 @@ void find_core_contention(const Job& job, std::vector<Finding>& findings) {
       evidence + job.basis(), cause.advice};
   finding.state = trace::ThreadState::kWaitingForCore;
   finding.is_estimate = true;
-  findings.push_back(std::move(finding));
+  add_contention(std::move(finding), job.steady_ns, findings);
 }
 
 }  // namespace opscope::analysis

@@ -26,8 +26,9 @@ Finding hang_outside_spans(uint64_t quiet_ns);
 // Returns the words that follow "The job", such as "was killed by SIGKILL".
 std::string describe_death(const trace::Ending& ending);
 inline constexpr const char* kAdviceForDeath =
-    "If that time is far longer than usual, the job was stuck: check what it was waiting for. Otherwise it crashed "
-    "there or was killed: read the job's output, and check the system log (dmesg) for an out-of-memory kill.";
+    "If the job had been in one place for far longer than usual, it was stuck: check what it was waiting for. "
+    "Otherwise "
+    "read the job's output, and check the system log (dmesg) for an out-of-memory kill.";
 
 // The rules below use the samples too. Those that take the trace may read the process, or its children, again.
 void find_gil_contention(const Job& job, std::vector<Finding>& findings);
@@ -47,6 +48,11 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
 void find_slow_functions(trace::Trace& trace, size_t process, const Job& job, const std::vector<StepSide>& explained,
                          std::vector<Finding>& findings);
 void name_sources(trace::Trace& trace, size_t process, const Job& job, std::vector<Finding>& findings);
+// Completes the finding `data_loading` from the recordings of the DataLoader's workers.
+void name_workers_share(trace::Trace& trace, size_t process, const Job& job, Finding& finding);
+// Removes the outliers in which a DataLoader restarted its workers, and makes a finding if that costs enough.
+void leave_to_restarts(const Job& job, uint64_t median_ns, std::vector<const TimedStep*>& outliers,
+                       std::vector<Finding>& findings);
 void find_last_moments(trace::Trace& trace, size_t process, const Job& job, std::vector<Finding>& findings);
 // Adds the last stacks and the memory to a finding about a hang or a death.
 void add_last_moments(trace::Trace& trace, size_t process, const Job& job, Finding& finding);

@@ -2,6 +2,8 @@
 // It makes that finding if the job hung or died with no span open.
 #include <fmt/format.h>
 
+#include <csignal>
+
 #include "analysis/explain/findings/findings.hpp"
 #include "analysis/left_open.hpp"
 #include "analysis/samples/last_places.hpp"
@@ -59,7 +61,8 @@ std::optional<Finding> ending_outside_spans(const Job& job, const LastPlace* pla
     return finding;
   }
   if (is_snapshot_for(file_info, trace::kHangReason)) return std::nullopt;
-  const bool has_stayed = place != nullptr && !place->is_idle && place->sample.length_ns() >= kStayedNs;
+  const bool has_stayed =
+      place != nullptr && !place->is_idle && (place->sample.length_ns() >= kStayedNs || quiet_ns >= kStuckNs);
   const bool was_cut_off = ending.kind == trace::Ending::Kind::kSignal && !file_info.complete && has_stayed;
   if (!was_cut_off && (!ending.is_crash() || (ending.kind == trace::Ending::Kind::kExit && file_info.complete)))
     return std::nullopt;
@@ -90,9 +93,20 @@ void add_last_moments(trace::Trace& trace, size_t process, const Job& job, Findi
   if (!file_info.last_samples) return;
   const std::vector<LastPlace> places = last_places_of(*file_info.last_samples, main_tid_of(job));
   if (!places.empty() && !places.front().where.function.empty()) {
+    const bool has_stayed = finding.is_hang || places.front().sample.length_ns() >= kStayedNs;
     const bool has_raised = places.front().sample.count == 0 && places.front().sample.length_ns() == 0;
-    finding.message += fmt::format("{} in {}", has_raised ? ", raised" : "; it was last seen", places.front().text());
+    finding.message += fmt::format(
+        "{} in {}",
+        has_raised ? ", raised"
+                   : (has_stayed ? "; it was last seen" : "; its last sample, a few milliseconds earlier, was"),
+        places.front().text());
     finding.point_at(places.front().where, places.front().sample.state, false);
+  }
+  if (const uint32_t signal = file_info.ending.signal;
+      signal == SIGSEGV || signal == SIGABRT || signal == SIGBUS || signal == SIGILL || signal == SIGFPE) {
+    finding.advice =
+        "The fault is in native code, which may have been called after the last sample. To get the exact line, run the "
+        "job with `python -X faulthandler`.";
   }
   finding.evidence += describe_places(places);
   if (job.stats.end_ns) finding.evidence += describe_workers(trace, process, *job.stats.end_ns);

@@ -140,9 +140,14 @@ void find_memory_growth(trace::Trace& trace, size_t process, const Job& job, std
   const ProcessStats& stats = job.stats;
   const std::span<const TimedStep> steps = steady_steps(job.use.steps);
   const bool has_steps = steps.size() >= 2 * kMemoryParts;
-  if (stats.host.empty() || (!has_steps && stats.host.end_ns - stats.host.begin_ns < kMinRunNsWithoutSteps)) return;
-  const trace::Window window = has_steps ? trace::Window{steps.front().begin_ns, steps.back().end_ns}
-                                         : trace::Window{stats.host.begin_ns, stats.host.end_ns};
+  if (stats.host.empty()) return;
+  trace::Window window = has_steps ? trace::Window{steps.front().begin_ns, steps.back().end_ns}
+                                   : trace::Window{stats.host.begin_ns, stats.host.end_ns};
+  // Imports take memory too.
+  for (const JobMoment& moment : has_steps ? std::span<const JobMoment>() : std::span(job.outside_steps)) {
+    if (job.blamer.is_inside(moment.stack(), Blamer::kImport)) window.from_ns = std::max(window.from_ns, moment.end_ns);
+  }
+  if (!has_steps && window.to_ns - window.from_ns < kMinRunNsWithoutSteps) return;
   const GrowthDescriber describer(trace, process, job);
   const double resident_bytes = stats.resident_bytes.latest_before(window.to_ns);
   const std::optional<MemoryRise> resident = rise_of(stats.resident_bytes, window, kMinResidentGrowth);

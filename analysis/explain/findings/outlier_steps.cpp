@@ -104,9 +104,7 @@ std::string name_extra_work(const Job& job, const std::vector<StepSide>& sides, 
     parts.push_back(work.text(job));
     are_all_new = are_all_new && work.is_new;
   }
-  if (are_all_new && !parts.empty())
-    finding.evidence +=
-        fmt::format(" The usual steps do not run {}.", parts.size() == 1 ? "that function" : "those functions");
+  if (are_all_new && !parts.empty()) finding.evidence += " The usual steps spend next to no time there.";
   const auto [core_ns, gil_ns] = extra_waits_ns(job, sides);
   if (core_ns > cost_ns / 3) parts.push_back(fmt::format("about {} more waiting for a core", format_duration(core_ns)));
   if (gil_ns > cost_ns / 3) parts.push_back(fmt::format("about {} more waiting for the GIL", format_duration(gil_ns)));
@@ -156,6 +154,7 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
   const uint64_t median_ns = typical.duration_ns();
   StepList outliers = outliers_among(use.steps, typical);
   leave_to_stalls(outliers, typical, findings);
+  leave_to_restarts(job, median_ns, outliers, findings);
   std::erase_if(outliers, [&](const TimedStep* step) { return step->duration_ns() < 2 * slowed_to_ns.value_or(0); });
 
   uint64_t cost_ns = 0;

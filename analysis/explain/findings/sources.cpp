@@ -27,68 +27,6 @@ void name_source(const HotspotTally& tally, const Job& job, std::string_view lea
   }
 }
 
-// The functions of several workers are added up by name, because each recording numbers them in its own way.
-class WorkerTimes {
- public:
-  void add(const trace::Samples& samples) {
-    std::vector<StackId> ids(samples.frames.size());
-    std::vector<uint32_t> functions;
-    functions.reserve(samples.functions.size());
-    for (const trace::Function& function : samples.functions) functions.push_back(all_.function(function));
-    for (StackId frame = 1; frame < ids.size(); ++frame) {
-      const trace::StackFrame& own = samples.frames[frame];
-      ids[frame] = all_.frame(ids[own.caller], functions[own.function], own.line);
-    }
-    for (const trace::SampledThread& thread : samples.threads) {
-      for (const trace::Sample& sample : thread.samples)
-        times_[{ids[sample.stack], sample.state}] += own_time_of(sample).ns;
-    }
-    ++workers_;
-  }
-
-  void name_in(const Job& job, Finding& finding) const {
-    const Blamer blamer(all_.samples);
-    HotspotTally tally(blamer);
-    for (const auto& [key, ns] : times_) {
-      if (blamer.is_inside(key.first, Blamer::kFetch)) tally.add({key.first, key.second, ns});
-    }
-    const size_t size = finding.message.size();
-    name_source(tally, job, "is spent by the workers in", true, finding);
-    if (finding.message.size() == size && tally.total_ns() == 0) return;
-    finding.evidence += fmt::format(" The shares are of the time in which the workers of {} fetched data.",
-                                    count_of(workers_, "recording"));
-    finding.advice =
-        "Make that function faster, or do its work ahead of time and store the result. If there are free cores, raise "
-        "the "
-        "DataLoader's num_workers, and set persistent_workers=True.";
-  }
-
- private:
-  trace::SamplesBuilder all_{{}};
-  std::map<std::pair<StackId, trace::ThreadState>, int64_t> times_;
-  size_t workers_ = 0;
-};
-
-void name_loaders_source(trace::Trace& trace, size_t process, const Job& job, Finding& finding) {
-  const auto is_loading = [](const JobMoment& moment) { return moment.mark.activity == Activity::kDataLoading; };
-  const HotspotTally own = job.tally([&](const JobMoment& moment) {
-    return is_loading(moment) && job.blamer.is_inside(moment.stack(), Blamer::kFetch);
-  });
-  if (2 * own.total_ns() >= job.tally(is_loading).total_ns() && own.total_ns() > 0) {
-    return name_source(own, job, "is in", true, finding);
-  }
-  WorkerTimes workers;
-  bool has_any = false;
-  for (const trace::Samples& child : trace.read_childrens_samples(process)) {
-    workers.add(child);
-    has_any = true;
-  }
-  if (has_any) return workers.name_in(job, finding);
-  if (job.samples.are_estimates && job.is_measurable(job.tally(is_loading).total_ns())) {
-    finding.evidence += " To see what the workers were doing, keep their recordings in the same folder as this one.";
-  }
-}
-
 }  // namespace
 
 void name_sources(trace::Trace& trace, size_t process, const Job& job, std::vector<Finding>& findings) {
@@ -97,7 +35,18 @@ void name_sources(trace::Trace& trace, size_t process, const Job& job, std::vect
     return job.tally([=](const JobMoment& moment) { return moment.probe.wait == wait; });
   };
   for (Finding& finding : findings) {
-    if (finding.kind == "data_loading") name_loaders_source(trace, process, job, finding);
+    if (finding.kind == "data_loading") {
+      // Without workers, the job's own thread fetches the data.
+      const auto is_loading = [](const JobMoment& moment) { return moment.mark.activity == Activity::kDataLoading; };
+      const HotspotTally own = job.tally([&](const JobMoment& moment) {
+        return is_loading(moment) && job.blamer.is_inside(moment.stack(), Blamer::kFetch);
+      });
+      if (2 * own.total_ns() > job.tally(is_loading).total_ns()) {
+        name_source(own, job, "is in", true, finding);
+      } else {
+        name_workers_share(trace, process, job, finding);
+      }
+    }
     if (finding.kind == "host_bound") name_source(during(Wait::kHostWork), job, "is in", true, finding);
     if (finding.kind == "launch_bound") name_source(during(Wait::kLaunch), job, "is in", false, finding);
     if (finding.kind == "blocking_sync") name_source(during(Wait::kSync), job, "is in", true, finding);

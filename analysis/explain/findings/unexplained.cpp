@@ -53,6 +53,13 @@ std::string unexplained_on_host(const Job& job, uint64_t explained_ns) {
   const HotspotTally work = job.tally([&](const JobMoment& moment) { return job.is_other_work(moment); });
   if (!reaches_percent(excess(work.total_ns(), explained_ns), job.steady_ns, kSpreadPercent) || work.hotspots().empty())
     return "";
+  if (const Hotspot top = work.hotspots().front(); 2 * top.ns > work.total_ns()) {
+    return fmt::format(
+        "{}, mostly in {}. {}", head, top.text(),
+        use.steps.empty() && is_blocked(top.state)
+            ? "That is normal if the job was waiting for requests. If not, mark its steps with opscope.step()."
+            : "That is too little to be sure of. Record for longer, or raise `stack_rate`.");
+  }
   return fmt::format(
       "{}, and is spread over many functions. The largest, as shares of {}, are {}{}. `opscope summary --by function` "
       "lists all.",
@@ -75,9 +82,9 @@ std::string describe_outside_steps(const Job& job) {
       tally.hotspots().empty())
     return "";
   return fmt::format(
-      "The findings are about the steps. Start-up and the time after the last step took another {}: {}{} of it in "
-      "imports, {}.",
-      format_duration(ns), job.about(), format_share(imports_ns, ns), list_hotspots(tally.hotspots(), ns));
+      "The findings are about the steps. Another {} passed before the first step and after the last. {} of that went "
+      "to imports, and the largest other parts are {}{}.",
+      format_duration(ns), format_share(imports_ns, ns), job.about(), list_hotspots(tally.hotspots(), ns));
 }
 
 }  // namespace
@@ -104,7 +111,9 @@ Remarks remarks_on(const Job& job, const std::vector<Finding>& findings) {
                     "export a few steps and open them in Perfetto.",
                     format_duration(use.split.idle_ns), format_share(use.split.idle_ns, use.split.total_ns())));
   }
-  if (std::string text = describe_outside_steps(job); !text.empty()) remarks.notes.push_back(std::move(text));
+  if (std::string text = describe_outside_steps(job);
+      !text.empty() && std::ranges::count(findings, "in_flight", &Finding::kind) == 0)
+    remarks.notes.push_back(std::move(text));
   return remarks;
 }
 
