@@ -131,7 +131,10 @@ Job::Job(const ProcessStats& process_stats, const TimeUse& time_use, std::vector
   const size_t first_step = use.steps.size() - steady_steps(use.steps).size();
   const int64_t quiet_from_ns = stats.left_open.quiet_from_ns.value_or(trace::Window::kNoEnd);
   for (JobMoment& moment : moments) {
-    if (moment.end_ns > quiet_from_ns || moment.probe.is_left_open) continue;
+    if (moment.end_ns > quiet_from_ns || moment.probe.is_left_open) {
+      left_open.push_back(moment);
+      continue;
+    }
     const bool is_steady = use.steps.empty() ? !blamer.is_inside(moment.stack(), Blamer::kImport)
                                              : moment.step != JobMoment::kNoStep && moment.step >= first_step;
     (is_steady ? steady : outside_steps).push_back(moment);

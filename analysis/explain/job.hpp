@@ -45,6 +45,7 @@ class Job {
   // The moments of the steps after step 0 or, without steps, of the whole run except its imports.
   std::vector<JobMoment> steady;
   std::vector<JobMoment> outside_steps;
+  std::vector<JobMoment> left_open;  // After the last progress of a job that hung or died.
   uint64_t steady_ns = 0;
   Blamer blamer;
 

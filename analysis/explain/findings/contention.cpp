@@ -95,10 +95,12 @@ void find_gil_contention(const Job& job, std::vector<Finding>& findings) {
   // A busy thread can make the start-up take minutes. If most of the waiting was there, the whole run is judged.
   std::vector<JobMoment> moments = job.steady;
   uint64_t all_ns = job.steady_ns;
+  std::vector<JobMoment> others = job.outside_steps;
+  if (job.use.steps.empty()) others.insert(others.end(), job.left_open.begin(), job.left_open.end());
   uint64_t other_waits_ns = 0;
-  for (const JobMoment& moment : job.outside_steps) other_waits_ns += waits_for_gil(moment) ? moment.length_ns() : 0;
+  for (const JobMoment& moment : others) other_waits_ns += waits_for_gil(moment) ? moment.length_ns() : 0;
   const bool is_whole_run = other_waits_ns > std::max(job.steady_ns, kMinStartUpWaitNs);
-  for (const JobMoment& moment : is_whole_run ? std::span(job.outside_steps) : std::span<const JobMoment>()) {
+  for (const JobMoment& moment : is_whole_run ? std::span<const JobMoment>(others) : std::span<const JobMoment>()) {
     moments.push_back(moment);
     all_ns += moment.length_ns();
   }

@@ -54,7 +54,12 @@ std::optional<Finding> ending_outside_spans(const Job& job, const LastPlace* pla
   const ProcessStats& stats = job.stats;
   const trace::FileInfo& file_info = stats.file_info;
   const trace::Ending& ending = file_info.ending;
-  const uint64_t quiet_ns = stats.host.empty() ? 0 : Extent{stats.host.end_ns, *stats.end_ns}.length_ns();
+  const uint64_t quiet_ns =
+      stats.host.empty()
+          ? 0
+          : Extent{std::max(stats.left_open.quiet_from_ns.value_or(stats.host.end_ns), stats.host.begin_ns),
+                   *stats.end_ns}
+                .length_ns();
   if (file_info.being_written && quiet_ns >= kStuckNs && place != nullptr && !place->is_idle) {
     Finding finding = hang_outside_spans(quiet_ns);
     finding.message = fmt::format("The job is alive, but has run no operator for {}", format_duration(quiet_ns));

@@ -144,8 +144,12 @@ void find_memory_growth(trace::Trace& trace, size_t process, const Job& job, std
   trace::Window window = has_steps ? trace::Window{steps.front().begin_ns, steps.back().end_ns}
                                    : trace::Window{stats.host.begin_ns, stats.host.end_ns};
   // Imports take memory too.
-  for (const JobMoment& moment : has_steps ? std::span<const JobMoment>() : std::span(job.outside_steps)) {
-    if (job.blamer.is_inside(moment.stack(), Blamer::kImport)) window.from_ns = std::max(window.from_ns, moment.end_ns);
+  for (const auto* moments : {&job.outside_steps, &job.left_open}) {
+    for (const JobMoment& moment : has_steps ? std::span<const JobMoment>() : std::span(*moments)) {
+      if (moment.begin_ns < window.to_ns && job.blamer.is_inside(moment.stack(), Blamer::kImport)) {
+        window.from_ns = std::max(window.from_ns, moment.end_ns);
+      }
+    }
   }
   if (!has_steps && window.to_ns - window.from_ns < kMinRunNsWithoutSteps) return;
   const GrowthDescriber describer(trace, process, job);
