@@ -89,6 +89,10 @@ std::string describe_last_memory(const trace::FileInfo& file_info) {
   const auto limit = static_cast<uint64_t>(metadata_number(file_info, "memory_limit_bytes"));
   const auto machine = static_cast<uint64_t>(metadata_number(file_info, "machine_memory_bytes"));
   const std::string size = format_size(file_info.last_resident_bytes);
+  // Mapped files, such as torch's libraries, are resident, but may be charged to another container.
+  if (limit != 0 && file_info.last_resident_bytes > limit) {
+    return fmt::format("{} with mapped files, and its container's limit is {}", size, format_size(limit));
+  }
   if (limit != 0) return fmt::format("{}, of its container's {}", size, format_size(limit));
   return machine != 0 ? fmt::format("{}, of the machine's {}", size, format_size(machine)) : size;
 }

@@ -145,7 +145,7 @@ def measure_costs(folder: Path, rounds: int) -> None:
     if shutil.which("py-spy"):
         profilers |= {"py-spy": with_py_spy, "py-spy, nonblocking": lambda at: with_py_spy(at, "--nonblocking")}
     for busy in (False, True):
-        heading(f"Sampling {THREADS} threads of {FRAMES}  frames, {'all' if busy else 'one'} running")
+        heading(f"Sampling {THREADS} threads of {FRAMES} frames, {'all' if busy else 'one'} running")
         cases = [(name, 0) for name in profilers if not busy or name != "unprofiled"] + [("opscope", IDLE_THREADS)]
         runs = [[in_child(cost_of, profilers[name], folder, busy, idle) for name, idle in cases] for _ in range(rounds)]
         costs = dict(zip(cases, zip(*runs, strict=True), strict=True))

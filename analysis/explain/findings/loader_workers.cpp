@@ -4,6 +4,7 @@
 #include "analysis/explain/findings/findings.hpp"
 #include "analysis/wording.hpp"
 #include "base/interval_set.hpp"
+#include "base/quantile.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -125,6 +126,15 @@ void leave_to_restarts(const Job& job, uint64_t median_ns, std::vector<const Tim
   uint64_t cost_ns = 0;
   for (const auto& [step, ns] : times_ns) cost_ns += ns.first;
   if (!reaches_percent(cost_ns, job.steady_ns, kRestartPercent) || !job.is_measurable(cost_ns)) return;
+  // The samples miss some restarts. Such a step is about as long as the others, and waits for its first batch.
+  std::vector<double> lengths_ns;
+  lengths_ns.reserve(times_ns.size());
+  for (const auto& [step, ns] : times_ns) lengths_ns.push_back(static_cast<double>(step->duration_ns()));
+  const double limit_ns = 1.5 * quantile(lengths_ns, 0.9);
+  std::erase_if(outliers, [&](const TimedStep* step) {
+    return static_cast<double>(step->duration_ns()) <= limit_ns &&
+           10 * step->stalls_ns[static_cast<size_t>(Wait::kDataLoading)] >= step->duration_ns();
+  });
   Finding finding{"worker_restarts", cost_ns,
                   fmt::format("Stopping and starting the DataLoader's workers takes {}{} ({} of {})", job.about(),
                               format_duration(cost_ns), format_share(cost_ns, job.steady_ns), job.whole()),

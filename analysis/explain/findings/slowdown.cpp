@@ -111,6 +111,14 @@ std::optional<uint64_t> find_slowdown(trace::Trace& trace, size_t process, const
 
   const TimedStep& early_step = step_nearest(early, before_ns);
   const TimedStep& late_step = step_nearest(late, after_ns);
+  // A DataLoader that cannot keep up is fast at first, while the batches that it fetched ahead last.
+  constexpr auto kLoading = static_cast<size_t>(Wait::kDataLoading);
+  if (levels_ns[kParts / 2] > after_ns / kMinRatio &&
+      std::ranges::count(findings, "data_loading", &Finding::kind) > 0 &&
+      2 * excess(late_step.stalls_ns[kLoading], early_step.stalls_ns[kLoading]) >
+          excess(late_step.duration_ns(), early_step.duration_ns())) {
+    return std::nullopt;
+  }
   const std::vector<NameContrast> rows = contrast_steps(trace, process, late_step, early_step);
   if (after_ns < kUnmistakableRatio * before_ns && !has_shifted(rows, late_step, early_step)) return std::nullopt;
 
