@@ -58,10 +58,13 @@ void add_process(const trace::Samples& samples, const std::vector<int64_t>& star
 }
 
 // If a function is missing from the new run, and that has one other function of its name, its file was renamed.
-void follow_renamed_files(std::map<std::string, FunctionTime>& old_times, const std::map<std::string, FunctionTime>& new_times) {
+void follow_renamed_files(std::map<std::string, FunctionTime>& old_times,
+                          const std::map<std::string, FunctionTime>& new_times) {
   for (const auto& [name, time] : std::map(old_times)) {
     const std::string start = name.substr(0, name.find(" (")) + " (";
-    const auto is_namesake = [&](const auto& entry) { return entry != new_times.end() && entry->first.starts_with(start); };
+    const auto is_namesake = [&](const auto& entry) {
+      return entry != new_times.end() && entry->first.starts_with(start);
+    };
     const auto namesake = new_times.lower_bound(start);
     if (!is_namesake(namesake) || is_namesake(std::next(namesake)) || old_times.contains(namesake->first)) continue;
     old_times.erase(name);
