@@ -68,8 +68,7 @@ std::string site_of(const trace::Details& details) {
 }
 
 std::string describe(const CodeLocation& where) {
-  const std::string name =
-      shortened(where.class_name.empty() ? where.function : where.class_name + "." + where.function);
+  std::string name = shortened(where.class_name.empty() ? where.function : where.class_name + "." + where.function);
   if (where.file.empty() || where.file == trace::kBuiltInFile) return name;
   const std::string_view path = where.file;
   size_t slash = path.rfind('/');

@@ -126,7 +126,7 @@ void SampleWriter::write(const Round& round) {
     payload_.clear();
     // The threads that are doing something go first, in case there is no room for all.
     std::vector<ThreadSample*> threads(round.all.begin(), round.all.end());
-    std::ranges::stable_partition(threads, std::not_fn(stays_blocked));
+    std::stable_partition(threads.begin(), threads.end(), std::not_fn(stays_blocked));
     put_round(round, threads);
   }
   room_ = Channel::instance().put_samples(RecordKind::kSamples, round.ticks, payload_, needs_chunk);

@@ -57,12 +57,13 @@ Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler
   tracers_.emplace(options.tracers, options.mode != recording::Mode::kStats, metadata);
   if (plan_.parent) metadata["parent_pid"] = std::to_string(plan_.parent->parent_pid);
   if (const std::string role = worker_role(); !role.empty()) metadata["role"] = role;
+  const bool has_samples = metadata.contains("stack_rate");
   recording::RecorderSettings settings{.mode = options.mode,
                                        .buffer_size = options.buffer,
                                        .disk = disk_limits(plan_),
                                        .family = plan_.parent ? plan_.parent->family : 0,
                                        .has_channel = !tracers_->empty(),
-                                       .has_samples = metadata.contains("stack_rate"),
+                                       .has_samples = has_samples,
                                        .metadata = std::move(metadata)};
   auto [file, path, beside] = claim_output(options.output, claim_of(plan_));
   try {

@@ -95,12 +95,13 @@ class SlowFunctionFinder {
       for (const Hotspot& hotspot : tally.hotspots()) {
         if (!reaches_percent(hotspot.ns, job_.steady_ns, kSlowFunctionPercent) || found.size() == kMaxSlowFunctions)
           break;
-        const auto rest = std::ranges::partition(suspects, [&](const Suspect& one) { return is_in(one, hotspot); });
-        const std::span<const Suspect> own(suspects.begin(), rest.begin());
+        const auto rest =
+            std::partition(suspects.begin(), suspects.end(), [&](const Suspect& one) { return is_in(one, hotspot); });
+        const std::span<const Suspect> own(suspects.begin(), rest);
         if (!is_large_enough(hotspot, own, is_ordinary || level > 0)) continue;
         const std::string meanwhile = describe_others(hotspot, own);
         if (!may_be_idle(hotspot) || !meanwhile.empty()) found.push_back(describe(hotspot, own, meanwhile));
-        suspects.erase(suspects.begin(), rest.begin());
+        suspects.erase(suspects.begin(), rest);
       }
       if (is_ordinary) return;
       for (Suspect& suspect : suspects) {
