@@ -142,7 +142,7 @@ def test_the_spans_that_damage_took_are_counted_exactly(mode, capfd):
 
 
 def test_a_few_overwritten_records_do_not_pass_for_real_ones():
-    with opscope.profile("run.opscope", mode="flight", system=False, device="off"):
+    with opscope.profile("run.opscope", mode="flight", system=False, device="off", stack_rate=0):
         work(5000)
         with open("run.opscope.live", "r+b") as side:
             side.seek(-(32 << 20) + 1000, os.SEEK_END)  # In the first chunk.

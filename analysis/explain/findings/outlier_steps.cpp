@@ -185,8 +185,13 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
       return row.category == trace::Category::kScope && row.typical.count == 0 &&
              2 * static_cast<uint64_t>(row.slow.total_ns) > excess_ns;
     });
-    differences.insert(differences.begin(),
-                       scope != rows.end() ? fmt::format("in the scope {}, {}", scope->name, extra) : extra);
+    if (scope != rows.end()) extra = fmt::format("in the scope {}, {}", scope->name, extra);
+    // On a busy machine, extra work also means more waiting for a core. That wait must not hide the work.
+    if (finding.code) {
+      differences.insert(differences.begin(), extra);
+    } else {
+      differences.front() += "; " + extra;
+    }
   }
   // If the samples show the usual code in the slow steps, and that ran the usual operators, the machine is the likely
   // cause.
