@@ -4,8 +4,10 @@
 #include <charconv>
 #include <initializer_list>
 
+#include "analysis/collective_names.hpp"
 #include "base/text.hpp"
 #include "trace/names/foreign_names.hpp"
+#include "trace/names/scope_names.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -21,11 +23,6 @@ bool name_starts(std::string_view text, NameParts starts) {
   return std::any_of(starts.begin(), starts.end(), [&](std::string_view start) { return text.starts_with(start); });
 }
 
-bool names_collective(std::string_view text) {
-  return name_starts(text, {"c10d::", "_c10d_functional::", "gloo:", "nccl:", "mpi:", "ucc:", "xccl:"}) ||
-         text == "record_param_comms";
-}
-
 bool names_copy(std::string_view text) {
   return name_is(text,
                  {"aten::to", "aten::_to_copy", "aten::copy_", "aten::clone", "aten::contiguous", "aten::pin_memory"});
@@ -37,8 +34,8 @@ Activity device_activity_of(const trace::Name& name) {
       name_starts(text, {"Memcpy", "Memset"})) {
     return Activity::kDeviceCopy;
   }
-  const bool communicates = name_starts(text, {"nccl", "rccl", "hccl"}) || mentions(text, "ncclKernel") ||
-                            mentions(text, "ncclDevKernel") || names_collective(text);
+  // The events tracer times operators, and a collective is then known by its operator's name.
+  const bool communicates = trace::names_host_collective(text) || names_communication_kernel(text);
   return communicates ? Activity::kDeviceCommunication : Activity::kDeviceCompute;
 }
 
@@ -69,11 +66,12 @@ Activity activity_of(const trace::Name& name) {
     default:
       return Activity::kNothing;
   }
-  if (text.starts_with("enumerate(DataLoader)#") || name.other_category == "Dataloader") return Activity::kDataLoading;
-  if (text.ends_with(" (dynamo_timed)") || is_frame_compilation(name) || is_own_compile_span(name)) {
+  if (trace::names_data_loading(text) || name.other_category == "Dataloader") return Activity::kDataLoading;
+  if (trace::names_compilation(text) || is_frame_compilation(name)) {
     return Activity::kCompilation;
   }
-  if (names_collective(text)) return Activity::kCommunication;
+  if (trace::names_host_collective(text)) return Activity::kCommunication;
+  if (trace::names_compiled_model(text)) return Activity::kCompute;
   if (name.category == Category::kScope || is_step_span(name)) return Activity::kNothing;
   if (name_is(text, {"aten::item", "aten::_local_scalar_dense", "aten::is_nonzero"})) return Activity::kSync;
   return names_copy(text) ? Activity::kCopy : Activity::kCompute;
@@ -82,6 +80,8 @@ Activity activity_of(const trace::Name& name) {
 bool is_step_span(const trace::Name& name) { return trace::names_step_span(name.text); }
 
 bool is_copy_call(const trace::Name& name) { return is_device_call(name.category) && mentions(name.text, "Memcpy"); }
+
+bool is_launch_call(const trace::Name& name) { return is_device_call(name.category) && mentions(name.text, "Launch"); }
 
 bool is_own_compile_span(const trace::Name& name) { return name.text.starts_with("torch.compile: "); }
 

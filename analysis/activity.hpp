@@ -20,6 +20,7 @@ enum class Activity : uint8_t {
   kAllocation,
   kLost,  // The track's records were dropped.
   kCompute,
+  kSlowLaunch,  // A call that queues device work, and is taking very long.
   kCompilation,
   kGarbageCollection,
 
@@ -42,6 +43,8 @@ Activity activity_of(const trace::Name& name);
 bool is_step_span(const trace::Name& name);
 // Whether this is a call such as cudaMemcpyAsync. Only its duration tells whether it waited for the device.
 bool is_copy_call(const trace::Name& name);
+// Whether this is a call such as cudaLaunchKernel or cudaGraphLaunch.
+bool is_launch_call(const trace::Name& name);
 // Whether opscope itself put this span around a piece of torch.compile's work. Such spans never nest.
 bool is_own_compile_span(const trace::Name& name);
 // Whether this is Dynamo's or opscope's span around the compilation of one frame.

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "trace/model/samples.hpp"
+#include "trace/model/steps.hpp"
 
 namespace opscope::analysis {
 
@@ -34,6 +35,7 @@ struct Finding {
   bool is_estimate = false;  // The cost comes from samples.
   std::optional<CodeLocation> code{};
   trace::ThreadState state = trace::ThreadState::kUnknown;
+  std::vector<trace::Step> steps{};  // The slow steps that it is about, the slowest first.
 
   void point_at(const CodeLocation& where, trace::ThreadState doing, bool cost_is_estimate) {
     code = where;

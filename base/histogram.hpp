@@ -95,6 +95,12 @@ class Distribution {
     histogram_.add(value, count);
   }
 
+  void add_all(const Distribution& other) {
+    for (const uint64_t value : other.exact_) add(value);
+    other.histogram_.for_each(
+        [&](uint64_t bucket, uint64_t count) { add_many(Histogram<8>::middle_of(bucket), count); });
+  }
+
   // Returns the smallest value that at least `percent` of all values do not exceed (the nearest-rank method), or 0 if
   // there are no values.
   uint64_t percentile(unsigned percent);

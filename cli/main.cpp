@@ -22,6 +22,7 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 constexpr int kSlower = 3;
+constexpr int kUnsure = 4;
 
 struct Arguments {
   Inputs inputs;
@@ -29,6 +30,9 @@ struct Arguments {
   std::string format;
   analysis::SummaryQuery query;
   std::optional<double> fail_above;
+  bool fail_unsure = false;
+  std::vector<std::string> before;
+  std::vector<std::string> after;
   bool json = false;
   bool library = false;
   bool prefix = false;
@@ -62,6 +66,7 @@ void add_part(CLI::App& command, Arguments& given) {
   add("from", "T", "Read only from this time after the start, as in 1.5s. --from=-10s counts from the end");
   add("to", "T", "Read only up to this time");
   add("steps", "A-B", "Read only these steps, as in 10-12");
+  add("unit", "SCOPE", "Take each call of this scope as a step, as in request");
 }
 
 void add_export(CLI::App& app, Arguments& given) {
@@ -85,6 +90,10 @@ void add_by(CLI::App& command, Arguments& given) {
       ->type_name("KEY");
 }
 
+void add_top_rows(CLI::App& command, Arguments& given) {
+  command.add_option("--top", given.query.top, "Show only the first N rows")->type_name("N")->check(positive());
+}
+
 void add_summary(CLI::App& app, Arguments& given) {
   CLI::App* command = add_reader(app, given, "summary", "Show where the time went");
   add_by(*command, given);
@@ -92,7 +101,7 @@ void add_summary(CLI::App& app, Arguments& given) {
       ->add_option("--sort", given.query.sort,
                    fmt::format("Sort by one of {}", fmt::join(analysis::sort_columns(), ", ")))
       ->type_name("COLUMN");
-  command->add_option("--top", given.query.top, "Show only the first N rows")->type_name("N")->check(positive());
+  add_top_rows(*command, given);
   add_json(*command, given);
   add_part(*command, given);
   command->callback([&] { summary_command(given.inputs, given.query, given.json); });
@@ -105,26 +114,46 @@ void add_explain(CLI::App& app, Arguments& given) {
   command->callback([&] { explain_command(given.inputs, given.json); });
 }
 
+int run_diff(Arguments& given) {
+  std::vector<std::string>& paths = given.inputs.paths;
+  const bool has_lists = !given.before.empty() || !given.after.empty();
+  if (has_lists ? !paths.empty() || given.before.empty() || given.after.empty() : paths.size() != 2) {
+    throw BadUsage(
+        "give two runs, as in `opscope diff BEFORE AFTER`, or several a side, with both --before and --after");
+  }
+  for (const auto* side : {&given.before, &given.after}) paths.insert(paths.end(), side->begin(), side->end());
+  const analysis::Verdict verdict =
+      diff_command(given.inputs, has_lists ? given.before.size() : 1,
+                   {analysis::group_named(given.query.by), given.query.top, given.fail_above}, given.json);
+  if (verdict == analysis::Verdict::kSlower) return kSlower;
+  if (verdict != analysis::Verdict::kUnsure || !given.fail_unsure) return 0;
+  warn("the change cannot be told from noise");
+  return kUnsure;
+}
+
 void add_diff(CLI::App& app, Arguments& given) {
   CLI::App* command = app.add_subcommand("diff", "Compare two runs, and separate real changes from noise");
   for (const char* name : {"BEFORE", "AFTER"}) {
     const auto keep = [&given](const std::string& path) { given.inputs.paths.push_back(path); };
     command
         ->add_option_function<std::string>(name, keep, "A recording or another profiler's trace, or a folder of them")
-        ->type_name("")
-        ->required();
+        ->type_name("");
   }
+  command->add_option("--before", given.before, "Several runs in place of BEFORE. They show the noise between runs")
+      ->type_name("IN");
+  command->add_option("--after", given.after, "Several runs in place of AFTER")->type_name("IN");
   add_by(*command, given);
   const auto keep_limit = [&given](const std::string& value) { given.fail_above = plugin::parse_percentage(value); };
   command
       ->add_option_function<std::string>("--fail-above", keep_limit,
                                          "Exit with status 3 if AFTER is slower by more than this, as in 5%")
       ->type_name("SHARE");
+  command->add_flag("--fail-unsure", given.fail_unsure,
+                    "Exit with status 4 if a large change cannot be told from noise");
+  add_top_rows(*command, given);
   add_json(*command, given);
   add_part(*command, given);
-  command->callback([&] {
-    if (!diff_command(given.inputs, given.query.by, given.fail_above, given.json)) given.status = kSlower;
-  });
+  command->callback([&] { given.status = run_diff(given); });
 }
 
 void add_info(CLI::App& app, Arguments& given) {

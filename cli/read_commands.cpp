@@ -60,22 +60,28 @@ void explain_command(const Inputs& inputs, bool json) {
   print_result(json ? exporters::explain_json(explanation) : exporters::explain_text(explanation));
 }
 
-bool diff_command(const Inputs& inputs, const std::string& by, std::optional<double> fail_above, bool json) {
-  const analysis::GroupBy group = analysis::group_named(by);
-  trace::Trace before = importers::open_trace({inputs.paths.at(0)}, inputs.part);
-  trace::Trace after = importers::open_trace({inputs.paths.at(1)}, inputs.part);
-  const analysis::Diff diff = analysis::diff(before, after, group, ProgressBar("reading").callback());
-  warn_of_losses(before, diff.files_before);
-  warn_of_losses(after, diff.files_after);
-  print_result(json ? exporters::diff_json(diff) : exporters::diff_text(diff));
-  if (!fail_above) return true;
-  if (diff.total.before_ns == 0 || diff.total.after_ns == 0) {
-    throw Failure("{}: has no recorded time, so --fail-above cannot compare the runs; check what was recorded",
-                  inputs.paths[diff.total.before_ns == 0 ? 0 : 1]);
+analysis::Verdict diff_command(const Inputs& inputs, size_t runs_before, const analysis::DiffQuery& query, bool json) {
+  std::vector<trace::Trace> runs;
+  runs.reserve(inputs.paths.size());
+  for (const std::string& path : inputs.paths) runs.push_back(importers::open_trace({path}, inputs.part));
+  const analysis::Diff diff = analysis::diff(std::span(runs).first(runs_before), std::span(runs).subspan(runs_before),
+                                             query, ProgressBar("reading").callback());
+  for (size_t at = 0; at < runs.size(); ++at) {
+    warn_of_losses(runs[at], at < runs_before ? diff.files_before[at] : diff.files_after[at - runs_before]);
   }
-  if (!diff.is_slower_by(*fail_above)) return true;
-  warn(fmt::format("{} is more than {:g}% slower", exporters::printable(inputs.paths[1]), 100 * *fail_above));
-  return false;
+  if (query.fail_above && diff.empty_run) {
+    throw Failure("{}: has no recorded {}time, so --fail-above cannot compare the runs; check what was recorded",
+                  inputs.paths[*diff.empty_run], query.by == analysis::GroupBy::kKernel ? "device " : "");
+  }
+  print_result(json ? exporters::diff_json(diff) : exporters::diff_text(diff));
+  if (!query.fail_above || !diff.is_slower_by(*query.fail_above)) {
+    return diff.verdict == analysis::Verdict::kUnsure ? diff.verdict : analysis::Verdict::kSame;
+  }
+  warn(fmt::format("{} more than {:g}% slower",
+                   runs.size() > runs_before + 1 ? "the runs after the change are"
+                                                 : exporters::printable(inputs.paths.back()) + " is",
+                   100 * *query.fail_above));
+  return diff.verdict;
 }
 
 void info_command(const Inputs& inputs, bool json) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/diff/diff.hpp"
 #include "analysis/summary/summary.hpp"
 
 namespace opscope::cli {
@@ -16,8 +17,9 @@ struct Inputs {
 void export_command(const Inputs& inputs, const std::string& output, const std::string& format);
 void summary_command(const Inputs& inputs, const analysis::SummaryQuery& query, bool json);
 void explain_command(const Inputs& inputs, bool json);
-// `inputs` has the two runs. Returns false if the second is slower by more than the share `fail_above`.
-bool diff_command(const Inputs& inputs, const std::string& by, std::optional<double> fail_above, bool json);
+// Each of the paths in `inputs` is one run, and the first `runs_before` of them are the old side. Returns kSlower only
+// if the new side fails the query's gate.
+analysis::Verdict diff_command(const Inputs& inputs, size_t runs_before, const analysis::DiffQuery& query, bool json);
 void info_command(const Inputs& inputs, bool json);
 
 // Shared with `run`. Shows progress, and warns of whatever makes the result incomplete.

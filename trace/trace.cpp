@@ -7,9 +7,11 @@
 
 #include "base/failure.hpp"
 #include "trace/filters/clip.hpp"
+#include "trace/filters/own_work.hpp"
 #include "trace/filters/retime.hpp"
 #include "trace/inputs/children.hpp"
 #include "trace/inputs/inputs.hpp"
+#include "trace/steps/step_finder.hpp"
 
 namespace opscope::trace {
 namespace {
@@ -38,18 +40,19 @@ Samples samples_of(Source& source, const Stretch& stretch, const Window& window)
   return samples;
 }
 
-// Returns the time that these steps take in the source, counted from its own start, or nothing if it has none of them.
-std::optional<Window> window_of(Source& source, StepRange range) {
-  const std::vector<StepMark> marks = source.step_marks();
-  const auto is_wanted = [&](const StepMark& mark) { return mark.number >= range.first && mark.number <= range.last; };
-  const auto is_step_0 = [](const StepMark& mark) { return mark.number == 0; };
-  const auto kept = source.steps();
-  const bool from_start = range.first == 0 && kept && kept->first == 0 && std::ranges::none_of(marks, is_step_0);
-  const auto first = from_start ? marks.begin() : std::find_if(marks.begin(), marks.end(), is_wanted);
-  if (first == marks.end()) return std::nullopt;
-  const auto after = std::find_if_not(first, marks.end(), is_wanted);
-  return Window{from_start ? 0 : first->begin_ns, after != marks.end() ? after->begin_ns : Window::kNoEnd};
-}
+// Sends the begins of the steps that were found in place of the file's marks.
+class StepsAsMarks final : public Filter {
+ public:
+  StepsAsMarks(Sink& next, const Steps& steps) : Filter(next), steps_(steps) {}
+
+  void step(uint64_t /*number*/, int64_t /*begin_ns*/) override {}
+  void finish() {
+    for (const Step& step : steps_.list) Filter::step(step.number, step.host.from_ns);
+  }
+
+ private:
+  const Steps& steps_;
+};
 
 }  // namespace
 
@@ -127,23 +130,13 @@ int64_t Trace::time_of(size_t index, int64_t own_ns) const {
 
 std::optional<int64_t> Trace::end_of(size_t index) const {
   const int64_t end_ns = time_of(index, sources_[index]->duration_ns());
-  return selected_[index].to_ns >= end_ns ? std::optional(end_ns) : std::nullopt;
+  return selected_[index].window.to_ns >= end_ns ? std::optional(end_ns) : std::nullopt;
 }
 
 std::map<std::string, std::string> Trace::module_types() const {
   std::map<std::string, std::string> types;
   for (const auto& source : sources_) source->add_module_types(types);
   return types;
-}
-
-std::vector<int64_t> Trace::step_starts_of(size_t index) const {
-  std::vector<int64_t> starts_ns;
-  if (!sources_[index]->has_timeline()) return starts_ns;
-  for (const StepMark& mark : sources_[index]->step_marks()) {
-    const int64_t ns = time_of(index, mark.begin_ns);
-    if (selected_[index].holds(ns)) starts_ns.push_back(ns);
-  }
-  return starts_ns;
 }
 
 void Trace::require_timeline() const {
@@ -154,49 +147,6 @@ void Trace::require_timeline() const {
         "or flight mode",
         source->path());
   }
-}
-
-void Trace::select(const Selection& selection) {
-  selected_.assign(sources_.size(), Window{});
-  if (!selection.from_ns && !selection.to_ns && !selection.steps) return;
-  require_timeline();
-  if (selection.steps) select_steps(*selection.steps);
-
-  int64_t end_ns = 0;
-  for (size_t index = 0; index < sources_.size(); ++index) {
-    end_ns = std::max(end_ns, time_of(index, sources_[index]->duration_ns()));
-  }
-  const auto moment = [&](int64_t ns) { return ns < 0 ? std::max<int64_t>(0, end_ns + ns) : ns; };
-  const Window asked{moment(selection.from_ns.value_or(0)), moment(selection.to_ns.value_or(Window::kNoEnd))};
-  if (asked.from_ns > end_ns || asked.from_ns >= asked.to_ns) {
-    throw BadUsage("that part is empty: the trace lasts {:.6f}s, and `from` must lie in it and before `to`",
-                   static_cast<double>(end_ns) / 1e9);
-  }
-  for (Window& window : selected_) window = window.intersect(asked);
-}
-
-// Each process is cut to its own steps. A process without steps, such as a DataLoader worker, is cut to the others'.
-void Trace::select_steps(StepRange steps) {
-  std::vector<std::optional<Window>> own;
-  Window all{Window::kNoEnd, 0};
-  std::optional<StepRange> present;
-  for (const auto& source : sources_) {
-    if (!present) present = source->steps();
-    auto& window = own.emplace_back(window_of(*source, steps));
-    if (!window) continue;
-    if (const auto kept = source->steps(); kept && kept->first > steps.first) {
-      skipped_.push_back(fmt::format("the steps before {}: {} does not hold them whole", kept->first, source->path()));
-    }
-    window->from_ns = time_of(own.size() - 1, window->from_ns);
-    if (window->to_ns != Window::kNoEnd) window->to_ns = time_of(own.size() - 1, window->to_ns);
-    all = {std::min(all.from_ns, window->from_ns), std::max(all.to_ns, window->to_ns)};
-  }
-  if (all.from_ns == Window::kNoEnd) {
-    throw Failure("{}: has no step from {} to {}; {}", sources_.front()->path(), steps.first, steps.last,
-                  present ? fmt::format("its steps lie between {} and {}", present->first, present->last)
-                          : "it has none at all: call opscope.step() in the job, or choose a part by time");
-  }
-  for (size_t index = 0; index < own.size(); ++index) selected_[index] = own[index].value_or(all);
 }
 
 // Recordings from two hosts, or two from one process, can share a pid. Their tracks must stay apart.
@@ -222,16 +172,44 @@ void Trace::name_processes() {
 
 FileInfo Trace::read_one(size_t index, Sink& sink, const Progress& progress, const Window& window) {
   if (!window.is_everything()) require_timeline();
-  const Window part = window.intersect(selected_[index]);
+  const Part& part = selected_[index];
+  const Steps* own = part.owners ? &*part.owners : nullptr;
+  if (!part.steps || part.is_marked_steps) return read_part(index, sink, progress, window.intersect(part.window), own);
+  StepsAsMarks marks(sink, *part.steps);
+  FileInfo file_info = read_part(index, marks, progress, window.intersect(part.window), own);
+  marks.finish();
+  const std::vector<Step>& list = part.steps->list;
+  file_info.steps = list.empty() ? std::nullopt : std::optional(StepRange{list.front().number, list.back().number});
+  return file_info;
+}
+
+FileInfo Trace::read_with_steps(size_t index, Sink& sink, const Progress& progress, Steps& steps) {
+  const Part& part = selected_[index];
+  if (part.steps || (part.window.to_ns != Window::kNoEnd && sources_[index]->may_have_streams())) {
+    steps = steps_of(index);
+    return read_one(index, sink, progress);
+  }
+  StepFinder finder(sink, step_query(index, part.window));
+  FileInfo file_info = read_one(index, finder, progress);
+  steps = finder.finish();
+  return file_info;
+}
+
+FileInfo Trace::read_part(size_t index, Sink& sink, const Progress& progress, const Window& part, const Steps* own) {
   const Placement& placement = placements_[index];
   const Stretch stretch{offset_of(index), placement.drift};
+  // The work that whole steps launched may run after them.
+  const bool has_last_step = own != nullptr && part.to_ns >= own->host_window().to_ns;
+  const Window reach{part.from_ns, has_last_step ? std::max(part.to_ns, own->whole_window().to_ns) : part.to_ns};
   sink.process(processes_[index]);
-  Clip clip(sink, part);
-  Sink& clipped = part.is_everything() ? sink : clip;
-  Retime retime(clipped, stretch);
+  Clip clip(sink, part, reach.to_ns);
+  Sink* first = part.is_everything() ? &sink : &clip;
+  std::optional<OwnWork> own_work;
+  if (own != nullptr) first = &own_work.emplace(*first, *own);
+  Retime retime(*first, stretch);
   const bool drifts = stretch.drift != 0;
-  FileInfo file_info = sources_[index]->read(drifts ? retime : clipped, stretch.from_ns,
-                                             drifts && !part.is_everything() ? stretch.undo(part) : part, progress);
+  FileInfo file_info = sources_[index]->read(drifts ? retime : *first, stretch.from_ns,
+                                             drifts && !reach.is_everything() ? stretch.undo(reach) : reach, progress);
   if (!part.is_everything()) clip.recount(file_info);
   file_info.metadata.insert(placement.metadata.begin(), placement.metadata.end());
   file_info.warnings.insert(file_info.warnings.end(), placement.warnings.begin(), placement.warnings.end());
@@ -240,7 +218,16 @@ FileInfo Trace::read_one(size_t index, Sink& sink, const Progress& progress, con
 }
 
 Samples Trace::read_samples(size_t index, const Window& window) {
-  return samples_of(*sources_[index], {offset_of(index), placements_[index].drift}, window.intersect(selected_[index]));
+  const Part& part = selected_[index];
+  Samples samples =
+      samples_of(*sources_[index], {offset_of(index), placements_[index].drift}, window.intersect(part.window));
+  if (!part.owners || !part.owners->overlap) return samples;
+  for (SampledThread& thread : samples.threads) {
+    std::erase_if(thread.samples, [&](const Sample& sample) {
+      return part.owners->owner_of(thread.tid, std::midpoint(sample.begin_ns, sample.end_ns)) == Steps::kNone;
+    });
+  }
+  return samples;
 }
 
 // The files are opened again even if they are among the inputs, because another thread may be reading those.
@@ -250,7 +237,7 @@ std::vector<Samples> Trace::read_childrens_samples(size_t index, const Window& w
   if (!parent.has_sampler()) return all;
   for (const auto& child : open_children(parent, kMaxChildren)) {
     const Stretch stretch{time_of(index, child->start_wall_ns() - parent.start_wall_ns()), placements_[index].drift};
-    all.push_back(samples_of(*child, stretch, window.intersect(selected_[index])));
+    all.push_back(samples_of(*child, stretch, window.intersect(selected_[index].window)));
   }
   return all;
 }

@@ -11,6 +11,7 @@
 #include "trace/ranks/attempts.hpp"
 #include "trace/ranks/placement.hpp"
 #include "trace/replay/recording_source.hpp"
+#include "trace/steps/choice.hpp"
 
 namespace opscope::trace {
 
@@ -37,6 +38,12 @@ class Trace {
   // Each file is one process. Different threads may read different processes at the same time.
   const std::vector<Process>& processes() const { return processes_; }
   FileInfo read_one(size_t index, Sink& sink, const Progress& progress = {}, const Window& window = {});
+  // Like read_one(), and also finds the process's steps, if possible in the same read.
+  FileInfo read_with_steps(size_t index, Sink& sink, const Progress& progress, Steps& steps);
+  // Returns the steps in the selected part. With `needs_loop`, only requests have idle time between them.
+  Steps steps_of(size_t index, bool needs_loop = false);
+  // The scope that the user chose as the step, or "".
+  const std::string& unit() const { return unit_; }
   // Returns what each thread of a process was doing. It may hold nothing, as for a trace without Python's calls.
   Samples read_samples(size_t index, const Window& window = {});
   bool has_sampler(size_t index) const { return sources_[index]->has_sampler(); }
@@ -47,8 +54,6 @@ class Trace {
 
   // Returns the last moment that a file covers, or nothing if the selection ends before that.
   std::optional<int64_t> end_of(size_t index) const;
-  // Returns the start of each selected step of a file. A read sends the same times, but perhaps only after the spans.
-  std::vector<int64_t> step_starts_of(size_t index) const;
   // Returns the class of each module, by its path, from the files that list their modules.
   std::map<std::string, std::string> module_types() const;
 
@@ -62,16 +67,32 @@ class Trace {
   void align(const Selection& selection);
   void warn_of_missing_ranks(bool has_folder);
   void select(const Selection& selection);
-  void select_steps(StepRange steps);
+  void find_units();
+  void select_steps(StepRange range);
+  std::optional<Window> select_marked_steps(size_t index, StepRange range);
+  StepQuery step_query(size_t index, const Window& window);
+  Steps find_steps(size_t index, const StepQuery& query);
+  // With `own`, only what belongs to those steps is sent.
+  FileInfo read_part(size_t index, Sink& sink, const Progress& progress, const Window& part, const Steps* own);
   void name_processes();
 
   std::vector<std::unique_ptr<Source>> sources_;
+  // The part of one source that the user asked for.
+  struct Part {
+    Window window;
+    bool is_marked_steps = false;
+    std::optional<Steps> steps;   // Set if they had to be found to know the part.
+    std::optional<Steps> owners;  // Set if the window also holds the work of other steps.
+  };
+
   std::vector<Placement> placements_;  // One per source, like the next two.
-  std::vector<Window> selected_;
+  std::vector<Part> selected_;
   std::vector<Process> processes_;
   std::vector<Attempt> attempts_;
   std::vector<std::string> skipped_;
   std::vector<std::string> unread_;
+  std::string unit_;
+  bool has_marks_ = false;
 };
 
 }  // namespace opscope::trace

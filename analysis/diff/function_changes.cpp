@@ -5,6 +5,7 @@
 
 #include "analysis/samples/blame.hpp"
 #include "analysis/wording.hpp"
+#include "base/interval_set.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -14,46 +15,32 @@ constexpr double kSamplingErrors = 4;
 constexpr double kMinFunctionChange = 0.25;
 constexpr double kMinFunctionShare = 0.05;
 
-struct FunctionTime {
-  double ns = 0;
-  double variance = 0;  // Of `ns`, from sampling.
-};
-
-struct FunctionTimes {
-  std::map<std::string, FunctionTime> whole_run;
-  std::map<std::string, FunctionTime> in_steps;
-  size_t steps = 0;
-};
-
-// Rows are matched by name and file name, because the lines move when the code is edited.
-void add_process(const trace::Samples& samples, const std::vector<int64_t>& starts_ns, FunctionTimes& times) {
+void add_process(const trace::Samples& samples, const trace::Steps* steps, FunctionTimes& times) {
   const Blamer blamer(samples);
-  const trace::Window steps =
-      starts_ns.size() > 1 ? trace::Window{starts_ns.front(), starts_ns.back()} : trace::Window{0, 0};
-  times.steps += starts_ns.size() > 1 ? starts_ns.size() - 1 : 0;
-  std::map<uint32_t, std::pair<FunctionTime, FunctionTime>> by_function;
+  IntervalSet steady;
+  for (const trace::Step& step : steps != nullptr ? steps->steady() : std::span<trace::Step>())
+    steady.add(step.host.from_ns, step.host.to_ns);
+  steady.close();
+  std::map<uint32_t, FunctionTime> by_function;
   for (const trace::SampledThread& thread : samples.threads) {
     for (const trace::Sample& sample : thread.samples) {
-      const bool is_background_wait = is_blocked(sample.state) && thread.tid != samples.pid;
+      const bool works_for_call =
+          steps != nullptr && steps->overlap && steps->owner_of(thread.tid, sample.end_ns - 1) != trace::Steps::kNone;
+      const bool is_background_wait = is_blocked(sample.state) && thread.tid != samples.pid && !works_for_call;
       if (sample.stack == 0 || is_background_wait || blamer.is_idle(sample)) continue;
-      auto& [whole, in_steps] = by_function[samples.frames[blamer.blame(sample.stack).frame].function];
-      const double period_ns = sample.count > 0 ? static_cast<double>(sample.length_ns()) / sample.count : 0;
-      const auto add = [&](FunctionTime& time, int64_t ns) {
-        time = {time.ns + static_cast<double>(ns), time.variance + static_cast<double>(ns) * period_ns};
-      };
-      const trace::Window shared = steps.intersect({sample.begin_ns, sample.end_ns});
-      add(whole, sample.length_ns());
-      add(in_steps, std::max<int64_t>(shared.to_ns - shared.from_ns, 0));
+      const double ns =
+          steps != nullptr ? steady.within_ns(sample.begin_ns, sample.end_ns) : static_cast<double>(sample.length_ns());
+      FunctionTime& time = by_function[samples.frames[blamer.blame(sample.stack).frame].function];
+      time = {time.ns + ns,
+              time.variance + (sample.count > 0 ? ns * static_cast<double>(sample.length_ns()) / sample.count : 0)};
     }
   }
-  for (const auto& [index, both] : by_function) {
+  for (const auto& [index, time] : by_function) {
+    if (time.ns == 0) continue;
     CodeLocation where = definition_of(samples.functions[index]);
     where.line = 0;
-    for (auto [table, time] : {std::pair(&times.whole_run, both.first), std::pair(&times.in_steps, both.second)}) {
-      if (time.ns == 0) continue;
-      FunctionTime& sum = (*table)[describe(where)];
-      sum = {sum.ns + time.ns, sum.variance + time.variance};
-    }
+    FunctionTime& sum = times[describe(where)];
+    sum = {sum.ns + time.ns, sum.variance + time.variance};
   }
 }
 
@@ -72,27 +59,18 @@ void follow_renamed_files(std::map<std::string, FunctionTime>& old_times,
   }
 }
 
-FunctionTimes function_times_of(trace::Trace& trace) {
-  FunctionTimes times;
-  for (size_t process = 0; process < trace.processes().size(); ++process) {
-    add_process(trace.read_samples(process), trace.step_starts_of(process), times);
-  }
-  return times;
-}
-
 }  // namespace
 
-FunctionChanges compare_functions(trace::Trace& before, trace::Trace& after) {
-  FunctionTimes old_run = function_times_of(before);
-  FunctionTimes new_run = function_times_of(after);
-  FunctionChanges changes;
-  if (old_run.whole_run.empty() || new_run.whole_run.empty()) return changes;
-  const bool per_step = old_run.steps >= 2 && new_run.steps >= 2;
-  if (per_step) std::tie(changes.steps_before, changes.steps_after) = std::pair(old_run.steps, new_run.steps);
-  auto& old_times = per_step ? old_run.in_steps : old_run.whole_run;
-  auto& new_times = per_step ? new_run.in_steps : new_run.whole_run;
-  const auto old_count = static_cast<double>(std::max<size_t>(changes.steps_before, 1));
-  const auto new_count = static_cast<double>(std::max<size_t>(changes.steps_after, 1));
+void add_function_times(trace::Trace& trace, const std::vector<trace::Steps>& steps, FunctionTimes& times) {
+  for (size_t process = 0; process < trace.processes().size(); ++process) {
+    add_process(trace.read_samples(process), steps.empty() ? nullptr : &steps[process], times);
+  }
+}
+
+std::vector<DiffRow> compare_functions(FunctionTimes old_times, double old_count, FunctionTimes new_times,
+                                       double new_count) {
+  std::vector<DiffRow> rows;
+  if (old_times.empty() || new_times.empty()) return rows;
   follow_renamed_files(old_times, new_times);
   double all_ns = 0;
   for (const auto& [name, time] : old_times) all_ns += time.ns / old_count;
@@ -105,11 +83,11 @@ FunctionChanges compare_functions(trace::Trace& before, trace::Trace& after) {
         std::hypot(std::sqrt(old_time.variance) / old_count, std::sqrt(new_time.variance) / new_count);
     const double least_ns = std::max(
         {kSamplingErrors * error_ns, kMinFunctionChange * std::min(old_ns, new_ns), kMinFunctionShare * all_ns});
-    changes.rows.push_back({{name, std::string(name_of(trace::Category::kPython))},
-                            {whole_ns(old_ns), whole_ns(new_ns), std::abs(new_ns - old_ns) > least_ns}});
+    rows.push_back({{name, std::string(name_of(trace::Category::kPython))},
+                    {whole_ns(old_ns), whole_ns(new_ns), std::abs(new_ns - old_ns) > least_ns}});
   }
-  std::ranges::stable_sort(changes.rows, std::greater(), [](const DiffRow& row) { return row.self.size_ns(); });
-  return changes;
+  std::ranges::stable_sort(rows, std::greater(), [](const DiffRow& row) { return row.self.size_ns(); });
+  return rows;
 }
 
 }  // namespace opscope::analysis

@@ -1,17 +1,19 @@
 #include "analysis/diff/run_times.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 #include <utility>
 
+#include "analysis/diff/module_names.hpp"
+#include "base/interval_set.hpp"
 #include "trace/model/sampling.hpp"
 #include "trace/names/foreign_names.hpp"
 
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kMaxSampledSteps = 128;
-constexpr size_t kMinSampledSteps = 6;   // Per process.
-constexpr size_t kMaxCallsApart = 1024;  // Per row and step. Later calls wrap around and add to earlier ones.
+constexpr size_t kMaxBlocks = 64;
 constexpr size_t kMaxStretches = 32;
 
 // Sums consecutive calls in stretches of equal length. On reaching kMaxStretches, it merges neighbours in pairs.
@@ -43,122 +45,182 @@ class Stretches {
 
 class RunTimer : public Grouping {
  public:
-  using Grouping::Grouping;
-
-  // The time before the first step mark is start-up or a partial step, so it is not sampled.
-  void begin_process(std::vector<int64_t> starts_ns, size_t max_samples) {
-    starts_ns_ = std::move(starts_ns);
-    last_whole_ns_ = -1;
-    stride_ = starts_ns_.size() / max_samples + 1;
-    first_sample_ = all_ns_.size();
-    all_ns_.resize(first_sample_ + (starts_ns_.size() + stride_ - 1) / stride_);
+  RunTimer(GroupBy by, size_t blocks) : Grouping(by), by_(by), waiting_ns_(blocks), covered_ns_(blocks) {
+    run_.steps = run_.clock_ns = run_.total_ns = std::vector<double>(blocks);
   }
 
-  // The time after the last step mark includes the job's shutdown. It counts as a step only if a step span ends it.
-  void end_process() {
-    if (!starts_ns_.empty() && starts_ns_.back() > last_whole_ns_ && (starts_ns_.size() - 1) % stride_ == 0) {
-      all_ns_.back() = 0;
+  // Without `steps`, the whole process is measured.
+  trace::FileInfo read(trace::Trace& trace, size_t process, const trace::Steps* steps) {
+    steps_ = steps;
+    extent_ = {trace::Window::kNoEnd, 0};
+    covered_ = {};
+    tracks_.clear();
+    if (steps != nullptr) steady_ = steps->steady();
+    trace::FileInfo file_info = trace.read_one(process, *this);
+    end_process();
+    covered_.close();
+    may_overlap_ |= tracks_.size() > 1 && (steps == nullptr || !steps->overlap);
+    if (steps == nullptr) {
+      run_.steps = {1};
+      run_.clock_ns[0] += static_cast<double>(run_.has_timeline ? std::max<int64_t>(extent_.to_ns - extent_.from_ns, 0)
+                                                                : file_info.duration_ns);
+      covered_ns_[0] += covered_.total_ns();
     }
-    // Each process gets a group of samples of its own: mixed with faster ranks, a slow rank's steps would look like
-    // noise. A single step shows no noise, so it joins the next group.
-    if (whole_steps_from(group_ends_.empty() ? 0 : group_ends_.back()) > 1) group_ends_.push_back(all_ns_.size());
+    for (size_t at = 0; steps != nullptr && at < steady_.size(); ++at) {
+      const trace::Step& step = steady_[at];
+      ++run_.steps[block_at(at)];
+      run_.clock_ns[block_at(at)] += static_cast<double>(step.duration_ns());
+      waiting_ns_[block_at(at)] +=
+          static_cast<double>(step.duration_ns()) - static_cast<double>(step.host.to_ns - step.host.from_ns);
+      covered_ns_[block_at(at)] += covered_.within_ns(step.host.from_ns, step.host.to_ns);
+    }
+    return file_info;
   }
 
-  [[gnu::flatten]] void end(const trace::Track& track, const trace::Span& span) override {
-    if (!span.cut && track.kind == trace::Track::Kind::kThread && trace::names_step_span(span.name.text)) {
-      last_whole_ns_ = std::max(last_whole_ns_, span.begin_ns);
+  void end(const trace::Track& track, const trace::Span& span) override {
+    if (span.name.category != trace::Category::kGarbageCollection) {
+      extent_ = {std::min(extent_.from_ns, span.begin_ns), std::max(extent_.to_ns, span.end_ns)};
     }
     Grouping::end(track, span);
   }
 
   void totals(const trace::Totals& totals) override {
-    if (by() != GroupBy::kOperator) return;
-    RowTimes& times = entry_of(row_named(totals.name)).times;
-    times.total_ns += totals.self_ns;
-    times.calls += totals.count;
+    run_.has_timeline = false;
+    if (by_ != GroupBy::kOperator) return;
+    Entry& entry = entry_of(row_named(totals.name));
+    entry.times.blocks_ns[0] += static_cast<double>(totals.self_ns);
+    entry.times.calls += totals.count;
   }
 
   RunTimes take() {
-    RunTimes run;
-    run.steps = whole_steps_from(0);
     for (size_t row = 0; row < entries_.size(); ++row) {
-      Entry entry = std::move(entries_[row]);
-      entry.times.stretches_ns = entry.stretches.means_ns();
-      auto& calls_ns = entry.times.calls_ns;
-      size_t first_call = 0;
-      auto group_end = group_ends_.begin();
-      for (const auto& [sample, step] : entry.samples) {
-        if (all_ns_[sample] == 0) continue;
-        for (; group_end != group_ends_.end() && *group_end <= sample; ++group_end) first_call = calls_ns.size();
-        calls_ns.resize(std::max(calls_ns.size(), first_call + step.calls_ns.size()));
-        size_t call = first_call;
-        for (const float ns : step.calls_ns) calls_ns[call++].push_back(ns);
+      const Entry& entry = entries_[row];
+      if (entry.times.calls == 0) continue;
+      const auto [merged, is_new] = run_.rows.try_emplace(shown_key_of(row), entry.times);
+      merged->second.stretches_ns = is_new ? entry.stretches.means_ns() : std::vector<double>();
+      for (size_t block = 0; block < run_.steps.size(); ++block) {
+        merged->second.blocks_ns[block] += is_new ? 0 : entry.times.blocks_ns[block];
+        run_.total_ns[block] += entry.times.blocks_ns[block];
       }
-      run.rows.emplace(key_of(row), std::move(entry.times));
+      merged->second.calls += is_new ? 0 : entry.times.calls;
     }
-    return run;
+    run_.has_spans = std::accumulate(run_.total_ns.begin(), run_.total_ns.end(), 0.0) > 0;
+    if (by_ != GroupBy::kKernel && run_.has_timeline) add_rest();
+    return std::move(run_);
   }
 
  private:
-  struct InStep {
-    std::vector<float> calls_ns;
-    size_t calls = 0;
-  };
   struct Entry {
     RowTimes times;
     Stretches stretches;
-    std::map<size_t, InStep> samples;
   };
 
-  size_t whole_steps_from(size_t sample) const {
-    const auto first = all_ns_.begin() + static_cast<ptrdiff_t>(sample);
-    return static_cast<size_t>(std::count_if(first, all_ns_.end(), [](uint64_t ns) { return ns > 0; }));
+  size_t block_at(size_t position) const { return position * run_.steps.size() / steady_.size(); }
+
+  // Returns the block of the step that this thread worked for at this moment, or nothing if that is no steady step.
+  std::optional<size_t> block_of(uint32_t tid, int64_t ns, const trace::Span* scope = nullptr) const {
+    if (steps_ == nullptr) return 0;
+    const size_t index = steps_->owner_of(tid, ns);
+    if (index == trace::Steps::kNone || !steps_->list[index].is_steady()) return std::nullopt;
+    const trace::Step& step = steps_->list[index];
+    // A scope around many steps is no part of one. Its own time counts as time outside operators.
+    if (scope != nullptr && (scope->end_ns - scope->begin_ns) / 2 > step.host.to_ns - step.host.from_ns)
+      return std::nullopt;
+    // So does the own time of the scope that is the step, whose work other threads may have done.
+    if (scope != nullptr && steps_->are_calls && scope->begin_ns == step.host.from_ns &&
+        scope->end_ns == step.host.to_ns) {
+      return std::nullopt;
+    }
+    return block_at(static_cast<size_t>(&step - steady_.data()));
   }
 
   Entry& entry_of(size_t row) {
-    if (row >= entries_.size()) entries_.resize(row + 1);
+    if (row >= entries_.size()) entries_.resize(row + 1, {{std::vector<double>(run_.steps.size()), 0, {}}, {}});
     return entries_[row];
   }
 
-  void charge(const Charge& charge) override {
-    // Step spans get no row: each has a different name, and its self time is only the time between operators.
-    if (trace::names_step_span(charge.span.name.text)) return;
-    Entry& entry = entry_of(charge.row);
-    entry.times.total_ns += charge.self_ns;
-    ++entry.times.calls;
-    entry.stretches.add(charge.self_ns);
-
-    // Device work belongs to the step that launched it.
-    const trace::Launch* launch = charge.span.details.launch;
-    const auto next =
-        std::upper_bound(starts_ns_.begin(), starts_ns_.end(), launch != nullptr ? launch->ns : charge.span.begin_ns);
-    const auto step = static_cast<size_t>(next - starts_ns_.begin()) - 1;
-    if (next == starts_ns_.begin() || step % stride_ != 0) return;
-    all_ns_[first_sample_ + step / stride_] += charge.self_ns;
-    InStep& in_step = entry.samples[first_sample_ + step / stride_];
-    if (in_step.calls < kMaxCallsApart) in_step.calls_ns.push_back(0);
-    in_step.calls_ns[in_step.calls++ % kMaxCallsApart] += static_cast<float>(charge.self_ns);
+  RowKey shown_key_of(size_t row) const {
+    const RowKey& key = key_of(row);
+    if (by_ == GroupBy::kClass) return {note_of(row).empty() ? key.name : note_of(row), "class"};
+    return by_ == GroupBy::kModule ? RowKey{unwrapped_path(key.name, note_of(row)), key.category} : key;
   }
 
+  void charge(const Charge& charge) override {
+    const trace::Span& span = charge.span;
+    const trace::Category category = span.name.category;
+    // Step spans get no row: each has a different name, and its self time is only the time between operators.
+    if (trace::names_step_span(span.name.text)) return;
+    const trace::Launch* launch = span.details.launch;
+    const bool groups = category == trace::Category::kScope || category == trace::Category::kPython;
+    const std::optional<size_t> block = launch != nullptr
+                                            ? block_of(launch->tid, launch->ns)
+                                            : block_of(charge.track.tid, span.begin_ns, groups ? &span : nullptr);
+    if (!block ||
+        (launch == nullptr && trace::is_device_work(category) && steps_ != nullptr &&
+         std::ranges::count(steps_->unlinked, trace::StreamId{charge.track.device, charge.track.stream}) == 0)) {
+      return;
+    }
+    Entry& entry = entry_of(charge.row);
+    entry.times.blocks_ns[*block] += static_cast<double>(charge.self_ns);
+    ++entry.times.calls;
+    entry.stretches.add(charge.self_ns);
+    if (charge.is_inner) return;
+    covered_.add(span.begin_ns, span.end_ns);
+    tracks_.insert(charge.track.index);
+  }
+
+  void charge_later(uint32_t tid, const LaneTimes::Call& call, uint64_t self_ns) override {
+    const trace::Name name;
+    const trace::Span span{name, call.time.from_ns, call.time.to_ns, false};
+    if (const auto block = block_of(tid, call.time.from_ns, &span))
+      entry_of(call.row).times.blocks_ns[*block] += static_cast<double>(self_ns);
+  }
+
+  // Adds the rows that make the others add up to the clock.
+  void add_rest() {
+    const auto add = [&](const char* name, size_t block, double ns) {
+      RowTimes& row = run_.rows[{name, std::string(kRestCategory)}];
+      row.blocks_ns.resize(run_.steps.size());
+      row.blocks_ns[block] = ns;
+      run_.total_ns[block] += ns;
+    };
+    for (size_t block = 0; block < run_.steps.size(); ++block) {
+      const double in_rows_ns = run_.total_ns[block];
+      const double on_host_ns = run_.clock_ns[block] - std::max(waiting_ns_[block], 0.0);
+      const double busy_ns = std::min({in_rows_ns, on_host_ns, may_overlap_ ? covered_ns_[block] : in_rows_ns});
+      add("(outside operators)", block, on_host_ns - busy_ns);
+      add("(waiting for the device)", block, run_.clock_ns[block] - on_host_ns);
+      add("(counted twice, as it ran at the same time as other work)", block, busy_ns - in_rows_ns);
+    }
+    run_.total_ns = run_.clock_ns;
+  }
+
+  const GroupBy by_;
+  RunTimes run_;
   std::vector<Entry> entries_;
-  std::vector<uint64_t> all_ns_;  // The total self time of each sampled step. A step with 0 is left out.
-  std::vector<int64_t> starts_ns_;
-  int64_t last_whole_ns_ = -1;      // The begin of the last complete step span, such as ProfilerStep#7.
-  std::vector<size_t> group_ends_;  // Where each group of comparable samples ends in all_ns_.
-  size_t stride_ = 1;
-  size_t first_sample_ = 0;
+  std::vector<double> waiting_ns_;  // By block: how much longer the steps took by the clock than on the host.
+  std::vector<double> covered_ns_;  // By block: the time in which any row's span was open.
+  bool may_overlap_ = false;
+
+  // Of the process that is being read.
+  const trace::Steps* steps_ = nullptr;
+  std::span<const trace::Step> steady_;
+  trace::Window extent_;
+  IntervalSet covered_;
+  std::set<uint32_t> tracks_;
 };
 
 }  // namespace
 
-RunTimes time_run(trace::Trace& trace, GroupBy by, const trace::Progress& progress) {
+RunTimes time_run(trace::Trace& trace, GroupBy by, const std::vector<trace::Steps>& steps,
+                  const trace::Progress& progress) {
+  size_t blocks = 1;
+  for (const trace::Steps& own : steps) blocks = std::max(blocks, std::min(own.steady().size(), kMaxBlocks));
   const size_t processes = trace.processes().size();
-  RunTimer timer(by);
+  RunTimer timer(by, blocks);
   std::vector<trace::FileInfo> file_infos;
   for (size_t index = 0; index < processes; ++index) {
-    timer.begin_process(trace.step_starts_of(index), std::max(kMaxSampledSteps / processes + 1, kMinSampledSteps));
-    file_infos.push_back(trace.read_one(index, timer));
-    timer.end_process();
+    file_infos.push_back(timer.read(trace, index, steps.empty() ? nullptr : &steps[index]));
     if (progress) progress(static_cast<double>(index + 1) / static_cast<double>(processes));
   }
   trace::require_self_time(file_infos, "a diff");

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kLogBlockBytes = 16 << 10;
 
 constexpr size_t kMaxChangeBytes = 16;
-constexpr unsigned kActivityBits = 4;
+constexpr unsigned kActivityBits = 5;
 static_assert(kActivities <= 1 << kActivityBits);
 
 char* put_log_number(char* out, uint64_t number) {

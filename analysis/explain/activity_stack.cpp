@@ -1,6 +1,7 @@
 #include "analysis/explain/activity_stack.hpp"
 
 #include "analysis/wording.hpp"
+#include "trace/names/scope_names.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -27,12 +28,11 @@ uint16_t Labels::number_of(const std::string& text) {
   return numbers_[text] = static_cast<uint16_t>(texts_.size() - 1);
 }
 
-[[gnu::noinline]] uint16_t sync_label(Labels& labels, const SpanState& span, const trace::Name& name,
-                                      const trace::Details& details) {
+[[gnu::noinline]] std::string sync_label_text(const SpanState& span, const trace::Name& name,
+                                              const trace::Details& details) {
   const std::string site = site_of(details);
   const bool names_itself = span.outermost_operator == nullptr || name.category == trace::Category::kOperator;
-  return labels.number_of(shortened(names_itself ? name.text : span.outermost_operator->text) +
-                          (site.empty() ? "" : " (" + site + ")"));
+  return shortened(names_itself ? name.text : span.outermost_operator->text) + (site.empty() ? "" : " (" + site + ")");
 }
 
 bool ActivityStack::begin(const trace::Track& track, const trace::Name& name, const NameTraits& traits,
@@ -47,11 +47,13 @@ bool ActivityStack::begin(const trace::Track& track, const trace::Name& name, co
     return false;
   }
   span.state.activity = nested_activity(parent.state.activity, own);
+  // FSDP waits for its collectives inside autograd's nodes, and that wait is not compute.
+  if (traits.is_fsdp_hook && span.state.activity == Activity::kCompute) span.state.activity = Activity::kNothing;
   if (span.outermost_operator == nullptr && name.category == trace::Category::kOperator) {
     span.outermost_operator = &name;
   }
   if (span.state.activity != parent.state.activity && own == Activity::kSync) {
-    span.state.label = sync_label(labels_, span, name, details);
+    span.state.label = labels_.number_of(sync_label_text(span, name, details));
   } else if (traits.label != 0) {
     span.state.label = traits.label;
   }
@@ -63,10 +65,11 @@ const NameTraits& ActivityStack::compute_traits(const trace::Name& name) {
   if (has_index && name.index >= traits_.size()) traits_.resize(size_t{name.index} + 1);
   std::optional<NameTraits>& traits = has_index ? traits_[name.index] : unindexed_traits_;
   const bool is_place = name.category == trace::Category::kScope && !is_step_span(name);
-  return traits.emplace(NameTraits{activity_of(name), is_place ? labels_.number_of(shortened(name.text)) : uint16_t{0},
-                                   is_step_span(name), is_copy_call(name), is_frame_compilation(name),
-                                   compilations_before(name), role_of(name),
-                                   name.text == "aten::isnan" || name.text == "aten::_is_any_true"});
+  return traits.emplace(
+      NameTraits{activity_of(name), is_place ? labels_.number_of(shortened(name.text)) : uint16_t{0},
+                 is_step_span(name), is_copy_call(name), is_frame_compilation(name), compilations_before(name),
+                 role_of(name), name.text == "aten::isnan" || name.text == "aten::_is_any_true", is_launch_call(name),
+                 trace::names_backward_node(name.text), trace::names_fsdp_hook(name.text)});
 }
 
 }  // namespace opscope::analysis

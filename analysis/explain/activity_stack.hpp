@@ -43,6 +43,9 @@ struct NameTraits {
   std::optional<uint32_t> compilations_before;
   SpanRole role;
   bool checks_for_nan;
+  bool is_launch_call;
+  bool is_backward_node;
+  bool is_fsdp_hook;
 };
 
 struct SpanState {
@@ -52,7 +55,7 @@ struct SpanState {
 };
 
 // Returns the label for a sync: the operator that caused it, and its module and line if they are known.
-uint16_t sync_label(Labels& labels, const SpanState& span, const trace::Name& name, const trace::Details& details);
+std::string sync_label_text(const SpanState& span, const trace::Name& name, const trace::Details& details);
 
 class ActivityStack {
  public:

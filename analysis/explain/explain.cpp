@@ -7,6 +7,7 @@
 
 #include "analysis/explain/findings/findings.hpp"
 #include "analysis/wording.hpp"
+#include "base/histogram.hpp"
 #include "base/parallel.hpp"
 #include "trace/model/sampling.hpp"
 #include "trace/model/snapshot_reasons.hpp"
@@ -18,11 +19,15 @@ constexpr size_t kMaxStepBars = 400;
 
 bool is_shorter_step(const TimedStep& a, const TimedStep& b) { return a.duration_ns() < b.duration_ns(); }
 
-std::optional<StepFigures> figures_of_steps(const std::vector<TimedStep>& all) {
+std::optional<StepFigures> figures_of_steps(const trace::Steps& found, const std::vector<TimedStep>& all) {
   if (all.empty()) return std::nullopt;
   const std::span<const TimedStep> steps = steady_steps(all);
   StepFigures figures;
+  figures.kind = StepKind(found);
   figures.count = steps.size();
+  Distribution lengths;
+  for (const TimedStep& step : steps) lengths.add(step.duration_ns());
+  figures.p99_ns = lengths.percentile(99);
   figures.typical = typical_step(steps);
   figures.slowest = *std::max_element(steps.begin(), steps.end(), is_shorter_step);
   for (const auto& [name, part] : kSplitParts) {
@@ -37,20 +42,37 @@ std::optional<StepFigures> figures_of_steps(const std::vector<TimedStep>& all) {
   return figures;
 }
 
+std::optional<GenerationFigures> figures_of_generations(const std::vector<trace::Generation>& generations) {
+  if (generations.empty()) return std::nullopt;
+  GenerationFigures figures{generations.size()};
+  Distribution first_tokens;
+  Distribution later_tokens;
+  for (const trace::Generation& one : generations) {
+    first_tokens.add(one.first_token_ns);
+    if (one.later_tokens > 0) later_tokens.add(one.later_tokens_ns / one.later_tokens);
+    figures.later_tokens += one.later_tokens;
+  }
+  figures.first_token_ns = first_tokens.percentile(50);
+  figures.later_token_ns = later_tokens.percentile(50);
+  return figures;
+}
+
 Breakdown breakdown_of(const ProcessStats& stats, const TimeUse& use) {
   using Basis = Breakdown::Basis;
-  if (use.split.total_ns() == use.split.idle_ns && !use.of_device) return {};
+  if (use.split.total_ns() == use.split.idle_ns && !use.of_device && use.steps.empty()) return {};
   const Basis basis = use.of_device ? Basis::kDevice : (stats.only_totals ? Basis::kTotals : Basis::kHost);
-  return {basis, use.split, use.idle_ns, use.overlaps_ns};
+  return {basis, use.split, use.start_up, use.between_calls, use.idle_ns, use.overlaps_ns};
 }
 
 std::vector<Finding> findings_of(trace::Trace& trace, size_t process, const Job& job) {
   std::vector<Finding> findings;
-  find_stalls(job.stats, job.use, findings);
+  find_stalls(job.use, findings);
   find_device_gaps(job.stats, job.use, findings);
+  find_host_communication(job.stats, job.use, findings);
   find_tiny_operators(job.stats, job.use, findings);
   find_slow_optimizer(job.stats, job.use, findings);
   find_recompilation(job.stats, job.use, findings);
+  find_recompile_limit(job.stats, job.use, trace.start_wall_ns(), findings);
   find_in_flight(job.stats, findings);
   find_gil_contention(job, findings);
   find_core_contention(job, findings);
@@ -77,6 +99,7 @@ class Explainer {
     result_.file_infos.resize(findings_.size());
     silent_hangs_.resize(findings_.size());
     remarks_.resize(findings_.size());
+    communication_.resize(findings_.size());
   }
 
   Explanation run() {
@@ -85,6 +108,7 @@ class Explainer {
     add_up_breakdowns();
     merge_findings();
     add_findings_of_ranks();
+    add_communication();
     add_hang_outside_spans();
     sort_findings(result_.findings);
     for (const auto& [key, calls] : kernels_) result_.kernels.push_back({key.first, key.second, calls});
@@ -107,8 +131,18 @@ class Explainer {
     const Job job(stats, use, std::move(moments));
     findings_[process] = findings_of(trace_, process, job);
     remarks_[process] = remarks_on(job, findings_[process]);
-    result_.processes[process] = {trace_.processes()[process], use.extent, breakdown_of(stats, use),
-                                  figures_of_steps(use.steps)};
+    result_.processes[process] = {trace_.processes()[process],
+                                  use.extent,
+                                  use.split_extent,
+                                  breakdown_of(stats, use),
+                                  figures_of_steps(stats.steps, use.steps),
+                                  figures_of_generations(stats.steps.generations)};
+    communication_[process] = {process_title(trace_.processes()[process]),
+                               use.of_device,
+                               use.ledger.total_ns,
+                               use.ledger.in_collectives_ns,
+                               use.ledger.exposed_ns,
+                               stats.collectives};
     if (stats.end_ns && is_snapshot_for(stats.file_info, trace::kHangReason)) {
       remarks_[process].notes.clear();  // They would take the hang for the time after the last step.
       add_last_moments(trace_, process, job,
@@ -154,11 +188,18 @@ class Explainer {
     for (const ProcessFigures& one : result_.processes) {
       if (one.is_helper || one.breakdown.basis != all.basis) continue;
       ++result_.processes_in_breakdown;
-      for (const auto& [name, part] : kSplitParts) all.split.*part += one.breakdown.split.*part;
+      for (const auto split : {&Breakdown::split, &Breakdown::start_up, &Breakdown::between_calls}) {
+        for (const auto& [name, part] : kSplitParts) all.*split.*part += one.breakdown.*split.*part;
+      }
+      if (one.generation &&
+          one.generation->later_tokens > result_.generation.value_or(GenerationFigures{}).later_tokens) {
+        result_.generation = one.generation;
+      }
       for (size_t at = 0; at < all.idle_ns.size(); ++at) all.idle_ns[at] += one.breakdown.idle_ns[at];
       for (size_t at = 0; at < all.overlaps_ns.size(); ++at) all.overlaps_ns[at] += one.breakdown.overlaps_ns[at];
       if (one.steps && (!result_.steps || is_shorter_step(result_.steps->slowest, one.steps->slowest))) {
         result_.steps = one.steps;
+        result_.process_of_steps = static_cast<size_t>(&one - result_.processes.data());
       }
     }
   }
@@ -180,10 +221,13 @@ class Explainer {
     for (size_t process = 0; process < findings_.size(); ++process) {
       for (Finding& finding : findings_[process]) {
         if (result_.processes[process].is_helper && finding.kind != "in_flight") continue;
-        // One process may have several slow functions and debug settings.
+        // One process may have several slow functions, debug settings and causes of slow requests.
         const bool may_repeat = finding.kind == "slow_function" || finding.kind == "debug_setting";
-        Worst& worst =
-            by_kind[finding.kind + (may_repeat ? finding.message.substr(0, finding.message.find_first_of(":,")) : "")];
+        std::string key =
+            finding.kind + (may_repeat ? finding.message.substr(0, finding.message.find_first_of(":,")) : "");
+        const auto& steps = result_.processes[process].steps;
+        if (!finding.steps.empty() && steps && steps->kind.are_calls) key += finding.message;
+        Worst& worst = by_kind[key];
         ++worst.processes;
         if (worst.finding == nullptr || weight_of(finding, process) > weight_of(*worst.finding, worst.process)) {
           worst = {&finding, process, worst.processes};
@@ -193,6 +237,10 @@ class Explainer {
     for (const auto& [kind, worst] : by_kind) {
       Finding& finding = result_.findings.emplace_back(std::move(*worst.finding));
       if (findings_.size() == 1) continue;
+      // The table is a sum over the processes, so its shares differ from this one's.
+      if (result_.processes_in_breakdown > 1 && finding.kind != "in_flight") {
+        finding.message += fmt::format(" (on {})", process_title(trace_.processes()[worst.process]));
+      }
       finding.evidence +=
           fmt::format(" Found in {} of {} processes; the figures above are for {}.", format_count(worst.processes),
                       format_count(findings_.size()), process_title(trace_.processes()[worst.process]));
@@ -212,10 +260,28 @@ class Explainer {
 
   // A straggler's finding names the function that makes it late, so that function needs no finding of its own.
   void add_findings_of_ranks() {
-    for (Finding& finding : ranks_.findings(result_.notes)) {
+    for (Finding& finding : ranks_.findings()) {
       std::erase_if(result_.findings,
                     [&](const Finding& one) { return one.kind == "slow_function" && finding.is_about(*one.code); });
       result_.findings.push_back(std::move(finding));
+    }
+  }
+
+  // Uses the processes of the breakdown, so that the two give the same share.
+  void add_communication() {
+    std::vector<CommunicationFigures> ranks;
+    for (size_t process = 0; process < communication_.size(); ++process) {
+      const ProcessFigures& one = result_.processes[process];
+      if (!one.is_helper && one.breakdown.basis == result_.breakdown.basis) ranks.push_back(communication_[process]);
+    }
+    uint64_t straggler_ns = 0;
+    for (const Finding& one : result_.findings)
+      straggler_ns = std::max(straggler_ns, one.kind == "straggler" ? one.cost_ns : 0);
+    std::optional<Finding> finding = describe_communication(ranks, straggler_ns);
+    if (finding && is_costly_communication(*finding, ranks)) {
+      result_.findings.push_back(std::move(*finding));
+    } else if (finding) {
+      result_.notes.push_back(finding->message + ".");
     }
   }
 
@@ -246,7 +312,9 @@ class Explainer {
       result_.notes.emplace_back(
           "Stats mode keeps no timeline. To find idle gaps and outlier steps, record in trace or flight mode.");
     } else if (!result_.steps) {
-      result_.notes.emplace_back("The trace has no whole step. To find outlier steps, call opscope.step() in the job.");
+      result_.notes.emplace_back(
+          "The trace has no whole step, and nothing in it repeats like one. To find outlier steps, call opscope.step() "
+          "in the job, or pass --unit SCOPE.");
     }
   }
 
@@ -256,6 +324,7 @@ class Explainer {
   std::vector<std::vector<Finding>> findings_;        // Indexed by process.
   std::vector<std::optional<Finding>> silent_hangs_;  // For each snapshot of a hang, the finding if no span is open.
   std::vector<Remarks> remarks_;
+  std::vector<CommunicationFigures> communication_;
   Explanation result_;
 
   std::mutex mutex_;  // Guards the members below, and the calls of progress_.

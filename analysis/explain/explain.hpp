@@ -10,19 +10,30 @@
 
 #include "analysis/explain/time_use.hpp"
 #include "analysis/finding.hpp"
+#include "analysis/step_words.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::analysis {
 
-// Statistics of one process's steps. Step 0 holds the start-up, so only `bars` includes it, unless it is the only step.
+// Statistics of one process's steady steps. Only `bars` also has the start-up.
 struct StepFigures {
+  StepKind kind;
   uint64_t count = 0;
+  uint64_t p99_ns = 0;
   TimedStep typical;  // The step of median length.
   TimedStep slowest;
   TimeSplit mean;
   // For the report's chart: the slowest step of every `steps_per_bar` consecutive steps.
   std::vector<TimedStep> bars;
   size_t steps_per_bar = 1;
+};
+
+// The medians over all calls of a language model's generate().
+struct GenerationFigures {
+  uint64_t count = 0;
+  uint64_t later_tokens = 0;
+  uint64_t first_token_ns = 0;
+  uint64_t later_token_ns = 0;
 };
 
 // Time split into compute, communication, copies and idle.
@@ -32,6 +43,8 @@ struct Breakdown {
 
   Basis basis = Basis::kNothing;
   TimeSplit split;
+  TimeSplit start_up;
+  TimeSplit between_calls;
   decltype(TimeUse::idle_ns) idle_ns{};
   decltype(TimeUse::overlaps_ns) overlaps_ns{};
 };
@@ -39,8 +52,10 @@ struct Breakdown {
 struct ProcessFigures {
   trace::Process process;
   Extent extent;
+  Extent split_extent;  // Of the time that the breakdown splits.
   Breakdown breakdown;
   std::optional<StepFigures> steps;
+  std::optional<GenerationFigures> generation;
   // True for a DataLoader's worker beside its parent, and if other processes have steps and this one has neither steps
   // nor device work.
   bool is_helper = false;
@@ -62,10 +77,12 @@ struct Explanation {
   // The sum over the processes that have the most informative basis. Helper processes are left out.
   Breakdown breakdown;
   size_t processes_in_breakdown = 0;
-  std::optional<StepFigures> steps;      // From whichever of those processes has the slowest step.
-  std::vector<KernelRow> kernels;        // Summed over all processes, most time first.
-  std::vector<std::string> unexplained;  // Time that nothing accounts for, and how to find out more.
-  std::vector<std::string> notes;        // Remarks, such as which checks the trace does not allow.
+  std::optional<StepFigures> steps;  // From whichever of those processes has the slowest step.
+  size_t process_of_steps = 0;
+  std::optional<GenerationFigures> generation;  // From the process that made the most tokens.
+  std::vector<KernelRow> kernels;               // Summed over all processes, most time first.
+  std::vector<std::string> unexplained;         // Time that nothing accounts for, and how to find out more.
+  std::vector<std::string> notes;               // Remarks, such as which checks the trace does not allow.
   std::vector<trace::FileInfo> file_infos;
 };
 

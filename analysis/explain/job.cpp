@@ -48,9 +48,13 @@ std::vector<bool> loop_of(const trace::Samples& samples, const TimeUse& use, con
   return loop;
 }
 
-std::vector<JobMoment>& assign_steps(const TimeUse& use, std::vector<JobMoment>& moments) {
+std::vector<JobMoment>& assign_steps(const trace::Steps& steps, const TimeUse& use, std::vector<JobMoment>& moments) {
   size_t step = 0;
   for (JobMoment& moment : moments) {
+    if (steps.overlap) {
+      moment.step = use.steps.empty() ? JobMoment::kNoStep : steps.owner_of(moment.tid, moment.end_ns - 1);
+      continue;
+    }
     while (step < use.steps.size() && use.steps[step].end_ns < moment.end_ns) ++step;
     if (step < use.steps.size() && use.steps[step].begin_ns < moment.end_ns) moment.step = step;
   }
@@ -110,6 +114,7 @@ std::vector<JobMoment> moments_of(const ProcessStats& stats) {
       if (sample.begin_ns > now_ns || blamer.is_idle(sample)) continue;
       if (moment.sample == nullptr || (is_blocked(moment.sample->state) && !is_blocked(sample.state))) {
         moment.sample = &sample;
+        moment.tid = samples.threads[threads[rank]].tid;
         moment.mark = stats.marked_threads[threads[rank]].marks[at];
       }
     }
@@ -127,22 +132,37 @@ Job::Job(const ProcessStats& process_stats, const TimeUse& time_use, std::vector
     : stats(process_stats),
       use(time_use),
       samples(stats.samples),
-      blamer(samples, loop_of(samples, use, assign_steps(use, moments))) {
-  const size_t first_step = use.steps.size() - steady_steps(use.steps).size();
+      blamer(samples, loop_of(samples, use, assign_steps(stats.steps, use, moments))) {
   const int64_t quiet_from_ns = stats.left_open.quiet_from_ns.value_or(trace::Window::kNoEnd);
   for (JobMoment& moment : moments) {
     if (moment.end_ns > quiet_from_ns || moment.probe.is_left_open) {
       left_open.push_back(moment);
       continue;
     }
-    const bool is_steady = use.steps.empty() ? !blamer.is_inside(moment.stack(), Blamer::kImport)
-                                             : moment.step != JobMoment::kNoStep && moment.step >= first_step;
+    const bool is_steady =
+        moment.end_ns > stats.start_up_end_ns &&
+        (use.steps.empty() ? !blamer.is_inside(moment.stack(), Blamer::kImport)
+                           : moment.step != JobMoment::kNoStep && use.steps[moment.step].is_steady());
     (is_steady ? steady : outside_steps).push_back(moment);
     if (!is_steady) continue;
     steady_ns += moment.length_ns();
     steady_samples_ += moment.sample->count * static_cast<double>(moment.length_ns()) /
                        static_cast<double>(moment.sample->length_ns());
   }
+}
+
+std::string Job::selection_of(const TimedStep& step) const {
+  using Basis = trace::Steps::Basis;
+  const trace::Steps& steps = stats.steps;
+  std::string flags;
+  if (steps.searched.from_ns > 0) flags += fmt::format("--from {}ns ", steps.searched.from_ns);
+  if (steps.searched.to_ns != trace::Window::kNoEnd) flags += fmt::format("--to {}ns ", steps.searched.to_ns);
+  if (steps.are_calls && (steps.basis == Basis::kUnit || steps.basis == Basis::kScope)) {
+    const bool is_plain =
+        std::ranges::all_of(steps.name, [](char c) { return std::isalnum(static_cast<uint8_t>(c)) != 0 || c == '_'; });
+    flags += fmt::format("--unit {0}{1}{0} ", is_plain ? "" : "'", shortened(steps.name));
+  }
+  return fmt::format("{}--steps {}", flags, step.number);
 }
 
 bool Job::is_measurable(uint64_t ns) const {

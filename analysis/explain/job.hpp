@@ -14,12 +14,13 @@
 namespace opscope::analysis {
 
 struct JobMoment {
-  static constexpr size_t kNoStep = ~size_t{0};
+  static constexpr size_t kNoStep = trace::Steps::kNone;
 
   int64_t begin_ns;
   int64_t end_ns;
   const trace::Sample* sample;
   SampleMark mark;
+  uint32_t tid = 0;
   Probe probe{};
   size_t step = kNoStep;  // An index into TimeUse::steps.
 
@@ -42,7 +43,7 @@ class Job {
   const ProcessStats& stats;
   const TimeUse& use;
   const trace::Samples& samples;
-  // The moments of the steps after step 0 or, without steps, of the whole run except its imports.
+  // The moments of the steady steps or, without steps, of the whole run except its start-up and imports.
   std::vector<JobMoment> steady;
   std::vector<JobMoment> outside_steps;
   std::vector<JobMoment> left_open;  // After the last progress of a job that hung or died.
@@ -51,6 +52,13 @@ class Job {
 
   // "the steps' time" or "the time".
   const char* whole() const { return use.steps.empty() ? "the time" : "the steps' time"; }
+  size_t index_of(const TimedStep& step) const { return static_cast<size_t>(&step - use.steps.data()); }
+  // Whether each step makes one token of a generated text.
+  bool steps_are_tokens() const {
+    return stats.steps.basis == trace::Steps::Basis::kModel && !stats.steps.generations.empty();
+  }
+  // Returns the flags that select this step, as in "--steps 7".
+  std::string selection_of(const TimedStep& step) const;
   // "about " if the figures are estimates.
   const char* about() const { return samples.are_estimates ? "about " : ""; }
   // Whether there are enough samples in this much time to speak of it.

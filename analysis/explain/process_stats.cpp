@@ -2,13 +2,13 @@
 
 #include <tuple>
 
+#include "analysis/explain/collectors/collectives.hpp"
 #include "analysis/explain/collectors/compilations.hpp"
 #include "analysis/explain/collectors/kernels.hpp"
 #include "analysis/explain/collectors/left_open.hpp"
 #include "analysis/explain/collectors/optimizer.hpp"
 #include "analysis/explain/collectors/resources.hpp"
 #include "analysis/explain/collectors/samples.hpp"
-#include "analysis/explain/collectors/steps.hpp"
 #include "analysis/explain/collectors/tiny_operators.hpp"
 #include "analysis/explain/collectors/waits.hpp"
 #include "analysis/left_open.hpp"
@@ -64,10 +64,6 @@ class CollectorSink final : public trace::Consumer {
     for_each([&](auto& collector) { collector.counter(value); });
   }
 
-  void step(uint64_t number, int64_t begin_ns) override {
-    for_each([&](auto& collector) { collector.step(number, begin_ns); });
-  }
-
   // Totals do not tell which spans were nested in which. To count no time twice, a name counts with its self time only.
   // Data loading and opscope's own compilation spans count with their whole time, and Dynamo's spans not at all.
   void totals(const trace::Totals& totals) override {
@@ -100,10 +96,31 @@ using AllCollectors = CollectorSink<WaitCollector,          // findings/waits.cp
                                     TinyOperatorCollector,  // findings/tiny_operators.cpp
                                     OptimizerCollector,     // findings/slow_optimizer.cpp
                                     CompilationCollector,   // findings/recompilation.cpp
-                                    StepCollector,          // findings/outlier_steps.cpp
+                                    CollectiveCollector,    // findings/communication.cpp
                                     SampleCollector,        // job.hpp, and the findings that name functions
                                     ResourceCollector,      // findings/memory_growth.cpp
                                     LeftOpenCollector>;     // findings/in_flight.cpp
+
+// Returns the end of the last import that comes before three quarters of the job's other time, or 0.
+int64_t end_of_imports(const ProcessStats& stats) {
+  const trace::SampledThread* main = stats.samples.thread_with(stats.samples.pid);
+  if (main == nullptr || stats.steps.list.size() > 1) return 0;
+  const Blamer blamer(stats.samples);
+  const auto imports = [&](const trace::Sample& sample) { return blamer.is_inside(sample.stack, Blamer::kImport); };
+  int64_t left_ns = 0;
+  for (const trace::Sample& sample : main->samples) left_ns += imports(sample) ? 0 : sample.length_ns();
+  left_ns /= 4;
+  int64_t end_ns = 0;
+  for (const trace::Sample& sample : main->samples) {
+    if (imports(sample)) end_ns = sample.end_ns;
+    if (!imports(sample) && (left_ns -= sample.length_ns()) < 0) break;
+  }
+  // A step that was found holds all of its time, whatever it imported. Only a marked step 0 holds the start-up.
+  for (const trace::Step& step : stats.steps.list) {
+    if (step.number > 0 || stats.steps.basis != trace::Steps::Basis::kMarks) end_ns = std::min(end_ns, step.begin_ns);
+  }
+  return end_ns < stats.host.end_ns ? end_ns : 0;
+}
 
 }  // namespace
 
@@ -113,8 +130,15 @@ ProcessStats collect_process_stats(RankStudy& ranks, size_t process, std::option
   stats.end_ns = end_ns;
   stats.samples = std::move(samples);
   AllCollectors collectors(stats);
-  stats.file_info = ranks.read(process, collectors, progress);
+  stats.file_info = ranks.read(process, collectors, progress, stats.steps);
   collectors.finish();
+  stats.start_up_end_ns = stats.steps.start_up_end_ns != 0 ? stats.steps.start_up_end_ns : end_of_imports(stats);
+  // Another profiler starts at any moment, so what comes before some repeated operators need not be the start-up.
+  if (stats.steps.basis >= trace::Steps::Basis::kModel && stats.file_info.format != "opscope")
+    stats.start_up_end_ns = 0;
+  if (stats.steps.is_selection && !stats.steps.steady().empty()) {
+    stats.start_up_end_ns = stats.steps.steady().front().begin_ns;
+  }
   trace::count_hits(stats.file_info, trace::limit::kExplainNames, stats.labels.left_out());
   warn_of_missing_samples(stats.samples, stats.file_info);
   return stats;

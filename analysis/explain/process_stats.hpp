@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/collective_names.hpp"
 #include "analysis/explain/activity_log.hpp"
 #include "analysis/explain/activity_stack.hpp"
 #include "analysis/explain/series.hpp"
@@ -67,13 +68,19 @@ struct OptimizerCalls {
   std::vector<OptimizerCall> calls;  // In time order. Calls that were cut are left out.
 };
 
-// The spans that a hang or a death left open. They are not ordinary work, so ProcessStats leaves them out of its calls,
-// compilations and step spans.
+// The spans that a hang or a death left open. They are not ordinary work, so ProcessStats leaves them out of its calls
+// and compilations.
 struct LeftOpen {
   std::optional<int64_t> quiet_from_ns;  // After this, no span other than a garbage collection began or ended.
   std::map<Activity, int64_t> from_ns;   // When each wait that never ended began.
   std::map<uint32_t, uint64_t> since_last_end_ns;  // By thread id: the time since the thread last ended a span.
   uint64_t in_totals_ns = 0;                       // In stats mode, the longest wait that never ended.
+};
+
+struct CollectiveTimes {
+  std::array<uint64_t, kCollectiveKinds> on_device_ns{};
+  std::array<uint64_t, kCollectiveKinds> on_host_ns{};
+  bool has_backward = false;
 };
 
 struct Mean {
@@ -88,11 +95,12 @@ struct ProcessStats {
   trace::FileInfo file_info;
   std::optional<int64_t> end_ns;  // The result of Trace::end_of().
   ActivityLog log;
-  Labels labels;                                         // The texts of the labels in the log.
-  Extent host;                                           // From the first span on any thread to the last.
-  Extent device;                                         // From the first device work to the last.
-  std::vector<std::pair<uint64_t, int64_t>> step_marks;  // Each step's number and begin.
-  std::map<int64_t, int64_t> step_span_ends_ns;          // The end of each step span, by its begin.
+  Labels labels;               // The texts of the labels in the log.
+  Extent host;                 // From the first span on any thread to the last.
+  Extent device;               // From the first device work to the last.
+  std::vector<uint32_t> tids;  // By track.
+  trace::Steps steps;
+  int64_t start_up_end_ns = 0;
 
   std::array<Calls, kActivities> calls{};  // By activity. Only the outermost span of an activity counts.
   std::map<std::pair<std::string, Activity>, Calls> kernels;
@@ -100,6 +108,7 @@ struct ProcessStats {
   std::map<std::string, Calls> tiny_by_site;
   std::vector<Compilation> compilations;
   OptimizerCalls optimizer;
+  CollectiveTimes collectives;
   LeftOpen left_open;
   trace::Samples samples;
   std::vector<MarkedThread> marked_threads;  // One for each of the sampled threads.
@@ -112,6 +121,13 @@ struct ProcessStats {
   Mean throttled_percent;
   bool only_totals = false;  // The recording was made in stats mode, and has no timeline.
 
+  // Whether the host's work at this moment belongs to the steady state.
+  bool is_steady(int64_t ns) const {
+    const size_t step = steps.overlap ? trace::Steps::kNone : steps.owner_of(trace::Turn::kAnyThread, ns);
+    if (step != trace::Steps::kNone && steps.list.size() > 1 && start_up_end_ns > 0)
+      return steps.list[step].role != trace::Step::Role::kStartUp;
+    return ns >= start_up_end_ns && (step != trace::Steps::kNone || !steps.are_calls || steps.overlap);
+  }
   Calls& calls_of(Activity activity) { return calls[static_cast<size_t>(activity)]; }
   const Calls& calls_of(Activity activity) const { return calls[static_cast<size_t>(activity)]; }
 };

@@ -5,97 +5,56 @@
 #include <algorithm>
 
 #include "analysis/wording.hpp"
-#include "trace/model/name_cache.hpp"
-#include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
 namespace {
 
-// Each of the two steps has a span stack, which sees the spans clipped to that step. So self times cover only the step.
-class StepContraster : public trace::Consumer {
- public:
-  StepContraster(const TimedStep& slow, const TimedStep& typical)
-      : sides_{{{slow, &NameContrast::slow}, {typical, &NameContrast::typical}}},
-        last_end_ns_(std::max(slow.end_ns, typical.end_ns)) {}
+using ExtraBySite = std::vector<std::pair<const Site*, int64_t>>;
 
-  void track(const trace::Track& track) override {
-    for (Side& side : sides_) side.stack.add_track(track);
+bool is_in_module(std::string_view path, std::string_view module) {
+  return module.empty() || (path.starts_with(module) && (path.size() == module.size() || path[module.size()] == '.'));
+}
+
+// Returns the innermost module, and the line, that has at least two thirds of a name's extra time. That need not be the
+// place of its longest call: many layers that each took a little longer can outweigh one long call.
+Site main_site_of(const ExtraBySite& extras, int64_t all_ns) {
+  std::map<std::string_view, int64_t> modules_ns;
+  std::map<std::string_view, int64_t> lines_ns;
+  for (const auto& [site, ns] : extras) {
+    const std::string_view path = site->module;
+    lines_ns[site->line] += ns;
+    modules_ns[path] += ns;
+    for (size_t dot = 0; (dot = path.find('.', dot + 1)) != std::string_view::npos;)
+      modules_ns[path.substr(0, dot)] += ns;
   }
-
-  [[gnu::flatten]] void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
-                              const trace::Details& /*details*/) override {
-    if (!is_followed(name, begin_ns)) return;
-    for (Side& side : sides_) {
-      if (begin_ns < side.step.end_ns) side.stack.begin(track);
-    }
+  Site main;
+  for (const auto& [module, ns] : modules_ns) {
+    if (ns >= all_ns / 3 * 2 && module.size() > main.module.size()) main.module = module;
   }
-
-  [[gnu::flatten]] void end(const trace::Track& track, const trace::Span& span) override {
-    if (!is_followed(span.name, span.begin_ns)) return;
-    for (Side& side : sides_) {
-      if (span.begin_ns >= side.step.end_ns) continue;
-      const int64_t begin_ns = std::max(span.begin_ns, side.step.begin_ns);
-      const int64_t end_ns = std::max(begin_ns, std::min(span.end_ns, side.step.end_ns));
-      const trace::Span clipped{span.name, begin_ns, end_ns, span.cut, span.details};
-      const uint64_t self_ns = side.stack.end(track, clipped).self_ns;
-      if (end_ns > begin_ns) add(row_of(span.name).*side.tally, clipped, self_ns);
-    }
+  for (const auto& [line, ns] : lines_ns) {
+    if (ns >= all_ns / 3 * 2) main.line = line;
   }
+  return main;
+}
 
-  std::vector<NameContrast> take_rows() {
-    std::vector<NameContrast> rows;
-    rows.reserve(rows_.size());
-    for (auto& [key, row] : rows_) rows.push_back(std::move(row));
-    std::stable_sort(rows.begin(), rows.end(), [](const NameContrast& a, const NameContrast& b) {
-      return a.extra_self_ns() > b.extra_self_ns();
-    });
-    return rows;
-  }
+const SiteInStep& part_at(const NameInStep& row, const Site& site) {
+  static const SiteInStep kNothing;
+  const auto found = row.sites.find(site);
+  return found != row.sites.end() ? found->second : kNothing;
+}
 
- private:
-  struct Side {
-    const TimedStep& step;
-    NameInStep NameContrast::*tally;
-    trace::SpanStack<> stack{};
-  };
-
-  // Step spans have a different name in each step. Device scopes and syncs only repeat a span on the host.
-  [[gnu::noinline]] static bool is_comparable(const trace::Name& name) {
-    return !is_step_span(name) && name.category != trace::Category::kDeviceScope &&
-           name.category != trace::Category::kSync;
-  }
-
-  bool is_followed(const trace::Name& name, int64_t begin_ns) {
-    return begin_ns < last_end_ns_ && comparable_.get(name, [&] { return is_comparable(name); });
-  }
-
-  [[gnu::noinline]] static void add(NameInStep& tally, const trace::Span& span, uint64_t self_ns) {
-    const int64_t duration_ns = span.end_ns - span.begin_ns;
-    ++tally.count;
-    tally.total_ns += duration_ns;
-    tally.self_ns += static_cast<int64_t>(self_ns);
-    if (duration_ns <= tally.longest_ns) return;
-    tally.longest_ns = duration_ns;
-    tally.site = site_of(span.details);
-    tally.input_sizes = tensor_sizes(span.details.inputs);
-  }
-
-  [[gnu::noinline]] NameContrast& row_of(const trace::Name& name) {
-    std::pair key(shortened(name.text), name.category);
-    if (rows_.size() >= kMaxNames && !rows_.contains(key)) key.first = kOtherNames;
-    const auto [entry, is_new] = rows_.try_emplace(key);
-    if (is_new) std::tie(entry->second.name, entry->second.category) = key;
-    return entry->second;
-  }
-
-  std::array<Side, 2> sides_;
-  int64_t last_end_ns_;
-  trace::NameCache<bool> comparable_;
-  std::map<std::pair<std::string, trace::Category>, NameContrast> rows_;
-};
+}  // namespace
 
 std::string describe_contrast(const NameContrast& row) {
-  const std::string site = row.slow.site.empty() ? "" : fmt::format(" ({})", row.slow.site);
+  ExtraBySite extras;
+  int64_t all_ns = 0;
+  for (const auto& [site, part] : row.slow.sites) {
+    all_ns +=
+        extras.emplace_back(&site, std::max<int64_t>(part.self_ns - part_at(row.typical, site).self_ns, 0)).second;
+  }
+  const Site main = all_ns > 0 ? main_site_of(extras, all_ns) : Site{};
+  const std::string place = main.module + (main.module.empty() || main.line.empty() ? "" : ", ") + main.line;
+  const std::string site = place.empty() ? "" : fmt::format(" ({})", place);
   if (row.typical.count == 0) {
     return fmt::format("{}{} took {}, and does not run in a typical step", row.name, site,
                        format_duration(static_cast<uint64_t>(row.slow.total_ns)));
@@ -106,13 +65,18 @@ std::string describe_contrast(const NameContrast& row) {
   if (row.slow.count != row.typical.count) {
     text += fmt::format(", in {} instead of {}", count_of(row.slow.count, "call"), format_count(row.typical.count));
   }
-  if (row.slow.input_sizes != row.typical.input_sizes) {
-    text += fmt::format(", on inputs {} instead of {}", row.slow.input_sizes, row.typical.input_sizes);
-  }
-  return text;
+  std::erase_if(extras, [&](const auto& extra) { return !is_in_module(extra.first->module, main.module); });
+  if (extras.empty()) return text;
+  const Site& largest = *std::ranges::max_element(extras, {}, [](const auto& extra) { return extra.second; })->first;
+  const SiteInStep& slow = part_at(row.slow, largest);
+  const SiteInStep& typical = part_at(row.typical, largest);
+  // Without modules, one place may stand for many calls. The longest call's sizes count only if it has the extra time.
+  if (slow.input_sizes == typical.input_sizes ||
+      slow.longest_ns - typical.longest_ns < (slow.self_ns - typical.self_ns) / 3)
+    return text;
+  return text + fmt::format(", on inputs {}{}", slow.input_sizes,
+                            typical.input_sizes.empty() ? "" : " instead of " + typical.input_sizes);
 }
-
-}  // namespace
 
 std::vector<std::string> describe_differences(const std::vector<NameContrast>& rows, uint64_t excess_ns) {
   const auto matters = [&](int64_t ns, unsigned percent) {
@@ -141,11 +105,39 @@ std::vector<std::string> describe_differences(const std::vector<NameContrast>& r
   return differences;
 }
 
-std::vector<NameContrast> contrast_steps(trace::Trace& trace, size_t process, const TimedStep& slow,
+std::string scope_with_extra(const std::vector<NameContrast>& rows, uint64_t min_ns, std::string_view step_name) {
+  const NameContrast* innermost = nullptr;
+  for (const NameContrast& row : rows) {
+    if (row.category == trace::Category::kScope && row.name != step_name &&
+        row.slow.total_ns - row.typical.total_ns > static_cast<int64_t>(min_ns) &&
+        (innermost == nullptr || row.slow.total_ns < innermost->slow.total_ns)) {
+      innermost = &row;
+    }
+  }
+  return innermost != nullptr ? innermost->name : "";
+}
+
+std::vector<NameContrast> contrast(const StepProfile& slow, const StepProfile& typical) {
+  StepProfile all = slow;
+  all.insert(typical.begin(), typical.end());
+  const auto row_in = [](const StepProfile& profile, const auto& key) {
+    return profile.contains(key) ? profile.at(key) : NameInStep{};
+  };
+  std::multimap<int64_t, NameContrast, std::greater<>> by_extra_ns;
+  for (const auto& [key, unused] : all) {
+    const NameContrast row{key.first, key.second, row_in(slow, key), row_in(typical, key)};
+    by_extra_ns.emplace(row.extra_self_ns(), row);
+  }
+  std::vector<NameContrast> rows;
+  rows.reserve(by_extra_ns.size());
+  for (auto& [ns, row] : by_extra_ns) rows.push_back(std::move(row));
+  return rows;
+}
+
+std::vector<NameContrast> contrast_steps(trace::Trace& trace, size_t process, const Job& job, const TimedStep& slow,
                                          const TimedStep& typical) {
-  StepContraster contraster(slow, typical);
-  trace.read_one(process, contraster);
-  return contraster.take_rows();
+  const auto profiles = profile_steps(trace, process, job.stats.steps, {job.index_of(slow), job.index_of(typical)});
+  return contrast(profiles[0], profiles[1]);
 }
 
 }  // namespace opscope::analysis

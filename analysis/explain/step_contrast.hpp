@@ -5,19 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "analysis/explain/time_use.hpp"
+#include "analysis/explain/job.hpp"
+#include "analysis/explain/step_profile.hpp"
 
 namespace opscope::analysis {
-
-struct NameInStep {
-  uint64_t count = 0;
-  int64_t self_ns = 0;
-  int64_t total_ns = 0;
-  // The next three describe the longest call.
-  int64_t longest_ns = 0;
-  std::string site;
-  std::string input_sizes;
-};
 
 struct NameContrast {
   std::string name;
@@ -28,12 +19,18 @@ struct NameContrast {
   int64_t extra_self_ns() const { return slow.self_ns - typical.self_ns; }
 };
 
-// Reads the process again. Returns one row per name, with the largest extra self time first.
-std::vector<NameContrast> contrast_steps(trace::Trace& trace, size_t process, const TimedStep& slow,
+// Returns one row per name, with the largest extra self time first.
+std::vector<NameContrast> contrast(const StepProfile& slow, const StepProfile& typical);
+// The same, after reading the two steps again.
+std::vector<NameContrast> contrast_steps(trace::Trace& trace, size_t process, const Job& job, const TimedStep& slow,
                                          const TimedStep& typical);
 
+// As in "aten::mm (body) took 144 ms longer".
+std::string describe_contrast(const NameContrast& row);
 // Returns up to four phrases that say where a slow step's extra time went, in this order: time outside operators, the
 // longest span that a typical step lacks (such as "checkpoint"), and the spans whose self time grew most.
 std::vector<std::string> describe_differences(const std::vector<NameContrast>& rows, uint64_t excess_ns);
+// Returns the innermost scope, other than `step_name`, that grew by more than `min_ns`, or "".
+std::string scope_with_extra(const std::vector<NameContrast>& rows, uint64_t min_ns, std::string_view step_name);
 
 }  // namespace opscope::analysis

@@ -26,8 +26,7 @@ inline constexpr std::array<std::pair<std::string_view, uint64_t TimeSplit::*>, 
      {"copies", &TimeSplit::copies_ns},
      {"idle", &TimeSplit::idle_ns}}};
 
-// The cause of idle time. The first kStalls causes stall the host. All causes up to kHostCommunication leave a device
-// without work.
+// The cause of idle time. The first kStalls causes stall the host.
 enum class Wait : uint8_t {
   kDataLoading,
   kGarbageCollection,
@@ -39,49 +38,51 @@ enum class Wait : uint8_t {
   kHostCommunication,
   kQueued,
   kLost,
+  kSlowLaunch,
+  kStuck,  // The time of a hang or a death.
 };
 
 inline constexpr size_t kStalls = 3;
-inline constexpr std::array<std::string_view, 10> kWaitNames{
-    "data_loading", "garbage_collection", "compilation",        "blocking_sync", "device_allocation",
-    "launch",       "host_work",          "host_communication", "queued",        "lost_records"};
+inline constexpr std::array<std::string_view, 12> kWaitNames{
+    "data_loading", "garbage_collection", "compilation", "blocking_sync", "device_allocation", "launch",
+    "host_work",    "host_communication", "queued",      "lost_records",  "slow_launch",       "stuck"};
 
 struct WaitLedger {
   uint64_t total_ns = 0;  // The time that the other fields are shares of.
   uint64_t tiny_operators_ns = 0;
+  uint64_t tiny_operators = 0;
+  uint64_t in_collectives_ns = 0;
+  uint64_t exposed_ns = 0;    // The part of that which compute does not hide.
   uint64_t optimizer_ns = 0;  // With a device, only the time in which the device was idle.
   std::array<uint64_t, kWaitNames.size()> waits_ns{};
 
   uint64_t of(Wait wait) const { return waits_ns[static_cast<size_t>(wait)]; }
 };
 
-struct TimedStep {
-  uint64_t number = 0;
-  int64_t begin_ns = 0;
-  int64_t end_ns = 0;
+struct TimedStep : trace::Step {
   TimeSplit split{};
   std::array<uint64_t, kStalls> stalls_ns{};
   uint64_t operators = 0;  // The number of outermost compute operators.
-
-  uint64_t duration_ns() const { return static_cast<uint64_t>(end_ns - begin_ns); }
 };
 
 struct TimeUse {
-  bool of_device = false;                             // The split is of device time, not host time.
-  Extent extent;                                      // Of the whole process.
-  TimeSplit split;                                    // For a device, from its first work to its last.
+  bool of_device = false;  // The split is of device time, not host time.
+  Extent extent;           // Of the whole process.
+  // The steady state: without the start-up, and without the time between calls. For a device, it reaches from the first
+  // work to the last, and also has the stalls before and after.
+  TimeSplit split;
+  Extent split_extent;
+  TimeSplit start_up;
+  TimeSplit between_calls;
   std::array<uint64_t, kWaitNames.size()> idle_ns{};  // The split's idle time, by cause.
   // Device time by the kinds of work that ran together. The index is a bit mask: 1 compute, 2 communication, 4 copies.
   std::array<uint64_t, 8> overlaps_ns{};
   uint64_t left_open_ns = 0;  // Time in spans that a hang or a death left open.
-  int64_t warm_up_end_ns = std::numeric_limits<int64_t>::min();
-  // Unlike `split`, the ledgers include stalls before a device's first work and after its last, and exclude
-  // left_open_ns.
-  WaitLedger all;
-  WaitLedger after_warm_up;
-  std::map<Wait, Calls> gaps;                              // The gaps in device work, by cause.
+  WaitLedger ledger;  // The same time as `split`, without left_open_ns. The findings take their figures from it.
+  std::map<Activity, Calls> calls;  // The batches, collections, allocations and slow launches in that time.
+  std::map<Wait, Calls> gaps;       // The gaps in device work, by cause.
   std::map<Wait, std::map<uint16_t, uint64_t>> places_ns;  // The time of those gaps, by cause and label.
-  std::vector<TimedStep> steps;                            // Only complete steps.
+  std::vector<TimedStep> steps;                            // One for each of ProcessStats::steps.
 };
 
 // Asks what the process as a whole was doing just before one moment.
@@ -95,7 +96,7 @@ struct Probe {
 // Also answers the probes, which must be in time order.
 TimeUse time_use_of(const ProcessStats& stats, std::span<Probe* const> probes = {});
 
-// Returns the steps without step 0, which includes the job's start-up. Keeps step 0 if it is the only step.
+// Returns the steps without the start-up and a partial last one.
 std::span<const TimedStep> steady_steps(const std::vector<TimedStep>& steps);
 // Returns the step of median length. `steps` must not be empty.
 const TimedStep& typical_step(std::span<const TimedStep> steps);

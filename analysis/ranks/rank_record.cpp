@@ -22,7 +22,7 @@ namespace {
 constexpr size_t kMaxCallsOfAllRanks = 4 << 20;
 constexpr size_t kMaxOpenSpansNamed = 6;
 
-// Collects the intervals in which a rank communicates and those in which it computes, and passes all events on.
+// Collects the intervals in which a rank computes, and passes all events on.
 class OverlapWatcher : public trace::Filter {
  public:
   OverlapWatcher(trace::Sink& next, std::optional<int64_t> end_ns) : Filter(next), end_ns_(end_ns) {}
@@ -46,8 +46,7 @@ class OverlapWatcher : public trace::Filter {
     // The wait in a collective that never ends is reported as a hang, and not as communication.
     const bool ended = !is_open_at_end(span, end_ns_);
     if (ended && span.details.collective != nullptr) {
-      if (track.kind == trace::Track::Kind::kStream) device_communication.add(span.begin_ns, span.end_ns);
-      if (!trace::communicates_on_device(track, span.name)) host_communication.add(span.begin_ns, span.end_ns);
+      communicates_on_device |= track.kind == trace::Track::Kind::kStream;
     } else if (ended && (nesting.settled_at == nesting.depth || (nesting.settled_at == 0 && is_leaf))) {
       add_work(span);
     }
@@ -56,8 +55,7 @@ class OverlapWatcher : public trace::Filter {
     Filter::end(track, span);
   }
 
-  IntervalSet host_communication;
-  IntervalSet device_communication;
+  bool communicates_on_device = false;
   IntervalSet compute;  // On the host or the device.
   IntervalSet device_compute;
   std::string last_name;
@@ -92,7 +90,7 @@ class OverlapWatcher : public trace::Filter {
 
   void add_work(const trace::Span& span) {
     const Role role = role_of(span.name);
-    if (role == Role::kDeviceCommunication) device_communication.add(span.begin_ns, span.end_ns);
+    communicates_on_device |= role == Role::kDeviceCommunication;
     if (role == Role::kDeviceWork) device_compute.add(span.begin_ns, span.end_ns);
     if (role >= Role::kWorkIfLeaf && role <= Role::kDeviceWork) compute.add(span.begin_ns, span.end_ns);
   }
@@ -168,24 +166,20 @@ std::string describe_last_place(const trace::FileInfo& file_info) {
 }  // namespace
 
 trace::FileInfo read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
-                          RankRecord& record) {
+                          trace::Steps& steps, RankRecord& record) {
   OverlapWatcher overlap(sink, trace.end_of(process));
   trace::CollectiveWatcher collectives(overlap,
                                        std::min<size_t>(kMaxCallsOfAllRanks / trace.processes().size(), 1 << 17));
-  trace::FileInfo file_info = trace.read_one(process, collectives, progress);
+  trace::FileInfo file_info = trace.read_with_steps(process, collectives, progress, steps);
+  record.start_up_end_ns = steps.start_up_end_ns;
   record.process = process;
   record.rank = trace.processes()[process].rank.value_or(0);
   record.world_size = trace.processes()[process].world_size;
   record.log = collectives.finish();
   trace::count_hits(file_info, trace::limit::kCollectives, record.log.left_out);
 
-  const bool on_device = !overlap.device_communication.empty();
-  IntervalSet& communication = on_device ? overlap.device_communication : overlap.host_communication;
-  IntervalSet& compute = on_device ? overlap.device_compute : overlap.compute;
-  communication.close();
+  IntervalSet& compute = overlap.communicates_on_device ? overlap.device_compute : overlap.compute;
   compute.close();
-  record.communication_ns = static_cast<uint64_t>(communication.total_ns());
-  record.overlapped_ns = std::min(record.communication_ns, static_cast<uint64_t>(communication.shared_ns(compute)));
   record.blocked = blocked_in_calls(record.log, compute);
 
   if (const auto end_ns = trace.end_of(process)) {

@@ -34,8 +34,7 @@ struct RankRecord {
   trace::CollectiveLog log;
   std::vector<Blocked> blocked;  // One for each of log.calls.
 
-  uint64_t communication_ns = 0;
-  uint64_t overlapped_ns = 0;  // The part of communication_ns during which the rank also computed.
+  int64_t start_up_end_ns = 0;
 
   Ending ending = Ending::kUnknown;
   int64_t end_ns = 0;
@@ -46,9 +45,9 @@ struct RankRecord {
 // The ranks of one attempt (one start of a job that may be restarted), in order.
 using Ranks = std::span<const RankRecord* const>;
 
-// Reads the process into `sink` as Trace::read_one() does, and also fills in the record.
+// Reads the process into `sink` as Trace::read_with_steps() does, and also fills in the record.
 trace::FileInfo read_rank(trace::Trace& trace, size_t process, trace::Sink& sink, const trace::Progress& progress,
-                          RankRecord& record);
+                          trace::Steps& steps, RankRecord& record);
 
 // One rank's part in a process group.
 struct Member {

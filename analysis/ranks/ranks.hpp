@@ -1,5 +1,5 @@
-// The findings that compare the ranks of a distributed job: stragglers, hangs, and communication that compute does not
-// hide. Call read() for every process, and then findings(). docs/ranks.md gives the rules.
+// The findings that compare the ranks of a distributed job: stragglers and hangs. Call read() for every process, and
+// then findings(). docs/ranks.md gives the rules.
 #pragma once
 
 #include <string>
@@ -15,11 +15,11 @@ class RankStudy {
  public:
   explicit RankStudy(trace::Trace& trace) : trace_(trace), records_(trace.processes().size()) {}
 
-  // Like Trace::read_one(), and also notes the process's collectives. Threads may read different processes at once.
-  trace::FileInfo read(size_t process, trace::Sink& sink, const trace::Progress& progress = {});
-  // Returns the findings. Each straggler and one of its peers are read again, to see where they differ. If
-  // communication costs too little to be a finding, its sentence is appended to `notes`.
-  std::vector<Finding> findings(std::vector<std::string>& notes);
+  // Like Trace::read_with_steps(), and also notes the process's collectives. Threads may read different processes at
+  // once.
+  trace::FileInfo read(size_t process, trace::Sink& sink, const trace::Progress& progress, trace::Steps& steps);
+  // Returns the findings. Each straggler and one of its peers are read again, to see where they differ.
+  std::vector<Finding> findings();
 
  private:
   trace::Trace& trace_;

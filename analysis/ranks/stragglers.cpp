@@ -35,6 +35,7 @@ constexpr std::array<StragglerRule, 3> kStragglerRules{{{1.6, 0.25, 1e6}, {3, 0.
 struct Lateness {
   std::vector<float> lags_ns;  // Negative where the rank was early.
   double cost_ns = 0;
+  double early_ns = 0;       // The time that it waited for the others in turn.
   double later_cost_ns = 0;  // Leaves out each group's first collective, which only shows who started last.
   uint64_t times_last = 0;
   const RankRecord* peer = nullptr;  // A rank that was on time, to compare with.
@@ -65,7 +66,9 @@ std::vector<Arrival> arrivals_at(std::span<const Member> members, unsigned thinn
   for (uint32_t member = 0; member < members.size(); ++member) {
     const RankRecord& record = *members[member].record;
     for (const trace::CollectiveCall& call : members[member].calls()) {
-      if (!call.is_finished() || !trace::CollectiveLog::is_sampled(call.sequence, thinning)) continue;
+      if (!call.is_finished() || call.end_ns <= record.start_up_end_ns ||
+          !trace::CollectiveLog::is_sampled(call.sequence, thinning))
+        continue;
       const auto index = static_cast<size_t>(&call - record.log.calls.data());
       arrivals.push_back({call.sequence, call.begin_ns, call.end_ns, &record.blocked[index], member});
     }
@@ -98,6 +101,10 @@ void add_lags(std::span<const Member> members, std::map<const RankRecord*, Laten
       Lateness& late = *own[arrival.member];
       const float lag_ns = lag_of(arrival, most.back().begin_ns, waiter);
       late.lags_ns.push_back(lag_ns);
+      late.early_ns -= first > 0 ? std::min(lag_ns, 0.0F) * weight : 0;
+      if (arrival.begin_ns <= most.back().begin_ns && first > 0) {
+        late.early_ns += lag_of(all.back(), most.back().begin_ns, arrival) * weight;
+      }
       if (lag_ns <= 0) continue;
       late.cost_ns += lag_ns * weight;
       late.later_cost_ns += first > 0 ? lag_ns * weight : 0;
@@ -175,16 +182,15 @@ Finding describe_straggler(trace::Trace& trace, const Straggler& straggler) {
   if (late->is_estimate) finding.evidence += " The figures are estimated from a sample of the collectives.";
   auto function = find_slow_function(trace, *record, *late->peer);
   if (function && function->ns < cost_ns / 3) function.reset();
-  if (function) {
+  if (const auto excess = find_excess(trace, *record, *late->peer, habitual)) {
+    finding.message += fmt::format(", which spent an extra {} {}", format_duration(excess->ns), excess->where);
+    if (function) finding.message += "; the samples show it in " + function->text();
+    finding.evidence += fmt::format(" The extra time is measured against rank {}.", late->peer->rank);
+  } else if (function) {
     finding.message +=
         fmt::format(", which spent about {} more in {}", format_duration(function->ns), function->text());
-    finding.point_at(function->where, function->state, false);
   }
-  if (const auto excess = find_excess(trace, *record, *late->peer, habitual)) {
-    finding.message += fmt::format("{} an extra {} {}", function ? "; that is" : ", which spent",
-                                   format_duration(excess->ns), excess->where);
-    finding.evidence += fmt::format(" The extra time is measured against rank {}.", late->peer->rank);
-  }
+  if (function) finding.point_at(function->where, function->state, false);
   return finding;
 }
 
@@ -196,7 +202,8 @@ void find_stragglers(trace::Trace& trace, Ranks ranks, std::vector<Finding>& fin
 
   std::vector<Straggler> stragglers;
   for (const auto& [record, late] : lateness) {
-    if (late.peer == nullptr) continue;
+    // Equal ranks on a busy machine take turns at being late.
+    if (late.peer == nullptr || late.early_ns > late.later_cost_ns / 2) continue;
     const RunLength run = run_length_of(record->log);
     const bool habitual = is_habitually_late(late, *record, run.steady_ns);
     if (habitual || (late.later_cost_ns >= kMinLongWaitNs && late.later_cost_ns >= run.whole_ns / 3)) {

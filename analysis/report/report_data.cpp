@@ -37,15 +37,19 @@ std::vector<size_t> most_telling_processes(const Explanation& explanation) {
 std::vector<std::pair<std::string, trace::Window>> stretches_to_show(const ProcessFigures& figures, uint64_t spans,
                                                                      size_t max_spans) {
   if (const auto& steps = figures.steps) {
-    const auto stretch = [](std::string_view title, const TimedStep& step) {
-      return std::pair(fmt::format("{} ({})", title, step.number), trace::Window{step.begin_ns, step.end_ns});
+    // It reaches from the host's first work on the step to the device's last.
+    const auto stretch = [](const std::string& title, const TimedStep& step) {
+      return std::pair(fmt::format("{} ({})", title, step.number), trace::Window{step.host.from_ns, step.end_ns});
     };
+    const std::string noun = steps->kind.noun();
     if (steps->typical.number == steps->slowest.number) return {stretch("Step", steps->typical)};
-    return {stretch("Typical step", steps->typical), stretch("Slowest step", steps->slowest)};
+    return {stretch("Typical " + noun, steps->typical), stretch("Slowest " + noun, steps->slowest)};
   }
-  const Extent& extent = figures.extent;
+  const Extent& extent = figures.split_extent;
   if (extent.empty()) return {};
-  const std::pair<std::string, trace::Window> whole("Whole trace", {extent.begin_ns, extent.end_ns + 1});
+  const std::pair<std::string, trace::Window> whole(
+      figures.breakdown.start_up.total_ns() > 0 ? "After start-up" : "Whole trace",
+      {extent.begin_ns, std::max(extent.end_ns, extent.begin_ns + 1)});
   if (spans <= max_spans) return {whole};
   // The second stretch is short enough that its spans are likely to fit the limit.
   const auto length_ns = static_cast<int64_t>(extent.length_ns() / (spans / max_spans + 1) / 4 + 1);

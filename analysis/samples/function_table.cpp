@@ -104,8 +104,10 @@ void tabulate_functions(trace::Trace& trace, const trace::Progress& progress, Su
   trace.require_timeline();
   const size_t processes = trace.processes().size();
   std::map<trace::Function, SummaryRow> rows;
+  bool has_stacks = false;
   for (size_t process = 0; process < processes; ++process) {
     const trace::Samples samples = trace.read_samples(process);
+    has_stacks |= samples.has_stacks();
     std::vector<MarkedThread> marked;
     SampleMarker marker(samples, marked);
     MarkingSink sink(marker);
@@ -127,7 +129,10 @@ void tabulate_functions(trace::Trace& trace, const trace::Progress& progress, Su
     summary.rows.push_back(std::move(row));
   }
   trace::FileInfo& first = summary.file_infos.front();
-  if (rows.empty()) first.warnings.push_back("there are no Python stacks to group by; " + how_to_get_stacks(first));
+  if (!rows.empty()) return;
+  first.warnings.push_back(has_stacks
+                               ? "in this part, every sampled thread was only waiting; `opscope explain` says for what"
+                               : "there are no Python stacks to group by; " + how_to_get_stacks(first));
 }
 
 }  // namespace opscope::analysis

@@ -1,13 +1,24 @@
 #include "analysis/samples/sample_marker.hpp"
 
 #include <algorithm>
+#include <numeric>
+
+#include "trace/names/scope_names.hpp"
 
 namespace opscope::analysis {
+namespace {
+
+// A sample's time is off by some microseconds, so the last one of a long wait may seem to lie in the next operator.
+int64_t seen_at_ns(const trace::Sample& sample) {
+  return sample.count > 1 ? std::midpoint(sample.begin_ns, sample.end_ns) : sample.end_ns;
+}
+
+}  // namespace
 
 SpanRole role_of(const trace::Name& name) {
   if (is_device_call(name.category)) return SpanRole::kOperator;
   const Activity activity = activity_of(name);
-  if (activity == Activity::kCommunication) return SpanRole::kOperator;
+  if (activity == Activity::kCommunication || trace::names_compiled_model(name.text)) return SpanRole::kOperator;
   if (name.category != trace::Category::kOperator || activity == Activity::kNothing) return SpanRole::kOther;
   return name.text.starts_with("aten::") ? SpanRole::kOperator : SpanRole::kWrapper;
 }
@@ -34,12 +45,12 @@ void SampleMarker::advance(Cursor& cursor, int64_t ns, Activity activity) {
   const SpanRole inside =
       cursor.operators > 0 ? SpanRole::kOperator : (cursor.wrappers > 0 ? SpanRole::kWrapper : SpanRole::kOther);
   // A mark is left alone outside all spans, because an earlier thread with the same id may have set it.
-  for (; cursor.next < samples.size() && samples[cursor.next].end_ns <= ns; ++cursor.next) {
+  for (; cursor.next < samples.size() && seen_at_ns(samples[cursor.next]) <= ns; ++cursor.next) {
     if (inside != SpanRole::kOther || activity != Activity::kNothing) {
       threads_[cursor.thread].marks[cursor.next] = {activity, inside, false};
     }
   }
-  cursor.next_ns = cursor.next < samples.size() ? samples[cursor.next].end_ns : trace::Window::kNoEnd;
+  cursor.next_ns = cursor.next < samples.size() ? seen_at_ns(samples[cursor.next]) : trace::Window::kNoEnd;
 }
 
 void SampleMarker::end_pause(Cursor& cursor, int64_t ns) {

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/activity.hpp"
 #include "analysis/summary/flops.hpp"
 #include "analysis/user_line.hpp"
 #include "base/failure.hpp"
+#include "trace/names/scope_names.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -38,6 +40,12 @@ std::string name_with_shapes(std::string name, std::span<const trace::Value> inp
   cost.bytes_moved = work.bytes;
 }
 
+// opscope's span around a collective, such as "all_reduce (gloo)", repeats the time of the backend's own span.
+[[gnu::noinline]] bool is_own_collective_span(const trace::Span& span) {
+  return span.details.collective != nullptr && span.name.category == trace::Category::kScope &&
+         span.name.text.ends_with(')');
+}
+
 }  // namespace
 
 GroupBy group_named(std::string_view name) {
@@ -57,11 +65,19 @@ Cost& Cost::operator+=(const Cost& other) {
 }
 
 void Grouping::process(const trace::Process& /*process*/) {
+  end_process();
   by_name_.clear();
   by_stack_.clear();
 }
 
-void Grouping::track(const trace::Track& track) { stack_.add_track(track); }
+void Grouping::end_process() {
+  lanes_.finish([this](uint32_t tid, const LaneTimes::Call& call, uint64_t ns) { charge_later(tid, call, ns); });
+}
+
+void Grouping::track(const trace::Track& track) {
+  stack_.add_track(track);
+  if (by_ == GroupBy::kOperator) lanes_.add_track(track);
+}
 
 size_t Grouping::row_for(RowKey key, std::string_view note) {
   const auto [entry, is_new] = by_key_.try_emplace(std::move(key), rows_.size());
@@ -98,7 +114,31 @@ size_t Grouping::choose_row(const trace::Track& track, const trace::Name& name, 
   return by_ == GroupBy::kOperator ? row_named(name) : row_by_context(name, details, parent_row);
 }
 
+// This work runs inside whichever module needs it first, or outside all of them, but it is no layer's own.
+size_t Grouping::own_row_of(const trace::Name& name) {
+  const std::string_view text = name.text;
+  const char* label = nullptr;
+  if (trace::names_compilation(text) || is_frame_compilation(name)) label = "(compilation)";
+  if (trace::names_optimizer_step(text) || text.starts_with("Optimizer.zero_grad#")) label = "(optimizer)";
+  if (trace::names_fsdp_hook(text)) label = "(FSDP)";
+  if (trace::names_data_loading(text)) label = "(data loading)";
+  if (label == nullptr) return kNoRow;
+  const size_t row = row_for({label, "module"});
+  rows_[row].is_own = true;
+  return row;
+}
+
 size_t Grouping::row_by_context(const trace::Name& name, const trace::Details& details, size_t parent_row) {
+  if (by_ == GroupBy::kModule) {
+    if (const size_t own = by_name_.get(name, [&] { return own_row_of(name); }); own != kNoRow) {
+      return parent_row != kNoRow && key_of(parent_row).name == "(compilation)" ? parent_row : own;
+    }
+    // An optimizer's step may run a closure, whose modules keep their own time.
+    if (parent_row != kNoRow && rows_[parent_row].is_own &&
+        (key_of(parent_row).name != "(optimizer)" || (details.module.empty() && !details.backward))) {
+      return parent_row;
+    }
+  }
   if (name.category != trace::Category::kOperator) return by_ == GroupBy::kShape ? kNoRow : parent_row;
   if (by_ == GroupBy::kShape) {
     saw_context_ |= !details.inputs.empty();
@@ -121,7 +161,8 @@ size_t Grouping::row_by_context(const trace::Name& name, const trace::Details& d
     if (outermost) open_on.push_back(track.index);
   }
   const bool is_operator = name.category == trace::Category::kOperator;
-  stack_.begin(track, {row, outermost, details.backward || (!is_operator && parent.backward)});
+  stack_.begin(track, {row, outermost, details.backward || (!is_operator && parent.backward),
+                       parent.in_operator || (is_operator && row != kNoRow)});
 }
 
 void Grouping::launch(const trace::Track& track, const trace::Launch& launch) { stack_.launch(track, launch); }
@@ -156,12 +197,23 @@ void Grouping::allocation(const trace::Track& track, const trace::Allocation& al
     parent.children_cost += belongs_to_parent ? data.children_cost : total_cost;
   }
   if (data.row == kNoRow) return;
+  if (lanes_.is_needed() && track.kind == trace::Track::Kind::kThread) [[unlikely]] {
+    if (LaneTimes::is_beside_thread(track, span.name)) {
+      if (!is_own_collective_span(span)) lanes_.add_call(track.tid, {{span.begin_ns, span.end_ns}, data.row});
+      entry.self_ns = 0;
+    } else if (entry.depth == 0 || track.lane > 0) {
+      lanes_.add_other(track.tid, span);
+    }
+  }
   if (data.outermost) {
     std::vector<uint32_t>& open_on = rows_[data.row].open_on;
     if (open_on.back() != track.index) *std::find(open_on.begin(), open_on.end(), track.index) = open_on.back();
     open_on.pop_back();
   }
-  charge({data.row, span, entry.self_ns, data.outermost, data.backward, data.self_cost, total_cost});
+  if (span.details.collective != nullptr && by_ == GroupBy::kOperator && is_own_collective_span(span))
+    entry.self_ns = 0;
+  charge({data.row, track, span, entry.self_ns, data.outermost, data.backward, stack_.top(track).data.in_operator,
+          entry.depth, data.self_cost, total_cost});
 }
 
 void Grouping::warn_if_nothing_to_group_by(trace::FileInfo& file_info) const {

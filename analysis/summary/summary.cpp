@@ -1,50 +1,19 @@
 #include "analysis/summary/summary.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <array>
 #include <memory>
+#include <set>
 
 #include "analysis/samples/function_table.hpp"
-#include "base/failure.hpp"
+#include "analysis/summary/backward_work.hpp"
+#include "analysis/summary/sorting.hpp"
+#include "analysis/summary/step_table.hpp"
 #include "base/histogram.hpp"
 #include "trace/model/limit_hits.hpp"
 #include "trace/model/sampling.hpp"
 
 namespace opscope::analysis {
 namespace {
-
-struct Column {
-  std::string_view name;
-  uint64_t SummaryRow::*field;  // Null for the name column.
-};
-
-constexpr std::array<Column, 16> kColumns{{{"self", &SummaryRow::self_ns},
-                                           {"total", &SummaryRow::total_ns},
-                                           {"count", &SummaryRow::count},
-                                           {"mean", &SummaryRow::mean_ns},
-                                           {"min", &SummaryRow::min_ns},
-                                           {"max", &SummaryRow::max_ns},
-                                           {"p50", &SummaryRow::p50_ns},
-                                           {"p99", &SummaryRow::p99_ns},
-                                           {"device", &SummaryRow::device_ns},
-                                           {"forward", &SummaryRow::forward_ns},
-                                           {"backward", &SummaryRow::backward_ns},
-                                           {"flops", &SummaryRow::flops},
-                                           {"allocated", &SummaryRow::allocated_bytes},
-                                           {"samples", &SummaryRow::samples},
-                                           {"waiting", &SummaryRow::waiting_ns},
-                                           {"name", nullptr}}};
-
-// Accepts a column's name or its JSON key.
-const Column& column_named(const std::string& name) {
-  for (const Column& column : kColumns) {
-    if (name == column.name || name == std::string(column.name) + "_ns" || name == std::string(column.name) + "_bytes")
-      return column;
-  }
-  throw BadUsage("cannot sort by '{}'; choose from {}", name, fmt::join(sort_columns(), ", "));
-}
 
 // The figures of a row that are also added to its parent modules' rows.
 struct Sums {
@@ -75,12 +44,23 @@ struct Tally {
   uint64_t calls = 0;
   uint64_t calls_ns = 0;
   Distribution durations;
+  bool has_no_direction = false;
 
   void add_calls(uint64_t count, uint64_t sum_ns, uint64_t min_ns, uint64_t max_ns) {
     row.min_ns = calls == 0 ? min_ns : std::min(row.min_ns, min_ns);
     row.max_ns = std::max({row.max_ns, max_ns, row.min_ns});
     calls += count;
     calls_ns += sum_ns;
+  }
+
+  // Adds everything but `sums`.
+  void add_own_figures(const Tally& other) {
+    if (other.calls > 0) add_calls(other.calls, other.calls_ns, other.row.min_ns, other.row.max_ns);
+    durations.add_all(other.durations);
+    for (const auto field :
+         {&SummaryRow::self_ns, &SummaryRow::self_device_ns, &SummaryRow::self_flops, &SummaryRow::cut}) {
+      row.*field += other.row.*field;
+    }
   }
 };
 
@@ -94,6 +74,11 @@ class Summarizer : public Grouping {
     if (!process.rank) return;
     rank_position_ = static_cast<size_t>(std::find(ranks_.begin(), ranks_.end(), *process.rank) - ranks_.begin());
     if (rank_position_ == ranks_.size()) ranks_.push_back(*process.rank);
+  }
+
+  void end_process() override {
+    Grouping::end_process();
+    backward_.finish([this](size_t row, uint64_t device_ns) { tally_of(row).sums.cost.device_ns += device_ns; });
   }
 
   void totals(const trace::Totals& totals) override {
@@ -110,12 +95,18 @@ class Summarizer : public Grouping {
   // The number of modules nested too deeply to be added to all of their parents. Valid after take_rows().
   uint64_t too_deep_modules() const { return too_deep_modules_; }
 
-  // Returns the rows sorted by name.
-  std::vector<SummaryRow> take_rows() {
-    if (by() == GroupBy::kModule) add_up_modules();
+  // Returns the rows sorted by name. `types` has the class of each module, by its path.
+  std::vector<SummaryRow> take_rows(bool by_class, std::map<std::string, std::string> types) {
+    end_process();
+    const size_t first_row = by_class ? row_count() : 0;
+    if (by_class) {
+      fold_classes(std::move(types));
+    } else if (by() == GroupBy::kModule) {
+      add_up_modules();
+    }
     std::vector<SummaryRow> rows;
     rows.reserve(row_count());
-    for (size_t index = 0; index < row_count(); ++index) rows.push_back(finish(index));
+    for (size_t index = first_row; index < row_count(); ++index) rows.push_back(finish(index));
     std::sort(rows.begin(), rows.end(),
               [](const auto& a, const auto& b) { return std::tie(a.name, a.category) < std::tie(b.name, b.category); });
     return rows;
@@ -148,6 +139,7 @@ class Summarizer : public Grouping {
     tally.row.self_ns += charge.self_ns;
     tally.row.self_device_ns += charge.self_cost.device_ns;
     tally.row.self_flops += charge.self_cost.flops;
+    if (by() == GroupBy::kOperator) note_backward_work(charge);
     if (charge.total_cost.flops > 0) note_device(sums, charge.span.details);
     if (is_by_site()) {
       add_total(sums, charge.self_ns);
@@ -162,6 +154,20 @@ class Summarizer : public Grouping {
     tally.add_calls(1, duration_ns, duration_ns, duration_ns);
     tally.row.cut += charge.span.cut ? 1 : 0;
     tally.durations.add(duration_ns);
+  }
+
+  void charge_later(uint32_t /*tid*/, const LaneTimes::Call& call, uint64_t self_ns) override {
+    tally_of(call.row).row.self_ns += self_ns;
+  }
+
+  void note_backward_work(const Charge& charge) {
+    if (charge.is_inner) return;
+    const bool is_scope = charge.span.name.category == trace::Category::kScope;
+    if (is_scope && charge.outermost) backward_.add_scope(charge.track.tid, charge.span, charge.row);
+    if (charge.total_cost.device_ns > 0 &&
+        (charge.span.name.category == trace::Category::kOperator || (charge.depth == 0 && !is_scope))) {
+      backward_.add_launcher(charge.track.tid, charge.span, charge.total_cost.device_ns);
+    }
   }
 
   [[gnu::noinline]] static void note_device(Sums& sums, const trace::Details& details) {
@@ -191,6 +197,31 @@ class Summarizer : public Grouping {
     }
   }
 
+  // Adds a row for each class. Its total has each submodule once, even if modules of one class lie inside each other.
+  void fold_classes(std::map<std::string, std::string> types) {
+    const size_t modules = row_count();
+    for (size_t row = 0; row < modules; ++row) {
+      if (!note_of(row).empty()) types[key_of(row).name] = note_of(row);
+    }
+    std::map<size_t, std::set<std::string>> members;
+    for (size_t row = 0; row < modules; ++row) {
+      const std::string& path = key_of(row).name;
+      const size_t own = row_for({types.try_emplace(path, path).first->second, "class"});
+      tally_of(own).add_own_figures(tally_of(row));
+      tally_of(own).has_no_direction = is_own_row(row);
+      members[own].insert(path);
+      std::set<size_t> classes{own};
+      for (size_t dot = 0, depth = 0; (dot = path.find('.', dot + 1)) != std::string::npos && depth < kMaxModuleDepth;
+           ++depth) {
+        const auto type = types.find(path.substr(0, dot));
+        if (type != types.end()) members[*classes.insert(row_for({type->second, "class"})).first].insert(type->first);
+      }
+      for (const size_t outer : classes) tally_of(outer).sums.add(tally_of(row).sums);
+    }
+    for (const auto& [row, paths] : members)
+      tally_of(row).row.modules = paths.begin()->starts_with('(') ? 0 : paths.size();
+  }
+
   std::optional<RankSpread> spread_of(std::vector<uint64_t> rank_ns) const {
     if (ranks_.size() < 2) return std::nullopt;
     rank_ns.resize(ranks_.size());
@@ -218,8 +249,9 @@ class Summarizer : public Grouping {
     row.samples = tally->calls;
     row.count = sums.count;
     row.total_ns = sums.total_ns;
-    row.backward_ns = sums.backward_ns;
-    row.forward_ns = is_by_site() ? sums.total_ns - sums.backward_ns : 0;
+    const bool has_directions = is_by_site() && !is_own_row(index) && !tally->has_no_direction;
+    row.backward_ns = has_directions ? sums.backward_ns : 0;
+    row.forward_ns = has_directions ? sums.total_ns - sums.backward_ns : 0;
     row.mean_ns = (tally->calls_ns + tally->calls / 2) / std::max<uint64_t>(tally->calls, 1);
     row.p50_ns = std::clamp(tally->durations.percentile(50), row.min_ns, row.max_ns);
     row.p99_ns = std::clamp(tally->durations.percentile(99), row.min_ns, row.max_ns);
@@ -236,6 +268,7 @@ class Summarizer : public Grouping {
   static constexpr size_t kMaxModuleDepth = 64;
 
   std::vector<std::unique_ptr<Tally>> tallies_;
+  BackwardWork backward_;
   std::vector<uint32_t> ranks_;
   std::optional<size_t> rank_position_;
   uint64_t too_deep_modules_ = 0;
@@ -257,47 +290,28 @@ void add_missing_classes(const trace::Trace& trace, std::vector<SummaryRow>& row
   }
 }
 
-void keep_largest(Summary& summary, const SummaryQuery& query) {
-  auto field = column_named(query.sort).field;
-  if (summary.sample && field == &SummaryRow::self_ns) field = &SummaryRow::total_ns;
-  summary.sorted_by_self = field == &SummaryRow::self_ns;
-  if (field != nullptr) {
-    std::stable_sort(summary.rows.begin(), summary.rows.end(),
-                     [field](const SummaryRow& a, const SummaryRow& b) { return a.*field > b.*field; });
-  }
-  if (query.top != 0 && query.top < summary.rows.size()) {
-    summary.rows_left_out = summary.rows.size() - query.top;
-    summary.rows.resize(query.top);
-  }
-}
-
 }  // namespace
-
-std::vector<std::string_view> sort_columns() {
-  std::vector<std::string_view> names;
-  names.reserve(kColumns.size());
-  for (const Column& column : kColumns) names.push_back(column.name);
-  return names;
-}
 
 void SummaryQuery::check() const {
   group_named(by);
-  column_named(sort);
+  check_sort_column(sort);
 }
 
 Summary summarize(trace::Trace& trace, const SummaryQuery& query, const trace::Progress& progress) {
   query.check();
   Summary summary;
   summary.by = group_named(query.by);
-  if (summary.by == GroupBy::kFunction) {
-    tabulate_functions(trace, progress, summary);
+  if (summary.by == GroupBy::kFunction || summary.by == GroupBy::kStep) {
+    (summary.by == GroupBy::kStep ? tabulate_steps : tabulate_functions)(trace, progress, summary);
     for (const SummaryRow& row : summary.rows) summary.self_ns += row.self_ns;
     keep_largest(summary, query);
     return summary;
   }
   Summarizer summarizer(summary.by);
   summary.file_infos = trace.read(summarizer, progress);
-  summary.rows = summarizer.take_rows();
+  summary.rows =
+      summarizer.take_rows(summary.by == GroupBy::kClass,
+                           summary.by == GroupBy::kClass ? trace.module_types() : std::map<std::string, std::string>());
   if (summary.by == GroupBy::kModule) add_missing_classes(trace, summary.rows);
   if (summary.by == GroupBy::kOperator) summary.sample = trace::sample_of(summary.file_infos);
   if (summary.sample) mark_estimates(summary.rows);

@@ -1,4 +1,4 @@
-// The table of `opscope summary`: time per operator, shape, module, line, kernel or function.
+// The table of `opscope summary`: time per operator, shape, module, class, line, kernel, function or step.
 #pragma once
 
 #include <optional>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/memory/peaks.hpp"
+#include "analysis/step_words.hpp"
 #include "analysis/summary/grouping.hpp"
 #include "trace/trace.hpp"
 
@@ -20,8 +21,16 @@ struct RankSpread {
   uint32_t slowest_rank;
 };
 
-// When grouping by module or line, a call is an outermost operator. A module's figures include its submodules, except
-// for the self_* figures and the statistics of single calls (min, max, mean and percentiles).
+struct StepRow {
+  trace::Step step;
+  uint32_t pid;
+  std::optional<uint32_t> rank;
+
+  uint64_t host_ns() const { return static_cast<uint64_t>(step.host.to_ns - step.host.from_ns); }
+};
+
+// When grouping by module, class or line, a call is an outermost operator. A module's figures include its submodules,
+// except for the self_* figures and the statistics of single calls (min, max, mean and percentiles).
 struct SummaryRow {
   std::string name;
   std::string category;
@@ -37,7 +46,8 @@ struct SummaryRow {
   uint64_t mean_ns = 0;
   uint64_t p50_ns = 0;
   uint64_t p99_ns = 0;
-  uint64_t forward_ns = 0;  // By module or line, forward_ns and backward_ns add up to total_ns.
+  uint64_t forward_ns =
+      0;  // By module or line, these two add up to total_ns, or are 0 for work such as the optimizer's.
   uint64_t backward_ns = 0;
 
   // The figures below include nested calls, except for those named self_*.
@@ -50,6 +60,8 @@ struct SummaryRow {
   uint64_t allocated_bytes = 0;
   int64_t net_bytes = 0;
   std::optional<RankSpread> ranks;
+  uint64_t modules = 0;                 // By class only: how many modules the row has.
+  std::shared_ptr<const StepRow> step;  // By step only.
   // By function only. A function's self time is that in which it was the innermost one, and includes its operators.
   std::string file;
   uint32_t line = 0;  // Where the function starts.
@@ -82,6 +94,7 @@ struct Summary {
   uint64_t self_ns = 0;        // The sum over all rows, including the rows left out.
   uint64_t stack_samples = 0;  // By function: how often the threads were sampled, and how many stacks were torn.
   uint64_t torn_stacks = 0;
+  StepKind steps;  // By step.
   bool has_device_work = false;
   bool has_allocations = false;
   std::vector<MemoryPeak> memory;

@@ -70,7 +70,7 @@ class Texts {
 class Tabulator final : public trace::Consumer {
  public:
   void process(const trace::Process& process) override {
-    processes_.push_back({rows_, {}});
+    processes_.push_back({rows_});
     names_.clear();
     launchers_.clear();
     stack_codes_.clear();
@@ -116,14 +116,16 @@ class Tabulator final : public trace::Consumer {
     if (const uint64_t row = stack_.launch(track, launch).id; row != trace::kNoSpan) launchers_.add(launch, row);
   }
 
-  void step(uint64_t number, int64_t begin_ns) override { processes_.back().steps.add(number, begin_ns); }
+  void step(uint64_t number, int64_t begin_ns) override { processes_.back().marks.add(number, begin_ns); }
 
+  void set_steps(trace::Steps steps) { processes_.back().steps = std::move(steps); }
   void finish(SpanTable& table);
 
  private:
   struct ProcessRows {
     size_t first_row;
-    StepMarks steps;
+    StepMarks marks{};
+    trace::Steps steps{};
   };
 
   void add_place(size_t row, const trace::Track& track) {
@@ -161,14 +163,19 @@ class Tabulator final : public trace::Consumer {
     column.set(row, scratch_);
   }
 
-  // Device work belongs to the step that launched it.
-  void add_steps(const StepMarks& marks, size_t first_row, size_t end_row) {
-    const auto& steps = marks.numbers();
-    for (size_t row = first_row; row < end_row && !steps.empty(); ++row) {
-      const int64_t launcher = launcher_[row];
-      const auto after =
-          steps.upper_bound(begin_ns_[launcher == SpanColumn::kMissing ? row : static_cast<size_t>(launcher)]);
-      if (after != steps.begin()) step_[row] = static_cast<int64_t>(std::prev(after)->second);
+  // Device work belongs to the step that launched it. Marks also number the time that is in no whole step.
+  void add_steps(const ProcessRows& process, size_t end_row) {
+    const auto& marks = process.marks.numbers();
+    const trace::Steps& steps = process.steps;
+    for (size_t row = process.first_row; row < end_row && !(marks.empty() && steps.list.empty()); ++row) {
+      const size_t source = launcher_[row] == SpanColumn::kMissing ? row : static_cast<size_t>(launcher_[row]);
+      if (steps.basis > trace::Steps::Basis::kMarks) {
+        const auto tid = static_cast<uint32_t>(tid_[source] != SpanColumn::kMissing ? tid_[source] : 0);
+        const size_t index = steps.owner_of(tid, begin_ns_[source]);
+        if (index != trace::Steps::kNone) step_[row] = static_cast<int64_t>(steps.list[index].number);
+      } else if (const auto after = marks.upper_bound(begin_ns_[source]); after != marks.begin()) {
+        step_[row] = static_cast<int64_t>(std::prev(after)->second);
+      }
     }
   }
 
@@ -204,9 +211,8 @@ SpanColumn column_of(std::string_view name, OptionalIntegers& cells, size_t rows
 
 void Tabulator::finish(SpanTable& table) {
   for (size_t index = 0; index < processes_.size(); ++index) {
-    auto& [first_row, steps] = processes_[index];
-    steps.complete(table.file_infos[index], 0);
-    add_steps(steps, first_row, index + 1 < processes_.size() ? processes_[index + 1].first_row : rows_);
+    processes_[index].marks.complete(table.file_infos[index], 0);
+    add_steps(processes_[index], index + 1 < processes_.size() ? processes_[index + 1].first_row : rows_);
   }
   table.rows = rows_;
   const auto add = [&](std::string_view name, auto& cells) { table.columns.push_back(column_of(name, cells, rows_)); };
@@ -250,7 +256,11 @@ SpanTable tabulate_spans(trace::Trace& trace) {
   trace.require_timeline();
   span_table::Tabulator tabulator;
   SpanTable table;
-  table.file_infos = trace.read(tabulator);
+  for (size_t process = 0; process < trace.processes().size(); ++process) {
+    trace::Steps steps;
+    table.file_infos.push_back(trace.read_with_steps(process, tabulator, {}, steps));
+    tabulator.set_steps(std::move(steps));
+  }
   tabulator.finish(table);
   return table;
 }

@@ -163,6 +163,7 @@ class ReportWriter {
     for (const analysis::TimedStep& step : figures.bars) bars.push_back(step_object(step));
     return JsonObject()
         .add("bars", bars)
+        .add("basis", figures.kind.sentence())
         .add("typical", step_object(figures.typical))
         .add("slowest", step_object(figures.slowest));
   }

@@ -1,6 +1,7 @@
 #include "analysis/info.hpp"
 #include "exporters/text/explain_text.hpp"
 #include "exporters/text/info_text.hpp"
+#include "exporters/text/steps_text.hpp"
 
 namespace opscope::exporters {
 namespace {
@@ -29,6 +30,10 @@ JsonObject steps_object(const std::optional<analysis::StepFigures>& steps) {
   if (!steps) return JsonObject().add("count", 0);
   return JsonObject()
       .add("count", steps->count)
+      .add("found_by", steps->kind.key())
+      .add("name", steps->kind.name)
+      .add("p50_ns", steps->typical.duration_ns())
+      .add("p99_ns", steps->p99_ns)
       .add("mean", split_object(steps->mean))
       .add("typical", step_object(steps->typical))
       .add("slowest", step_object(steps->slowest));
@@ -59,7 +64,12 @@ JsonObject kernel_breakdown_object(const analysis::Explanation& explanation) {
 
 }  // namespace
 
-JsonObject step_object(const analysis::TimedStep& step) { return split_object(step.split).add("number", step.number); }
+JsonObject step_object(const analysis::TimedStep& step) {
+  return split_object(step.split)
+      .add("number", step.number)
+      .add("device_ns", step.device_ns)
+      .add("args", arguments_object(step));
+}
 
 JsonObject explanation_object(const analysis::Explanation& explanation) {
   std::vector<JsonObject> findings;
@@ -70,12 +80,29 @@ JsonObject explanation_object(const analysis::Explanation& explanation) {
     if (const auto& code = finding.code)
       object.add("function", code->function).add("file", code->file).add("line", code->line);
     if (finding.state != trace::ThreadState::kUnknown) object.add("state", trace::name_of(finding.state));
+    std::vector<JsonObject> steps;
+    for (const trace::Step& step : finding.steps) {
+      steps.push_back(JsonObject()
+                          .add("step", step.number)
+                          .add("total_ns", step.duration_ns())
+                          .add("args", arguments_object(step)));
+    }
+    if (!steps.empty()) object.add("steps", steps);
     object.add("estimated", finding.is_estimate).add("evidence", finding.evidence).add("advice", finding.advice);
   }
   const trace::FileInfo all = analysis::combine(explanation.file_infos);
-  return JsonObject()
-      .add("findings", findings)
+  JsonObject json;
+  if (const auto& generation = explanation.generation) {
+    json.add("generation", JsonObject()
+                               .add("count", generation->count)
+                               .add("later_tokens", generation->later_tokens)
+                               .add("first_token_ns", generation->first_token_ns)
+                               .add("later_token_ns", generation->later_token_ns));
+  }
+  return json.add("findings", findings)
       .add("split", breakdown_object(explanation.breakdown).add("processes", explanation.processes_in_breakdown))
+      .add("start_up", split_object(explanation.breakdown.start_up))
+      .add("between_steps", split_object(explanation.breakdown.between_calls))
       .add("steps", steps_object(explanation.steps))
       .add("kernel_breakdown", kernel_breakdown_object(explanation))
       .add("unexplained", explanation.unexplained)

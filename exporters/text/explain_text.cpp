@@ -49,14 +49,39 @@ std::string list_shares(std::vector<std::pair<uint64_t, std::string>> parts, uin
   return fmt::format("{}", fmt::join(texts, ", "));
 }
 
-std::string idle_causes_text(const analysis::Breakdown& breakdown) {
+std::string idle_causes_text(const analysis::Breakdown& breakdown, std::string_view row) {
   std::vector<std::pair<uint64_t, std::string>> causes;
   for (size_t at = 0; at < breakdown.idle_ns.size(); ++at) {
     const bool outside = breakdown.basis != Basis::kDevice && at == static_cast<size_t>(analysis::Wait::kHostWork);
     causes.emplace_back(breakdown.idle_ns[at], outside ? "outside operators" : analysis::kWaitNames[at]);
   }
   const std::string list = list_shares(std::move(causes), breakdown.split.total_ns());
-  return list.empty() ? list : paragraph("Idle time by cause, as a share of the total: ", list);
+  return list.empty()
+             ? list
+             : paragraph("", fmt::format("Idle time by cause, as a share of {}: {}",
+                                         row == "whole trace" ? "the total" : fmt::format("the time {}", row), list));
+}
+
+std::string steps_text(const analysis::Explanation& explanation) {
+  std::string out;
+  if (const auto& steps = explanation.steps) {
+    std::string text = steps->kind.basis != trace::Steps::Basis::kMarks ? steps->kind.sentence() : "";
+    if (steps->count > 1) {
+      text += fmt::format("{}A {} takes {} at p50, and {} at p99.", text.empty() ? "" : " ", steps->kind.noun(),
+                          format_duration(steps->typical.duration_ns()), format_duration(steps->p99_ns));
+    }
+    if (!text.empty()) out += paragraph("", text);
+  }
+  if (const auto& generation = explanation.generation) {
+    out += paragraph(
+        "", fmt::format("The model generated {}. Prefill takes {} to the first token, and decoding takes {} for each "
+                        "later token{}.",
+                        count_of(generation->count + generation->later_tokens, "token") +
+                            (generation->count > 1 ? " for " + count_of(generation->count, "prompt") : ""),
+                        format_duration(generation->first_token_ns), format_duration(generation->later_token_ns),
+                        generation->count > 1 ? " (medians over the prompts)" : ""));
+  }
+  return out;
 }
 
 std::string split_text(const analysis::Explanation& explanation) {
@@ -74,12 +99,30 @@ std::string split_text(const analysis::Explanation& explanation) {
     table.add_row(std::move(cells));
   };
   const size_t processes = explanation.processes_in_breakdown;
-  add(processes == 1 ? "whole trace" : fmt::format("sum of {} processes", format_count(processes)), breakdown.split);
-  if (const auto& steps = explanation.steps) {
-    add(fmt::format("mean of {}", count_of(steps->count, "step")), steps->mean);
-    if (steps->count > 1) add(fmt::format("slowest, step {}", steps->slowest.number), steps->slowest.split);
+  const char* noun = explanation.steps ? explanation.steps->kind.noun() : "step";
+  const std::string sum = processes > 1 ? fmt::format(", sum of {} processes", format_count(processes)) : "";
+  const bool has_start_up = breakdown.start_up.total_ns() > 0;
+  const bool has_lulls = breakdown.between_calls.total_ns() > 0;
+  if (has_start_up) add("start-up" + sum, breakdown.start_up);
+  if (has_lulls) add(fmt::format("between {}s{}", noun, sum), breakdown.between_calls);
+  std::string main = has_lulls ? fmt::format("in {}s", noun) : (has_start_up ? "after start-up" : "whole trace");
+  // Steps begin on the host, so together they may be a little longer than the time in which the device had work.
+  if (const auto& steps = explanation.steps;
+      steps && breakdown.basis == analysis::Breakdown::Basis::kDevice && !steps->kind.are_calls &&
+      steps->mean.total_ns() * steps->count * processes > breakdown.split.total_ns()) {
+    main = "from first to last kernel";
   }
-  return table.text() + idle_causes_text(breakdown) + "\n";
+  add(main + sum, breakdown.split);
+  if (const auto& steps = explanation.steps) {
+    const std::string whose =
+        processes > 1
+            ? " of " + printable(analysis::process_title(explanation.processes[explanation.process_of_steps].process))
+            : "";
+    add(fmt::format("mean of {}{}", count_of(steps->count, noun), whose), steps->mean);
+    if (steps->count > 1)
+      add(fmt::format("slowest, {} {}{}", noun, steps->slowest.number, whose), steps->slowest.split);
+  }
+  return table.text() + idle_causes_text(breakdown, main) + steps_text(explanation) + "\n";
 }
 
 std::string kernels_text(const analysis::Explanation& explanation) {
@@ -114,8 +157,10 @@ std::string explain_text(const analysis::Explanation& explanation) {
   size_t number = 0;
   for (const analysis::Finding& finding : explanation.findings) {
     // The message stays on one line, for grep.
-    const std::string cost =
-        finding.comes_first ? "!" : (finding.is_estimate ? "~" : "") + format_duration(finding.cost_ns);
+    const std::string cost = finding.comes_first ? "!"
+                             : finding.cost_ns == 0
+                                 ? "?"
+                                 : (finding.is_estimate ? "~" : "") + format_duration(finding.cost_ns);
     out += fmt::format("{}. [{}] {}\n", ++number, cost, printable(finding.message));
     if (!finding.evidence.empty()) out += paragraph("   Evidence: ", finding.evidence);
     if (!finding.advice.empty()) out += paragraph("   Try:      ", finding.advice);

@@ -7,7 +7,8 @@ namespace opscope::exporters {
 SummaryFields::SummaryFields(const analysis::Summary& summary)
     : by(summary.by),
       is_sampled(summary.sample.has_value()),
-      has_directions(by == analysis::GroupBy::kModule || by == analysis::GroupBy::kLine),
+      has_directions(by == analysis::GroupBy::kModule || by == analysis::GroupBy::kClass ||
+                     by == analysis::GroupBy::kLine),
       has_device(summary.has_device_work && by != analysis::GroupBy::kKernel),
       has_flops(by == analysis::GroupBy::kShape ||
                 std::any_of(summary.rows.begin(), summary.rows.end(), [](const auto& row) { return row.flops > 0; })),
@@ -45,6 +46,7 @@ std::vector<SummaryField> SummaryFields::of(const analysis::SummaryRow& row) con
   add(is_sampled, {{"estimated", row.estimated}, {"samples", row.samples}});
   add(by == analysis::GroupBy::kShape, {{"op", row.note}});
   add(by == analysis::GroupBy::kModule, {{"class", row.note}});
+  add(by == analysis::GroupBy::kClass, {{"class", row.name}, {"modules", row.modules}});
   add(by == analysis::GroupBy::kLine, {{"function", row.note}});
   add(has_directions, {{"forward_ns", row.forward_ns}, {"backward_ns", row.backward_ns}});
   add(has_device, {{"self_device_ns", row.self_device_ns}});

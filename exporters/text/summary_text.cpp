@@ -9,6 +9,7 @@
 #include "exporters/output/json.hpp"
 #include "exporters/text/info_text.hpp"
 #include "exporters/text/memory_text.hpp"
+#include "exporters/text/steps_text.hpp"
 #include "exporters/text/summary_fields.hpp"
 #include "exporters/text/table.hpp"
 #include "exporters/text/text.hpp"
@@ -103,6 +104,7 @@ std::vector<TextColumn> columns_of(const analysis::Summary& summary) {
   }
   if (fields.has_device) add_time("device", &SummaryRow::device_ns);
   add_sum("count", format_count, &SummaryRow::count);
+  if (summary.by == GroupBy::kClass) add_sum("modules", format_count, &SummaryRow::modules);
   if (fields.is_sampled)
     columns.push_back({"samples", [](const SummaryRow& row) { return format_count(row.samples); }});
   if (!fields.has_directions) add_time("mean", &SummaryRow::mean_ns);
@@ -187,6 +189,7 @@ std::string sampling_note(const analysis::Summary& summary) {
 
 std::string summary_text(const analysis::Summary& summary) {
   if (summary.rows.empty()) return footer(summary);
+  if (summary.by == GroupBy::kStep) return step_table_text(summary) + footer(summary);
   const std::vector<TextColumn> columns = columns_of(summary);
   // The name comes last, so that a long one wraps without moving the numbers.
   std::vector<Align> aligns(columns.size(), Align::kRight);
@@ -212,6 +215,7 @@ std::string summary_json(const analysis::Summary& summary) {
     JsonObject& object = rows.emplace_back();
     for (const SummaryField& field : fields.of(row))
       std::visit([&](auto value) { object.add(field.key, value); }, field.value);
+    if (row.step) add_step_fields(*row.step, object);
   }
   const trace::FileInfo all = analysis::combine(summary.file_infos);
   auto json = JsonObject()
@@ -220,6 +224,7 @@ std::string summary_json(const analysis::Summary& summary) {
                   .add("complete", all.complete)
                   .add("rows", rows);
   add_shortcomings(json, summary.file_infos);
+  if (summary.by == GroupBy::kStep) json.add("found_by", summary.steps.key());
   if (summary.sample) json.add("sample", *summary.sample);
   if (summary.by == GroupBy::kFunction)
     json.add("stack_samples", summary.stack_samples).add("torn_stacks", summary.torn_stacks);

@@ -7,6 +7,7 @@
 
 #include "hooks/limit_hits.hpp"
 #include "hooks/operators/filter.hpp"
+#include "hooks/operators/scope_watcher.hpp"
 #include "recording/write/gate.hpp"
 
 namespace opscope::hooks {
@@ -18,7 +19,10 @@ inline recording::Key begin_keyed(recording::SpanWriter& writer, uint32_t epoch,
   if (name.size() > recording::kMaxNameSize) [[unlikely]] {
     count_hit(Limit::kLongText);
   }
-  return writer.begin_keyed(category, name, task, epoch);
+  const recording::Key key = writer.begin_keyed(category, name, task, epoch);
+  ScopeWatcher* watcher = scope_watcher.load(std::memory_order_relaxed);
+  if (watcher != nullptr && key != 0 && category == recording::Category::kScope) watcher->begin(key, name);
+  return key;
 }
 
 // The same, for a caller that has no writer. Also returns 0 while recording is disabled.
@@ -38,7 +42,10 @@ inline thread_local Deferred deferred{};
 
 inline void end_keyed(recording::Key key) noexcept {
   if (!recording::is_keyed(key)) return;
-  recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t epoch) { writer.end_keyed(key, epoch); });
+  recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t epoch) {
+    writer.end_keyed(key, epoch);
+    if (ScopeWatcher* watcher = scope_watcher.load(std::memory_order_relaxed)) watcher->end(key);
+  });
   if (key == deferred.key) [[unlikely]] {
     std::exchange(deferred, {}).call();
   }

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "importers/json/scanner.hpp"
+#include "importers/table/plain_devices.hpp"
 #include "trace/model/limit_hits.hpp"
 #include "trace/names/foreign_names.hpp"
 
@@ -245,6 +246,7 @@ void EventTable::add_export_fact(std::string_view key, std::string_view value) {
 
 void EventTable::finish() {
   find_time_range(*this);
+  find_plain_devices(*this);
   describe_tracks(*this);
   uint64_t strays = 0;
   uint64_t open = 0;

@@ -64,6 +64,7 @@ struct Row {
   std::string pid;
   std::string tid;
   std::string name;
+  std::string own_name;   // Set for a stream that keeps the name which the file gave it.
   bool is_thread = true;  // Cleared if the row's spans show that it is a stream.
   FlatArray<Event> events;
   FlatArray<EndEvent> ends;

@@ -240,10 +240,12 @@ std::vector<const Row*> in_playing_order(const EventTable& table) {
   for (const Row& row : table.rows) {
     if (!row.events.empty()) rows.push_back(&row);
   }
+  // A thread's extra lanes come before the thread, because a sink must know of them while it reads the thread.
   const auto place = [](const Row* row) {
     const trace::Track& track = row->track;
-    return std::tuple(row->is_stream(), track.kind, !row->has(Category::kPython), track.device, track.stream, track.tid,
-                      track.lane);
+    const bool is_beside_thread = track.kind == trace::Track::Kind::kThread && track.lane > 0;
+    return std::tuple(row->is_stream(), track.kind, !is_beside_thread, !row->has(Category::kPython), track.device,
+                      track.stream, track.tid, track.lane);
   };
   std::stable_sort(rows.begin(), rows.end(), [&](const Row* a, const Row* b) { return place(a) < place(b); });
   return rows;

@@ -64,7 +64,8 @@ void describe_stream(const ArgumentStore& arguments, Row& row) {
   row.track.stream = stream ? *stream : first_number_in(row.tid).value_or(0);
   // For a wait on the whole device, Kineto writes the stream as -1, either signed or as an unsigned 32-bit number.
   if (row.track.stream == std::numeric_limits<uint32_t>::max()) row.track.stream = -1;
-  row.track.name = fmt::format("{}:{} stream {}", type, row.track.device, row.track.stream);
+  row.track.name =
+      !row.own_name.empty() ? row.own_name : fmt::format("{}:{} stream {}", type, row.track.device, row.track.stream);
 }
 
 // Shortens Kineto's "thread 123 (python)" to "python", since the track has the thread's id already.
@@ -92,6 +93,7 @@ void restore_lane(Row& row) {
 
 void number_threads(EventTable& table) {
   std::set<uint32_t> taken;
+  std::map<std::pair<std::string, std::string>, uint32_t> by_ids;
   uint32_t synthetic_tid = kFirstSyntheticTid;
   for (Row& row : table.rows) {
     if (row.is_stream() || row.events.empty()) continue;
@@ -99,6 +101,11 @@ void number_threads(EventTable& table) {
     row.track.tid = tid ? static_cast<uint32_t>(*tid) : synthetic_tid++;
     if (row.categories == 0 || row.track.lane > 0) continue;
     while (!taken.insert(row.track.tid).second) row.track.tid = synthetic_tid++;
+    by_ids.try_emplace({row.pid, row.tid}, row.track.tid);
+  }
+  for (Row& row : table.rows) {
+    const auto thread = row.track.lane > 0 && !row.is_stream() ? by_ids.find({row.pid, row.tid}) : by_ids.end();
+    if (thread != by_ids.end()) row.track.tid = thread->second;
   }
 }
 

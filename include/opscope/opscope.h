@@ -55,6 +55,21 @@ opscope_status opscope_stop_run(uint64_t index);
 uint64_t opscope_scope_begin(const char* name, size_t size);
 void opscope_scope_end(uint64_t key);
 
+typedef enum opscope_value_type { OPSCOPE_INTEGER, OPSCOPE_REAL, OPSCOPE_BOOLEAN, OPSCOPE_TEXT } opscope_value_type;
+
+/* A fact about one call of a scope, such as a request's id. `type` says which member holds the value. */
+typedef struct opscope_scope_argument {
+  const char* key;
+  opscope_value_type type;
+  int64_t integer; /* Also for a boolean. */
+  double real;
+  const char* text;
+  size_t text_size;
+} opscope_scope_argument;
+
+/* Begins a scope with arguments, which are copied. Together they may take 4 KiB. */
+uint64_t opscope_scope_begin_with(const char* name, size_t size, const opscope_scope_argument* arguments, size_t count);
+
 /* Names a thread's track in the running recording. `tid` is the kernel's thread id, as from gettid(). */
 opscope_status opscope_name_thread(uint32_t tid, const char* name);
 
@@ -86,6 +101,13 @@ void opscope_note_child_ending(int pid, int wait_status);
 /* Begins a scope that belongs to a cooperative task, such as an asyncio task. `task` is any number but 0 that
  * identifies the task. The scope never nests inside another task's scopes. */
 uint64_t opscope_task_scope_begin(const char* name, size_t size, uint32_t task);
+/* The same, with arguments. Unless `outer_key` is NULL, this thread now works for the new scope, and the binding
+ * promises to call opscope_work_for() whenever that changes. `outer_key` then points to the key of the task's scope
+ * around the new one, or to 0. */
+uint64_t opscope_task_scope_begin_with(const char* name, size_t size, const opscope_scope_argument* arguments,
+                                       size_t count, uint32_t task, const uint64_t* outer_key);
+/* Says that this thread now works for the task's scope with this key, or with 0, for none. */
+void opscope_work_for(uint64_t key);
 /* Reports that this process has joined a process group. Its recordings get the rank, and collectives are recorded. */
 opscope_status opscope_set_rank(uint32_t rank, uint32_t world_size);
 /* Stops the profiler as a normal exit would. Use it in a process that will end without running exit handlers. */
@@ -115,7 +137,7 @@ typedef struct opscope_result {
 
 /* `inputs` holds paths of files or folders, followed by NULL. Free a result with opscope_free(). `result` may be NULL,
  * and so may `by`, `sort` and `format`, for their defaults. A `top` of 0 keeps every row.
- * `part` is NULL, or strings such as "from=1s", "to=2s" and "steps=10-12", followed by NULL. */
+ * `part` is NULL, or strings such as "from=1s", "to=2s", "steps=10-12" and "unit=request", followed by NULL. */
 opscope_status opscope_check(const char* const* inputs);
 opscope_status opscope_info(const char* const* inputs, opscope_result** result);
 opscope_status opscope_summary(const char* const* inputs, const char* const* part, const char* by, const char* sort,
@@ -124,6 +146,9 @@ opscope_status opscope_explain(const char* const* inputs, const char* const* par
 /* The counts in its result are those of `after`. */
 opscope_status opscope_diff(const char* const* before, const char* const* after, const char* const* part,
                             const char* by, opscope_result** result);
+/* Like opscope_diff(), but each path in `before` and `after` is a run of its own. */
+opscope_status opscope_diff_runs(const char* const* before, const char* const* after, const char* const* part,
+                                 const char* by, size_t top, opscope_result** result);
 opscope_status opscope_export(const char* const* inputs, const char* const* part, const char* output,
                               const char* format, opscope_result** result);
 /* Checks that this process could record, and builds the operator hook if it is missing. */

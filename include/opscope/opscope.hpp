@@ -48,6 +48,7 @@ struct Options {
   std::string sample{};
   std::string min_free{};
   std::string stack_rate{};
+  std::string slow_scope{};
 };
 
 struct Row {
@@ -74,6 +75,7 @@ struct Part {
   std::string from{};
   std::string to{};
   std::string steps{};
+  std::string unit{};  // Take each call of this scope as a step.
 };
 
 struct SummaryOptions {
@@ -105,7 +107,7 @@ inline std::vector<std::string> settings_of(std::initializer_list<std::pair<cons
 }
 
 inline std::vector<std::string> settings_of(const Part& part) {
-  return settings_of({{"from", part.from}, {"to", part.to}, {"steps", part.steps}});
+  return settings_of({{"from", part.from}, {"to", part.to}, {"steps", part.steps}, {"unit", part.unit}});
 }
 
 template <typename Call>
@@ -150,7 +152,8 @@ inline std::string start(const Options& options = {}) {
                                              {"system", options.system ? "" : "false"},
                                              {"tracers", options.tracers},
                                              {"sample", options.sample},
-                                             {"stack_rate", options.stack_rate}});
+                                             {"stack_rate", options.stack_rate},
+                                             {"slow_scope", options.slow_scope}});
   detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
   return opscope_run_path();
 }
@@ -229,6 +232,16 @@ class Trace {
 
 inline Trace load(const std::string& input) { return Trace({input}); }
 
+// Compares several runs a side, which shows the noise between runs. Each path is one run.
+inline Result diff(const std::vector<std::string>& before, const std::vector<std::string>& after,
+                   const SummaryOptions& options = {}) {
+  return detail::result_of([&](auto result) {
+    return opscope_diff_runs(detail::c_list(before).data(), detail::c_list(after).data(),
+                             detail::c_list(detail::settings_of(options.part)).data(), options.by.c_str(), options.top,
+                             result);
+  });
+}
+
 // Records from its construction until stop() or its destruction. It never stops a run that it did not start.
 class Profile {
  public:
@@ -251,10 +264,28 @@ class Profile {
   uint64_t run_;
 };
 
-// A named span that lasts as long as the object. The name is copied.
+// A fact about one call of a scope, as in {"id", 41}. It refers to its key and its text, and does not copy them.
+struct ScopeArgument : opscope_scope_argument {
+  ScopeArgument(const char* name, std::string_view value) noexcept
+      : opscope_scope_argument{name, OPSCOPE_TEXT, 0, 0, value.data() != nullptr ? value.data() : "", value.size()} {}
+  template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>>
+  ScopeArgument(const char* name, Number value) noexcept
+      : opscope_scope_argument{name, OPSCOPE_REAL, 0, 0, nullptr, 0} {
+    if constexpr (std::is_floating_point_v<Number>) {
+      real = static_cast<double>(value);
+    } else {
+      type = std::is_same_v<Number, bool> ? OPSCOPE_BOOLEAN : OPSCOPE_INTEGER;
+      integer = static_cast<int64_t>(value);
+    }
+  }
+};
+
+// A named span that lasts as long as the object. The name and the arguments are copied.
 class Scope {
  public:
   explicit Scope(std::string_view name) noexcept : key_(opscope_scope_begin(name.data(), name.size())) {}
+  Scope(std::string_view name, std::initializer_list<ScopeArgument> arguments) noexcept
+      : key_(opscope_scope_begin_with(name.data(), name.size(), arguments.begin(), arguments.size())) {}
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   ~Scope() { opscope_scope_end(key_); }
@@ -267,5 +298,5 @@ class Scope {
 
 #define OPSCOPE_DETAIL_JOIN(a, b) a##b
 #define OPSCOPE_DETAIL_NAME(number) OPSCOPE_DETAIL_JOIN(opscope_scope_, number)
-// A named span that lasts to the end of the enclosing block.
-#define OPSCOPE_SCOPE(name) const ::opscope::Scope OPSCOPE_DETAIL_NAME(__COUNTER__)(name)
+// A named span that lasts to the end of the enclosing block, as in OPSCOPE_SCOPE("request", {{"id", 41}}).
+#define OPSCOPE_SCOPE(...) const ::opscope::Scope OPSCOPE_DETAIL_NAME(__COUNTER__)(__VA_ARGS__)

@@ -36,6 +36,20 @@ struct OwnedResult : opscope_result {
     dropped = all.dropped.total();
     complete = all.complete ? 1 : 0;
   }
+
+  // The counts of spans and threads are those of the last run.
+  void compare(std::span<trace::Trace> runs, size_t runs_before, const analysis::DiffQuery& query) {
+    const analysis::Diff diff = analysis::diff(runs.first(runs_before), runs.subspan(runs_before), query);
+    int all_complete = 1;
+    uint64_t all_dropped = 0;
+    for (size_t at = 0; at < runs.size(); ++at) {
+      describe(runs[at], at < runs_before ? diff.files_before[at] : diff.files_after[at - runs_before]);
+      complete = all_complete &= complete;
+      dropped = all_dropped += dropped;
+    }
+    own_text = exporters::diff_text(diff);
+    own_json = exporters::diff_json(diff);
+  }
 };
 
 template <typename Fill>
@@ -122,18 +136,21 @@ opscope_status opscope_explain(const char* const* inputs, const char* const* par
 opscope_status opscope_diff(const char* const* before, const char* const* after, const char* const* part,
                             const char* by, opscope_result** result) {
   return produce(result, [&](OwnedResult& owned) {
-    const analysis::GroupBy group = analysis::group_named(text_or(by, "op"));
-    Trace old_run = open_part(before, part);
-    Trace new_run = open_part(after, part);
-    const analysis::Diff diff = analysis::diff(old_run, new_run, group);
-    owned.describe(old_run, diff.files_before);
-    const int was_complete = owned.complete;
-    const uint64_t dropped_before = owned.dropped;
-    owned.describe(new_run, diff.files_after);
-    owned.complete &= was_complete;
-    owned.dropped += dropped_before;
-    owned.own_text = exporters::diff_text(diff);
-    owned.own_json = exporters::diff_json(diff);
+    std::vector<Trace> runs;
+    for (const char* const* inputs : {before, after}) runs.push_back(open_part(inputs, part));
+    owned.compare(runs, 1, {analysis::group_named(text_or(by, "op"))});
+  });
+}
+
+opscope_status opscope_diff_runs(const char* const* before, const char* const* after, const char* const* part,
+                                 const char* by, size_t top, opscope_result** result) {
+  return produce(result, [&](OwnedResult& owned) {
+    std::vector<Trace> runs;
+    for (const char* const* side : {before, after}) {
+      for (const std::string& path : opscope::plugin::list_of(side))
+        runs.push_back(open_part(std::array<const char*, 2>{path.c_str()}.data(), part));
+    }
+    owned.compare(runs, opscope::plugin::list_of(before).size(), {analysis::group_named(text_or(by, "op")), top});
   });
 }
 

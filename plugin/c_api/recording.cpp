@@ -119,14 +119,6 @@ uint64_t opscope_run_index() {
   return index;
 }
 
-uint64_t opscope_task_scope_begin(const char* name, size_t size, uint32_t task) {
-  return opscope::hooks::begin_keyed(opscope::recording::Category::kScope, {name, name != nullptr ? size : 0}, task);
-}
-
-uint64_t opscope_scope_begin(const char* name, size_t size) { return opscope_task_scope_begin(name, size, 0); }
-
-void opscope_scope_end(uint64_t key) { opscope::hooks::end_keyed(key); }
-
 opscope_status opscope_name_thread(uint32_t tid, const char* name) {
   return guarded([&] { gate::name_thread(tid, plugin::text_or(name, "")); });
 }

@@ -36,12 +36,23 @@ void set_steps(Options& options, std::string_view value) {
   options.steps = {first, last, period};
 }
 
-void set_slow_step(Options& options, std::string_view value) {
+SlowStep parse_slow_limit(std::string_view value) {
   const auto factor = parse_factor(value);
   try {
-    options.slow_step = factor ? SlowStep{0, *factor} : SlowStep{parse_wait_ns(value), 0};
+    return factor ? SlowStep{0, *factor} : SlowStep{parse_wait_ns(value), 0};
   } catch (const BadUsage& problem) {
     throw BadUsage("{}, or a multiple of the median such as 3x", problem.what());
+  }
+}
+
+void set_slow_scope(Options& options, std::string_view value) {
+  options.slow_scopes.clear();
+  for (const std::string& entry : parse_list(value)) {
+    const size_t colon = entry.rfind(':');
+    if (colon == std::string::npos || colon == 0)
+      throw BadUsage("give a scope and a limit, as in request:200ms or request:3x");
+    options.slow_scopes.push_back(
+        {entry.substr(0, colon), parse_slow_limit(std::string_view(entry).substr(colon + 1))});
   }
 }
 
@@ -136,7 +147,9 @@ constexpr std::array kOptions{
            set_steps},
     Option{"slow_step", "LIMIT",
            "Take a snapshot when a step takes longer than a time (500ms) or a multiple of the median step (3x)",
-           set_slow_step},
+           [](Options& options, std::string_view value) { options.slow_step = parse_slow_limit(value); }},
+    Option{"slow_scope", "NAME:LIMIT",
+           "Take a snapshot when one call of a scope is slow, as in request:200ms or request:3x", set_slow_scope},
     Option{"hang", "TIME", "Take a snapshot when no operator has begun or ended for this long",
            [](Options& options, std::string_view value) { options.hang_ns = parse_wait_ns(value); }},
     Option{"max_snapshots", "N", "The largest number of automatic snapshots of each kind. The default is 10",

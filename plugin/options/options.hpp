@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "hooks/tracer.hpp"
 #include "recording/store/recorder.hpp"
@@ -20,12 +21,17 @@ struct StepWindow {
   uint64_t period;  // 0 if the window does not repeat.
 };
 
-// The limit above which a step is slow. At most one member is set.
+// The limit above which a step or a call is slow. At most one member is set.
 struct SlowStep {
   int64_t ns = 0;
   double times_median = 0;
 
   bool is_set() const { return ns != 0 || times_median != 0; }
+};
+
+struct SlowScope {
+  std::string name;
+  SlowStep limit;
 };
 
 struct Options {
@@ -37,6 +43,7 @@ struct Options {
   bool paused = false;
   std::optional<StepWindow> steps;
   SlowStep slow_step;
+  std::vector<SlowScope> slow_scopes;
   int64_t hang_ns = 0;
   uint64_t max_snapshots = 10;
   hooks::TracerSettings tracers;

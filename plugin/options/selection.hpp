@@ -1,4 +1,4 @@
-// Parses `from`, `to` and `steps`, which select a part of a trace.
+// Parses `from`, `to` and `steps`, which select a part of a trace, and `unit`, which says what a step is.
 #pragma once
 
 #include <string_view>

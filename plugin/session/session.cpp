@@ -49,7 +49,9 @@ void recover_dead_live_files(const std::string& folder, const Plan& plan, uint32
 }  // namespace
 
 Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler control, Watchdog::Follow follow)
-    : plan_(std::move(plan)), hook_(hook) {
+    : plan_(std::move(plan)), hook_(hook), requests_(plan_.options.slow_scopes, [this](std::string event) {
+        if (watchdog_) watchdog_->report(Trigger::kSlowScope, std::move(event));
+      }) {
   set_option(plan_.options, "output", absolute_output(plan_.options.output));  // Children may work in other folders.
   const Options& options = plan_.options;
   hooks::Metadata metadata = describe_run(options, plan_.index, hook.torch_version);
@@ -72,10 +74,12 @@ Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler
     recover_dead_live_files(folder_of(path), plan_, settings.disk.ranks_on_host);
     recorder_ = std::make_unique<recording::Recorder>(std::move(file), path, settings);
     snapshots_ = std::make_shared<Snapshots>(*recorder_, *tracers_, options.max_snapshots);
-    if (options.hang_ns != 0 || options.slow_step.is_set() || plan_.parent) {
-      watchdog_.emplace(*recorder_, *snapshots_, options.hang_ns, plan_.parent, std::move(follow));
+    const bool has_triggers = options.hang_ns != 0 || options.slow_step.is_set() || !options.slow_scopes.empty();
+    if (has_triggers || plan_.parent) {
+      watchdog_.emplace(*recorder_, *snapshots_, requests_, options.hang_ns, plan_.parent, std::move(follow));
     }
     control_.emplace(std::move(control));
+    hooks::scope_watcher.store(has_triggers ? &requests_ : nullptr, std::memory_order_relaxed);
   } catch (...) {
     watchdog_.reset();
     recorder_.reset();
@@ -85,6 +89,8 @@ Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler
 }
 
 Session::~Session() {
+  hooks::ScopeWatcher* own = &requests_;  // The next session may have started already.
+  hooks::scope_watcher.compare_exchange_strong(own, nullptr, std::memory_order_relaxed);
   control_.reset();
   watchdog_.reset();
   snapshots_->close();
@@ -125,6 +131,9 @@ Plan Session::give_way(const std::string& output) {
 }
 
 void Session::warn_of_unused_steps() const {
+  for (const std::string& name : recorder_->is_empty() ? std::vector<std::string>() : requests_.unseen()) {
+    warn(fmt::format("{}: `slow_scope` names '{}', but this process ran no scope of that name", path(), name));
+  }
   const uint64_t step = plan_.steps.number();
   if (plan_.options.steps && step < plan_.options.steps->first) {
     warn(fmt::format("{}: this process ended in step {}, before the first step that `steps` selects{}", path(), step,
@@ -148,6 +157,7 @@ void Session::set_wanted(bool wanted) {
   if (!should_record()) {
     recorder_->disable();
     tracers_->stop();
+    requests_.forget_open_calls();
   }
   if (!hook_.set_callback(should_record() ? tracers_->callback() : hooks::Callback{})) {
     throw Failure("cannot register the operator callback with LibTorch; free some memory and try again");
@@ -159,14 +169,17 @@ void Session::set_wanted(bool wanted) {
 }
 
 void Session::step(StepSource source) {
+  if (source == StepSource::kOptimizer) requests_.note_training();
   if (!plan_.steps.counts(source)) return;
   const bool was_recording = should_record();
   const bool was_in_window = plan_.is_in_window();
   if (!std::exchange(plan_.has_own_steps, true)) record_thread_counts(hook_);
-  const bool slow = plan_.steps.advance(source, recording::monotonic_ns());
+  const bool slow = plan_.steps.advance(source, recording::monotonic_ns(), requests_.take_idle_ns());
   if (was_recording || should_record()) recorder_->mark_step(plan_.steps.number());
   if (was_in_window != plan_.is_in_window()) set_wanted(plan_.wanted);
-  if (slow && was_recording && watchdog_) watchdog_->report_slow_step(plan_.steps.number() - 1);
+  if (slow && was_recording && watchdog_) {
+    watchdog_->report(Trigger::kSlowStep, fmt::format("step {} was slow", plan_.steps.number() - 1));
+  }
 }
 
 void Session::halt(bool exiting) {
@@ -200,6 +213,7 @@ ParentSession Session::parent_session() {
 }
 
 void Session::close_in_child() noexcept {
+  hooks::scope_watcher.store(nullptr, std::memory_order_relaxed);
   recorder_->close_in_child();
   tracers_->abandon_in_child();
   if (watchdog_) watchdog_->close_in_child();

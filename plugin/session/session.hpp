@@ -55,6 +55,7 @@ class Session {
   std::optional<hooks::Tracers> tracers_;
   std::unique_ptr<recording::Recorder> recorder_;
   std::shared_ptr<Snapshots> snapshots_;
+  Requests requests_;
   std::optional<Watchdog> watchdog_;
   std::optional<ControlServer> control_;
   bool may_have_children_ = false;

@@ -14,7 +14,7 @@ namespace {
 constexpr std::chrono::seconds kSnapshotInterval{30};
 constexpr int kBurst = 3;
 constexpr uint64_t kMinKept = 10;
-constexpr std::array<std::string_view, 3> kLabels{"slow-step", "hang", "exception"};
+constexpr std::array<std::string_view, 4> kLabels{"slow-step", "hang", "exception", "slow-scope"};
 
 }  // namespace
 

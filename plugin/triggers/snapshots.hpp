@@ -12,7 +12,7 @@
 
 namespace opscope::plugin {
 
-enum class Trigger { kSlowStep, kHang, kException };
+enum class Trigger { kSlowStep, kHang, kException, kSlowScope };
 
 // A token bucket: it allows a burst of three, and then one every 30 seconds.
 class RateLimit {
@@ -54,7 +54,7 @@ class Snapshots {
     uint64_t taken = 0;
     std::string last_path;
   };
-  std::array<Budget, 3> budgets_;
+  std::array<Budget, 4> budgets_;
   std::atomic<uint64_t> count_{0};  // Only for display, so relaxed order is enough.
 };
 

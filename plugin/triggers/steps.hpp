@@ -11,6 +11,26 @@ namespace opscope::plugin {
 
 enum class StepSource { kUser, kOptimizer };
 
+// Judges each step or call against a fixed time, or against the median of the latest ones.
+class SlowCalls {
+ public:
+  explicit SlowCalls(const SlowStep& limit) : limit_(limit) {}
+
+  // Returns whether this one was slow.
+  bool add(int64_t duration_ns);
+  void clear() { timed_ = 0; }
+
+ private:
+  static constexpr size_t kRecent = 64;
+  static constexpr size_t kMinForMedian = 5;
+
+  bool is_slow(int64_t duration_ns) const;
+
+  SlowStep limit_;
+  std::array<int64_t, kRecent> recent_ns_{};
+  size_t timed_ = 0;
+};
+
 class StepCounter {
  public:
   StepCounter(const std::optional<StepWindow>& window, const SlowStep& slow) : window_(window), slow_(slow) {}
@@ -20,22 +40,15 @@ class StepCounter {
   bool is_in_window() const;
   // Optimizer steps count only until the job marks a step itself.
   bool counts(StepSource source) const { return source == StepSource::kUser || !user_counts_; }
-  // Starts the next step. Returns whether the one that ended was slow.
-  bool advance(StepSource source, int64_t now_ns);
+  // Starts the next step. Returns whether the one that ended was slow, not counting its `idle_ns`.
+  bool advance(StepSource source, int64_t now_ns, int64_t idle_ns = 0);
 
  private:
-  static constexpr size_t kRecent = 64;
-  static constexpr size_t kMinForMedian = 5;
-
-  bool is_slow(int64_t duration_ns) const;
-
   std::optional<StepWindow> window_;
-  SlowStep slow_;
+  SlowCalls slow_;
   uint64_t number_ = 0;
   bool user_counts_ = false;
   std::optional<int64_t> began_ns_;
-  std::array<int64_t, kRecent> recent_ns_{};
-  size_t timed_ = 0;
 };
 
 }  // namespace opscope::plugin

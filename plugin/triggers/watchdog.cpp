@@ -12,10 +12,11 @@
 
 namespace opscope::plugin {
 
-Watchdog::Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns,
+Watchdog::Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, const Requests& requests, int64_t hang_ns,
                    std::optional<ParentSession> parent, Follow follow)
     : recorder_(recorder),
       snapshots_(snapshots),
+      requests_(requests),
       hang_ns_(hang_ns),
       parent_(std::move(parent)),
       follow_(std::move(follow)),
@@ -31,10 +32,10 @@ Watchdog::~Watchdog() {
   thread_.join();
 }
 
-void Watchdog::report_slow_step(uint64_t number) {
+void Watchdog::report(Trigger trigger, std::string event) {
   {
     const std::lock_guard lock(mutex_);
-    if (!slow_step_) slow_step_ = number;
+    reports_.try_emplace(trigger, std::move(event));
   }
   wakeup_.notify_one();
 }
@@ -44,12 +45,12 @@ void Watchdog::run() {
   const std::chrono::nanoseconds period(hang_ns_ != 0 ? std::min(hang_ns_ / 8, longest_ns) : longest_ns);
   for (bool stopping = false; !stopping;) {
     std::unique_lock lock(mutex_);
-    wakeup_.wait_for(lock, period, [this] { return stopping_ || slow_step_; });
-    const auto slow_step = std::exchange(slow_step_, std::nullopt);
+    wakeup_.wait_for(lock, period, [this] { return stopping_ || !reports_.empty(); });
+    const auto reports = std::exchange(reports_, {});
     stopping = stopping_;
     lock.unlock();
     try {
-      if (slow_step) snapshots_.take_for(Trigger::kSlowStep, fmt::format("step {} was slow", *slow_step));
+      for (const auto& [trigger, event] : reports) snapshots_.take_for(trigger, event);
       if (stopping) break;
       if (parent_) check_parent();
       if (hang_ns_ != 0) check_for_hang();
@@ -81,6 +82,7 @@ void Watchdog::check_for_hang() {
   }
   recorder_.set_state(recording::kBusy, armed_ && now_ns - active_at_ns_ < hang_ns_);
   if (!armed_ || now_ns - active_at_ns_ < hang_ns_) return;
+  if (requests_.is_idle()) return;
   // A worker that waits for a busy parent is idle, not hung. A killed parent keeps its kBusy flag, so check its pid.
   if ((parent_state_.value_or(0) & recording::kBusy) != 0 && kill(parent_->parent_pid, 0) == 0) return;
   // If the rate limit refuses the snapshot, stay armed and try again: this hang may be the one that never ends.

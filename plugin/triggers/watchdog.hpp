@@ -1,13 +1,15 @@
-// The background thread that detects hangs, takes the snapshots for hangs and slow steps, and in a child process polls
+// The background thread that detects hangs, takes the snapshots for hangs and slow calls, and in a child process polls
 // the parent's state. Any thread may call it.
 #pragma once
 
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <thread>
 
 #include "plugin/session/parent_session.hpp"
+#include "plugin/triggers/requests.hpp"
 #include "plugin/triggers/snapshots.hpp"
 
 namespace opscope::plugin {
@@ -18,14 +20,15 @@ class Watchdog {
   using Follow = std::function<void(std::optional<uint64_t> state)>;
 
   // A `hang_ns` of 0 turns hang detection off. `follow` is called only if there is a `parent`.
-  Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, int64_t hang_ns,
+  Watchdog(const recording::Recorder& recorder, Snapshots& snapshots, const Requests& requests, int64_t hang_ns,
            std::optional<ParentSession> parent, Follow follow);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
-  // If a slow step has been reported and has no snapshot yet, takes that snapshot first.
+  // If something slow has been reported and has no snapshot yet, takes that snapshot first.
   ~Watchdog();
 
-  void report_slow_step(uint64_t number);
+  // Has the thread take a snapshot, unless one is still to be taken for this trigger.
+  void report(Trigger trigger, std::string event);
 
   // Call this in a forked child, and then leak the object: its thread does not exist there.
   void close_in_child() noexcept { parents_file_.close(); }
@@ -37,6 +40,7 @@ class Watchdog {
 
   const recording::Recorder& recorder_;
   Snapshots& snapshots_;
+  const Requests& requests_;
   const int64_t hang_ns_;
   const std::optional<ParentSession> parent_;
   const Follow follow_;
@@ -50,7 +54,7 @@ class Watchdog {
 
   std::mutex mutex_;
   std::condition_variable wakeup_;
-  std::optional<uint64_t> slow_step_;
+  std::map<Trigger, std::string> reports_;
   bool stopping_ = false;
   std::thread thread_;
 };

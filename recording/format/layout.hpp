@@ -175,8 +175,11 @@ enum class RecordKind : uint8_t {
   kInputs = 0xc3,
   kOutputs = 0xc4,
   kCollective = 0xc6,
+  kArguments = 0xc7,  // Of a scope. track_records.hpp has their layout.
+  kTaskScope = 0x47,  // Payload: the key of the task's scope around this one, or 0. The thread now works for this one.
 
   kAllocation = 0xc5,
+  kWorksFor = 0x48,  // Payload: the key of a task's scope, or 0.
 
   // These are in the channel. track_records.hpp has their layouts.
   kTrackSpan = 0xc8,

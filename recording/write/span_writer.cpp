@@ -58,8 +58,8 @@ void SpanWriter::end_keyed(Key key, uint32_t epoch) noexcept {
   if (is_of_epoch(key, epoch)) end(key);
 }
 
-void SpanWriter::describe(RecordKind kind, uint32_t argument, std::initializer_list<Word> payload) noexcept {
-  if (reserve(1 + payload.size(), 0)) out_.put(kind, argument, payload);
+void SpanWriter::describe(RecordKind kind, uint32_t argument, std::initializer_list<Word> payload, Ticks now) noexcept {
+  if (reserve(1 + payload.size(), now)) out_.put(kind, argument, payload);
 }
 
 [[gnu::flatten]] void SpanWriter::describe_bytes(RecordKind kind, std::string_view bytes, Ticks now) noexcept {

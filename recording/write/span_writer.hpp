@@ -75,7 +75,7 @@ class SpanWriter {
       describe(kind, argument, {});
     }
   }
-  void describe(RecordKind kind, uint32_t argument, std::initializer_list<Word> payload) noexcept;
+  void describe(RecordKind kind, uint32_t argument, std::initializer_list<Word> payload, Ticks now = 0) noexcept;
   void describe_bytes(RecordKind kind, std::string_view bytes, Ticks now = 0) noexcept;
 
   // Whether a dispatched operator is open. With `keyed_too`, a keyed operator such as an autograd node also counts. The

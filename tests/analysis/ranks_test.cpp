@@ -1,9 +1,8 @@
-#include "analysis/ranks/ranks.hpp"
-
 #include <gtest/gtest.h>
 
 #include <random>
 
+#include "analysis/explain/explain.hpp"
 #include "base/interval_set.hpp"
 #include "tests/support/made_up_ranks.hpp"
 
@@ -14,12 +13,11 @@ constexpr int64_t kMs = 1'000'000;
 
 std::vector<analysis::Finding> findings_in(const MadeUpJob& job, const std::string& kind) {
   trace::Trace trace = trace_of(job);
-  analysis::RankStudy study(trace);
-  trace::Consumer nowhere;
-  for (size_t process = 0; process < trace.processes().size(); ++process) study.read(process, nowhere);
-  std::vector<std::string> notes;
-  auto findings = study.findings(notes);
-  for (const std::string& note : notes) findings.push_back({"note", 0, note, "", ""});
+  analysis::Explanation explanation = analysis::explain(trace);
+  auto findings = std::move(explanation.findings);
+  for (const std::string& note : explanation.notes) {
+    if (note.find("communication") != std::string::npos) findings.push_back({"note", 0, note, "", ""});
+  }
   std::erase_if(findings, [&](const auto& finding) { return finding.kind != kind; });
   return findings;
 }
@@ -58,6 +56,11 @@ TEST(Stragglers, NoiseAndASlowStartNameNobody) {
     });
     EXPECT_TRUE(findings_in(job, "straggler").empty()) << seed;
   }
+}
+
+TEST(Stragglers, EqualRanksThatABusyMachineStallsInTurnAreNotNamed) {
+  const auto stalls = [](uint32_t rank, uint64_t step) { return (step % 2 == rank ? 300 : 10) * kMs; };
+  EXPECT_TRUE(findings_in(job_with(2, 20, stalls), "straggler").empty());
 }
 
 TEST(Stragglers, OneLongStallAndASlowHostAreNamed) {
@@ -102,7 +105,7 @@ TEST(Stragglers, LatenessThatComputeHidesCostsNothing) {
     for (size_t at = 1; at < rank.spans.size(); at += 3) rank.spans[at].end_ns = rank.spans[at + 1].end_ns;
   }
   EXPECT_TRUE(findings_in(job, "straggler").empty());
-  EXPECT_TRUE(says(findings_in(job, "note"), "100% of communication overlaps compute"));
+  EXPECT_TRUE(says(findings_in(job, "note"), "waits 0 ns"));
 }
 
 TEST(Overlap, IsTheShareOfCommunicationDuringWhichOperatorsRun) {
@@ -111,7 +114,8 @@ TEST(Overlap, IsTheShareOfCommunicationDuringWhichOperatorsRun) {
     for (size_t at = 1; at < rank.spans.size(); at += 3) rank.spans[at].end_ns += kMs / 4;
   }
   const auto findings = findings_in(job, "communication");
-  ASSERT_TRUE(says(findings, "25% of communication overlaps compute"));
+  ASSERT_TRUE(says(findings, "waits 7.50 ms"));
+  EXPECT_NE(findings[0].evidence.find("compute overlaps 25%"), std::string::npos);
   EXPECT_EQ(findings[0].cost_ns, 10 * kMs * 3 / 4);
 }
 
@@ -128,7 +132,7 @@ MadeUpJob stuck_job() {
   MadeUpJob job = even_job();
   for (MadeUpRank& rank : job) {
     const int64_t begin_ns = std::exchange(rank.to_ns, rank.to_ns + 60'000 * kMs);
-    rank.spans.push_back({"all_reduce (gloo)", begin_ns, rank.to_ns, all_reduce_number(11, 4), "", true});
+    rank.spans.push_back({"gloo:all_reduce", begin_ns, rank.to_ns, all_reduce_number(11, 4), "", true});
     rank.file_info.complete = false;
     rank.file_info.has_last_records = true;
   }

@@ -112,7 +112,7 @@ def test_work_that_waits_on_the_device_is_not_blamed_on_the_host():
     for _ in range(20):
         job.launch("gemm", 100)
         job.free_at[7] += 5000
-    assert findings_of(job) == []
+    assert [(finding["kind"], finding["cost_ns"]) for finding in findings_of(job)] == [("queued", 19 * 5_000_000)]
 
 
 @pytest.mark.parametrize("operator", ["aten::item", "aten::to"])

@@ -61,7 +61,8 @@ def test_a_slow_data_loader_is_found_with_and_without_steps(mode, trains):
         for batch in torch.utils.data.DataLoader(SlowData()):
             step(batch)
         length_ns = time.monotonic_ns() - began_ns
-    assert 0.29e9 < findings_in()["data_loading"]["cost_ns"] < length_ns
+    # The first of the six batches may be a part of the start-up.
+    assert 0.24e9 < findings_in()["data_loading"]["cost_ns"] < length_ns
 
 
 @pytest.mark.parametrize("mode", ["flight", "stats"])

@@ -62,7 +62,7 @@ def expected_output(verb, line):
     if verb == "doctor":
         return r"^/\S+$" if re.search("--library|--prefix", line) else "Ready to record"
     return {
-        "explain": r"(whole trace|\d processes) +[1-9]",
+        "explain": r"(whole trace|after start-up|last kernel|in requests|\d processes) +[1-9]",
         "info": r"spans +[1-9]",
         "top": rf"enabled(.|\n)*({WORK})",
     }[verb]

@@ -89,7 +89,7 @@ def evaluate(code):
 def test_a_python_block_shows_the_jobs_work(block, files, capsys):
     value = evaluate(block.text)
     shown = value._repr_html_() if isinstance(value, opscope.Trace) else str(value)
-    assert re.search(f"{WORK}|whole trace", capsys.readouterr().out + shown)
+    assert re.search(f"{WORK}|mean of", capsys.readouterr().out + shown)
 
 
 @pytest.mark.parametrize("call", pages.inline_calls())

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 import opscope
-from support.planted import LOADER, Job
+from support.commands import counts
+from support.planted import LOADER, Job, explained
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -107,6 +108,21 @@ def test_the_timeline_zooms_searches_and_gives_details_on_a_click(page):
     assert page.inner_text(".matches") == "0 found"
     page.click("text=Slowest step (13)")
     assert page.inner_text(".matches").startswith("1 found, 90.0 ms")
+
+
+def test_the_timeline_of_a_whole_trace_is_on_the_clock_of_explain_and_of_from(page):
+    job = Job()
+    job.run("set-up", 250_000, "user_annotation")
+    job.run("aten::mm", 30_000)
+    job.wait(5000)
+    job.run("aten::relu", 15_000)
+    show(page, job.save())
+    assert explained("trace.json")["split"]["total_ns"] == 300_000_000
+    assert page.inner_text(".range").endswith("300 ms.")
+    search(page, "relu")
+    start = details(page)["Start"]
+    assert start == "0.285000 s"
+    assert counts("trace.json", "--from", start.replace(" ", "")) == {"aten::relu": 1}
 
 
 def test_the_flame_graph_is_by_module_and_zooms(page):

@@ -63,6 +63,25 @@ TEST_F(LibTorch, OperatorsAndScopesAreCountedOnlyWhileEnabled) {
   EXPECT_EQ(row("scope").total_ns - row("scope").self_ns, row("aten::neg").total_ns);
 }
 
+TEST_F(LibTorch, EachCallOfAScopeIsAStepWithItsArguments) {
+  start(path_);
+  for (int id = 40; id < 43; ++id) {
+    OPSCOPE_SCOPE("handle", {{"id", id}, {"tenant", std::string("a\"b")}, {"share", 0.5}, {"cached", id == 41}});
+    tensor_.neg();
+  }
+  const opscope_scope_argument from_c{"id", OPSCOPE_INTEGER, 43, 0, nullptr, 0};
+  opscope_scope_end(opscope_scope_begin_with("handle", 6, &from_c, 1));
+  stop();
+  EXPECT_EQ(row("handle").count, 4U);
+  SummaryOptions options;
+  options.by = "step";
+  options.part.unit = "handle";
+  const std::string text = load(path_).summary(options).text;
+  EXPECT_NE(text.find("id=41, tenant=a\"b, share=0.5, cached=true"), std::string::npos) << text;
+  EXPECT_NE(text.find("id=43"), std::string::npos) << text;
+  EXPECT_NE(diff({path_, path_}, {path_, path_}).text.find("Verdict: same"), std::string::npos);
+}
+
 TEST_F(LibTorch, AnOperatorThatThrowsIsPaired) {
   start(path_);
   EXPECT_THROW(tensor_.mm(tensor_), c10::Error);

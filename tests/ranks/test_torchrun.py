@@ -82,7 +82,7 @@ def test_a_slow_rank_is_named_with_its_layer_and_the_cost(job):
 def test_balanced_steps_name_nobody_and_report_the_overlap(job):
     part = (job.runs, "--steps", f"1-{BALANCED_STEPS}")
     assert findings("straggler", *part) == findings("hang", *part) == []
-    assert "overlaps compute" in cli("explain", *part).stdout
+    assert "communication that compute does not hide" in " ".join(cli("explain", *part).stdout.split())
 
 
 @pytest.mark.parametrize("folder", ["snapshots", "runs"])

@@ -54,3 +54,16 @@ def rows(*inputs):
 
 def counts(*inputs):
     return {name: row["count"] for name, row in rows(*inputs).items()}
+
+
+def table(*arguments):
+    return json.loads(cli("summary", *arguments, "--json").stdout)["rows"]
+
+
+def steps_of(*arguments):
+    """The rows of `summary --by step`, in the order of their numbers."""
+    return sorted(table(*arguments, "--by", "step"), key=lambda row: (row.get("rank", 0), row["step"]))
+
+
+def compared(*arguments, status=0):
+    return json.loads(cli("diff", *arguments, "--json", status=status).stdout)

@@ -93,6 +93,7 @@ class EventLog final : public trace::Sink {
     return fmt::format("host waits for {} {}:{}", sync.target == Target::kCopy ? "a copy on stream" : "stream",
                        known(sync.device), known(sync.stream));
   }
+  static std::string describe(const trace::WorksFor& turn) { return fmt::format("works for {}", turn.task_key); }
   static std::string describe(const trace::CollectiveJoin& join) { return "joins " + join.collective->name; }
 
   std::string innermost(const trace::Track& track) {

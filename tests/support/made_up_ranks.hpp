@@ -99,7 +99,7 @@ MadeUpJob make_up_job(uint32_t world_size, uint64_t steps, Work work_ns, Lag lag
     for (uint32_t rank = 0; rank < world_size; ++rank) {
       job[rank].to_ns = all_there_ns + lag_ns(rank, step);
       job[rank].spans.push_back(
-          {"all_reduce (gloo)", job[rank].spans.back().end_ns, job[rank].to_ns, all_reduce_number(step, world_size)});
+          {"gloo:all_reduce", job[rank].spans.back().end_ns, job[rank].to_ns, all_reduce_number(step, world_size)});
     }
   }
   return job;

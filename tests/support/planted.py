@@ -14,19 +14,20 @@ def explained(*arguments):
 
 
 class Job:
-    """One host thread, and streams that run what it launches in order."""
+    """Host threads that take turns, and streams that run what they launch in order."""
 
     def __init__(self, pid=100):
         self.pid = pid
+        self.tid = 1
         self.now = 1000
         self.events = []
         self.free_at = {}
         self.facts = {}  # The file's other keys.
 
-    def add(self, name, category, begin, length, tid=1, **args):
+    def add(self, name, category, begin, length, tid=None, **args):
         pid = 0 if "stream" in args else self.pid
-        event = {"ph": "X", "name": name, "cat": category, "pid": pid, "tid": tid, "ts": begin, "dur": length}
-        self.events.append({**event, "args": args})
+        event = {"ph": "X", "name": name, "cat": category, "pid": pid, "ts": begin, "dur": length}
+        self.events.append({**event, "tid": tid or self.tid, "args": args})
 
     def wait(self, length):
         self.now += length

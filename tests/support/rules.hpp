@@ -49,6 +49,7 @@ class Rules : public trace::Consumer {
 
   void dependency(const trace::Track& track, const trace::Dependency& dependency) override {
     const auto& open = state_of(track).open;
+    if (std::holds_alternative<trace::WorksFor>(dependency.what)) return;
     require(!open.empty() && open.back().begin_ns <= dependency.ns, "a dependency happens in a span");
   }
 

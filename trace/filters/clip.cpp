@@ -20,7 +20,7 @@ void Clip::enter_window(const Track& track, State& state) {
 
 void Clip::begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) {
   State& state = state_of(track);
-  if (begin_ns >= window_.to_ns || window_.from_ns >= window_.to_ns) {
+  if (begin_ns >= end_on(track) || window_.from_ns >= window_.to_ns) {
     ++state.late;
   } else if (begin_ns < window_.from_ns) {
     state.early.emplace_back(&name, &details);
@@ -38,18 +38,19 @@ void Clip::end(const Track& track, const Span& span) {
     state.early.pop_back();
   } else {
     enter_window(track, state);
-    const bool cut = span.cut || span.begin_ns < window_.from_ns || span.end_ns > window_.to_ns;
+    const bool cut = span.cut || span.begin_ns < window_.from_ns || span.end_ns > end_on(track);
     ++spans_;
     if (track.kind == Track::Kind::kThread && (tids_.empty() || *tids_.rbegin() != track.tid)) tids_.insert(track.tid);
     cut_ += cut ? 1 : 0;
-    next_.end(track, {span.name, std::max(span.begin_ns, window_.from_ns), std::min(span.end_ns, window_.to_ns), cut,
+    next_.end(track, {span.name, std::max(span.begin_ns, window_.from_ns), std::min(span.end_ns, end_on(track)), cut,
                       span.details});
   }
 }
 
 bool Clip::reaches(const Track& track, int64_t ns) {
-  if (window_.holds(ns)) enter_window(track, state_of(track));
-  return window_.holds(ns);
+  const bool is_inside = ns >= window_.from_ns && ns < end_on(track);
+  if (is_inside) enter_window(track, state_of(track));
+  return is_inside;
 }
 
 void Clip::launch(const Track& track, const Launch& launch) {

@@ -10,7 +10,10 @@ namespace opscope::trace {
 
 class Clip final : public Sink {
  public:
-  Clip(Sink& next, const Window& window) : next_(next), window_(window) {}
+  Clip(Sink& next, const Window& window) : Clip(next, window, window.to_ns) {}
+  // The window of the streams goes on until `device_to_ns`.
+  Clip(Sink& next, const Window& window, int64_t device_to_ns)
+      : next_(next), window_(window), device_to_ns_(device_to_ns) {}
 
   void process(const Process& process) override { next_.process(process); }
   // A track is announced only once it has something in the window.
@@ -40,12 +43,16 @@ class Clip final : public Sink {
   };
 
   State& state_of(const Track& track);
+  int64_t end_on(const Track& track) const {
+    return track.kind == Track::Kind::kStream ? device_to_ns_ : window_.to_ns;
+  }
   void enter_window(const Track& track, State& state);
   // Returns whether the window holds this moment. If so, it first sends what the track has held back.
   bool reaches(const Track& track, int64_t ns);
 
   Sink& next_;
   Window window_;
+  int64_t device_to_ns_;
   std::vector<State> states_;
   uint64_t spans_ = 0;
   uint64_t cut_ = 0;

@@ -55,9 +55,15 @@ struct CollectiveJoin {
   const Collective* collective;  // The same as in the span's details.
 };
 
+// From now on, the thread works for the scope with this Details::task_key, or with 0, for none. That scope may have
+// begun on another thread. Unlike the others, this event can happen outside any span.
+struct WorksFor {
+  uint64_t task_key;
+};
+
 struct Dependency {
   int64_t ns;  // When it takes effect: the end of the call for a BlockingSync, and otherwise the begin.
-  std::variant<EventRecord, EventWait, BlockingSync, CollectiveJoin> what;
+  std::variant<EventRecord, EventWait, BlockingSync, CollectiveJoin, WorksFor> what;
 };
 
 }  // namespace opscope::trace

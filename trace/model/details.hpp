@@ -77,6 +77,9 @@ struct Details {
   const Launch* launch = nullptr;
   uint64_t correlation = 0;  // The vendor's id, which a runtime call shares with its device work.
   std::span<const Argument> arguments{};
+  // Set for a scope that a task opened: the key that WorksFor refers to, and that of the task's scope around it, or 0.
+  uint64_t task_key = 0;
+  uint64_t outer_task_key = 0;
 };
 
 inline constexpr Details kNoDetails{};

@@ -154,7 +154,7 @@ struct StepMark {
 // Receives the events of a read. Every source keeps to these rules:
 // - Processes arrive one after another, and a track is announced before its first use.
 // - Every begin gets its end. A span's name and details stay valid from its begin to its end.
-// - Tracks may arrive one after another or interleaved, but a launch arrives before the work that it launched.
+// - Tracks may arrive one after another or interleaved, but all of the threads' spans arrive before any device work.
 // - Counter values arrive in any order.
 //
 // No method has a default, so a new kind of event does not compile until every class that passes events on handles it.
@@ -166,7 +166,8 @@ class Sink {
   virtual void track(const Track& track) = 0;
   virtual void begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) = 0;
   virtual void end(const Track& track, const Span& span) = 0;
-  // These four happen in the track's innermost open span. Only an allocation can happen outside any span.
+  // These four happen in the track's innermost open span. Only an allocation and a WorksFor can happen outside any
+  // span.
   virtual void launch(const Track& track, const Launch& launch) = 0;
   virtual void dependency(const Track& track, const Dependency& dependency) = 0;
   virtual void flow(const Track& track, const Flow& flow) = 0;

@@ -21,6 +21,8 @@ class Source {
   // Whether opscope exported it from other files.
   virtual bool is_export() const { return false; }
   virtual bool has_timeline() const = 0;
+  // False only if it has no device work.
+  virtual bool may_have_streams() const { return true; }
 
   virtual std::optional<StepRange> steps() const = 0;
   // Sorted by time, which counts from the file's own start. Step 0 may have no mark.

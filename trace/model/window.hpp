@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 
 namespace opscope::trace {
 
@@ -19,6 +20,7 @@ struct Selection {
   std::optional<int64_t> from_ns;
   std::optional<int64_t> to_ns;
   std::optional<StepRange> steps;
+  std::string unit{};  // The scope whose calls are the steps. Empty if they are to be found.
 };
 
 // A range of the trace's time. It includes `from_ns` and excludes `to_ns`.

@@ -62,6 +62,15 @@ class RecordingSource final : public Source {
   bool is_snapshot() const override { return contents_.metadata.contains("snapshot"); }
   bool has_timeline() const override { return contents_.stats.empty() && metadata("mode", "") != "stats"; }
 
+  // A detail does not say what kind it is, so some other detail may pass for a stream's.
+  bool may_have_streams() const override {
+    return std::ranges::any_of(contents_.names, [](const auto& entry) {
+      const auto& name = entry.second;
+      return name.category == recording::Category::kDetail && name.text.size() >= sizeof(recording::TrackEntry) &&
+             recording::read_struct<recording::TrackEntry>(name.text).kind == recording::TrackKind::kStream;
+    });
+  }
+
   std::optional<StepRange> steps() const override {
     if (whole_steps_.empty()) return std::nullopt;
     const uint64_t first = whole_steps_.front().number;

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "trace/model/limit_hits.hpp"
+#include "trace/replay/channel/channel_spans.hpp"
 #include "trace/replay/details/collective_records.hpp"
 
 namespace opscope::trace {
@@ -59,6 +60,8 @@ void ThreadReplay::apply_other(recording::Record record) {
     case RecordKind::kInputs:
     case RecordKind::kKnownInputs:
     case RecordKind::kCollective:
+    case RecordKind::kArguments:
+    case RecordKind::kTaskScope:
       // After a gap, the span that this record describes may be missing.
       if (unsent_) describe(record);
       return;
@@ -84,6 +87,9 @@ void ThreadReplay::apply_other(recording::Record record) {
       break;
     case RecordKind::kBeginKeyed:
       begin(record.argument, record.payload[0], record.ticks, next_ordinal_++);
+      break;
+    case RecordKind::kWorksFor:
+      sink_.dependency(track_, {now_ns_, WorksFor{record.payload[0]}});
       break;
     case RecordKind::kCut:
       cut_to(0);
@@ -124,6 +130,11 @@ void ThreadReplay::describe(const recording::Record& record) {
     }
   } else if (record.kind == RecordKind::kCollective) {
     read_collective(record, replay_.names, *open.context);
+  } else if (record.kind == RecordKind::kArguments) {
+    open.context->details.arguments = open.context->arguments = read_arguments(record.bytes());
+  } else if (record.kind == RecordKind::kTaskScope) {
+    open.context->details.task_key = unsent_key_;
+    open.context->details.outer_task_key = record.payload[0];
   } else {
     replay_.python.read(record, *open.context);
   }
@@ -221,6 +232,7 @@ void ThreadReplay::send_begin(const Track& track, const Open& open) {
 void ThreadReplay::send_dependencies(const Track& track, const Open& open) {
   if (const Collective* collective = open.details().collective)
     sink_.dependency(track, {now_ns_, CollectiveJoin{collective}});
+  if (const uint64_t key = open.details().task_key; key != 0) sink_.dependency(track, {now_ns_, WorksFor{key}});
   send_flows(track, open);
 }
 

@@ -49,7 +49,6 @@ class Collector {
   void gap(const trace::Track& /*track*/, const trace::Gap& /*gap*/, const SpanState& /*span*/) {}
   void allocation(const trace::Allocation& /*allocation*/) {}
   void counter(const trace::CounterValue& /*value*/) {}
-  void step(uint64_t /*number*/, int64_t /*begin_ns*/) {}
   // In stats mode, this comes in place of spans. `calls` has the time that the name adds to its activity.
   void totals(const trace::Totals& /*totals*/, const NameTraits& /*traits*/, const Calls& /*calls*/) {}
   // Called after the last event, when stats_.file_info is known.

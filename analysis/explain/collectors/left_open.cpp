@@ -24,7 +24,6 @@ void LeftOpenCollector::add_open_span(const SpanEnd& event) {
   const trace::Span& span = event.span;
   last_change_ns_ = std::max(last_change_ns_, span.begin_ns);
   if (event.ends_activity()) open_activities_.emplace_back(event.activity(), Extent{span.begin_ns, span.end_ns});
-  if (event.traits.is_step_span && event.is_thread_work()) open_step_begins_ns_.push_back(span.begin_ns);
 }
 
 void LeftOpenCollector::finish() {
@@ -48,7 +47,6 @@ void LeftOpenCollector::measure_quiet_threads(int64_t end_ns) {
 
 void LeftOpenCollector::leave_out_of_timeline() {
   stats_.left_open.quiet_from_ns = last_change_ns_;
-  for (const int64_t begin_ns : open_step_begins_ns_) stats_.step_span_ends_ns.erase(begin_ns);
   for (const auto& [activity, extent] : open_activities_) {
     // Only waits are left out from their begin. An open operator may contain any amount of ordinary work.
     if (activity == Activity::kCompute || is_on_device(activity)) continue;

@@ -34,7 +34,6 @@ class LeftOpenCollector : public Collector {
 
   std::vector<PerTrack> tracks_;
   std::vector<std::pair<Activity, Extent>> open_activities_;
-  std::vector<int64_t> open_step_begins_ns_;
   int64_t last_change_ns_ = 0;  // The last time that any span began or ended.
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/wording.hpp"
+
 namespace opscope::analysis {
 namespace {
 
@@ -9,11 +11,14 @@ namespace {
 constexpr int64_t kBlockingCopyNs = 100'000;
 // Launching device work normally takes less time than this.
 constexpr int64_t kMaxLaunchNs = 1'000'000;
+constexpr size_t kMaxSlowLaunches = 100'000;
 
 }  // namespace
 
 void WaitCollector::track(const trace::Track& track) {
   last_work_end_ns_.resize(std::max<size_t>(last_work_end_ns_.size(), track.index + 1));
+  stats_.tids.resize(last_work_end_ns_.size());
+  stats_.tids[track.index] = track.tid;
 }
 
 void WaitCollector::begin(const SpanBegin& event) {
@@ -29,10 +34,11 @@ void WaitCollector::end(const SpanEnd& event) {
   const Activity activity = event.activity();
   if (event.traits.is_copy_call && span.end_ns - span.begin_ns > kBlockingCopyNs &&
       (activity == Activity::kCopy || activity == Activity::kCompute)) {
-    log(event.track, span.begin_ns, {Activity::kSync, sync_label(stats_.labels, event.self, span.name, span.details)});
+    log(event.track, span.begin_ns,
+        {Activity::kSync, stats_.labels.number_of(sync_label_text(event.self, span.name, span.details))});
   }
-  if (event.self.last_launch != 0 && span.end_ns - span.begin_ns > kMaxLaunchNs) {
-    note_slow_launch(event.self.last_launch);
+  if ((event.self.last_launch != 0 || event.traits.is_launch_call) && span.end_ns - span.begin_ns > kMaxLaunchNs) {
+    note_slow_launch(event);
   }
   log(event.track, span.end_ns, event.parent.state);
 
@@ -63,18 +69,27 @@ void WaitCollector::log(const trace::Track& track, int64_t ns, TrackState state)
 }
 
 // Work counts as queued on the device, rather than late from the host, if it was launched while the stream was still
-// busy, or long before it began. The second rule does not apply if the launch call itself was slow, as the first launch
-// of a kernel is.
+// busy, or long before it began. If the launch call itself was slow, the work is launched only when that call returns.
 void WaitCollector::log_queueing(const trace::Track& track, const trace::Launch& launch, int64_t begin_ns) {
+  int64_t launched_ns = launch.ns;
+  if (const auto next = slow_launches_.upper_bound(launch.ns); next != slow_launches_.begin()) {
+    launched_ns = std::max(launched_ns, std::prev(next)->second);
+  }
   const std::optional<int64_t>& free_ns = last_work_end_ns_[track.index];
-  if ((free_ns && launch.ns <= *free_ns) ||
-      (begin_ns - launch.ns > kMaxLaunchNs && !slow_launches_.contains(launch.id))) {
-    log(track, launch.ns, {Activity::kQueued});
+  if (launched_ns < begin_ns && ((free_ns && launched_ns <= *free_ns) || begin_ns - launched_ns > kMaxLaunchNs)) {
+    log(track, launched_ns, {Activity::kQueued});
   }
 }
 
-void WaitCollector::note_slow_launch(uint64_t id) {
-  if (slow_launches_.size() < kMaxNames) slow_launches_.insert(id);
+void WaitCollector::note_slow_launch(const SpanEnd& event) {
+  const trace::Span& span = event.span;
+  if (span.name.category == trace::Category::kScope) return;
+  if (slow_launches_.size() < kMaxSlowLaunches) slow_launches_[span.begin_ns] = span.end_ns;
+  if (!event.traits.is_launch_call || event.activity() == Activity::kCompilation) return;
+  const std::string call = shortened(span.name.text);
+  const std::string place = sync_label_text(event.self, span.name, span.details);
+  log(event.track, span.begin_ns,
+      {Activity::kSlowLaunch, stats_.labels.number_of(place == call ? call : call + " in " + place)});
 }
 
 }  // namespace opscope::analysis

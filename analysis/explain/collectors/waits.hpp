@@ -2,8 +2,8 @@
 // findings about waits are computed from this log.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "analysis/explain/collectors/collector.hpp"
@@ -23,10 +23,10 @@ class WaitCollector : public Collector {
  private:
   void log(const trace::Track& track, int64_t ns, TrackState state);
   void log_queueing(const trace::Track& track, const trace::Launch& launch, int64_t begin_ns);
-  [[gnu::noinline]] void note_slow_launch(uint64_t id);
+  [[gnu::noinline]] void note_slow_launch(const SpanEnd& event);
 
   std::vector<std::optional<int64_t>> last_work_end_ns_;  // By track: when its latest device work ended.
-  std::set<uint64_t> slow_launches_;                      // The ids of launches whose call took long on the host.
+  std::map<int64_t, int64_t> slow_launches_;  // The begin and the end of each launch that took long on the host.
 };
 
 }  // namespace opscope::analysis

@@ -22,13 +22,13 @@ void find_anomaly_detection(const Job& job, std::vector<Finding>& findings) {
   const uint64_t checks_ns = checks >= kMinNanChecks ? stats.nan_tests.total_ns + stats.nan_verdicts.total_ns : 0;
   const uint64_t cost_ns = checks_ns + traces.total_ns();
   if ((checks_ns == 0 && !job.is_measurable(cost_ns)) ||
-      !reaches_percent(cost_ns, job.use.all.total_ns, kAnomalyPercent))
+      !reaches_percent(cost_ns, job.use.ledger.total_ns, kAnomalyPercent))
     return;
   Finding finding{
       "debug_setting", cost_ns,
       fmt::format(
           "Autograd's anomaly detection is on (torch.autograd.set_detect_anomaly), and costs about {} ({} of the time)",
-          format_duration(cost_ns), format_share(cost_ns, job.use.all.total_ns)),
+          format_duration(cost_ns), format_share(cost_ns, job.use.ledger.total_ns)),
       fmt::format("It checked {} for NaN in {}.", count_of(checks, "gradient"), format_duration(checks_ns)),
       "Remove set_detect_anomaly(True), the `with torch.autograd.detect_anomaly()` block, or the framework's "
       "detect_anomaly option."};
@@ -60,11 +60,11 @@ void find_debug_settings(const Job& job, std::vector<Finding>& findings) {
     if (!key.starts_with(kDebugPrefix)) continue;
     const std::string setting = shortened(std::string_view(key).substr(kDebugPrefix.size()));
     const auto [ns, what] = affected_time(job, setting);
-    if (!reaches_percent(ns, job.use.all.total_ns, kAffectedPercent)) continue;
+    if (!reaches_percent(ns, job.use.ledger.total_ns, kAffectedPercent)) continue;
     Finding finding{
         "debug_setting", ns,
         fmt::format("{} is on, which adds to the {} {} ({} of the time)", setting, format_duration(ns), what,
-                    format_share(ns, job.use.all.total_ns)),
+                    format_share(ns, job.use.ledger.total_ns)),
         "The recording shows that the setting is on, but not how much of that time it causes. The cost is an "
         "upper bound.",
         "Turn it off, record again, and compare the two runs with `opscope diff`."};

@@ -13,11 +13,18 @@ namespace opscope::analysis {
 inline constexpr std::array<std::string_view, kStalls> kStallKinds{"data_loading", "garbage_collection",
                                                                    "recompilation"};
 
-void find_stalls(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
+// As in "12.0 ms (28% of the time)".
+std::string time_and_share(const TimeUse& use, uint64_t ns);
+
+void find_stalls(const TimeUse& use, std::vector<Finding>& findings);
 void find_device_gaps(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
+void find_host_communication(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
 void find_tiny_operators(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
 void find_slow_optimizer(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
 void find_recompilation(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
+// `start_wall_ns` is the wall time of the trace's time zero.
+void find_recompile_limit(const ProcessStats& stats, const TimeUse& use, int64_t start_wall_ns,
+                          std::vector<Finding>& findings);
 void find_in_flight(const ProcessStats& stats, std::vector<Finding>& findings);
 // For a job that hung or died, returns the time since any host thread began or ended a span. Device work is ignored.
 std::optional<uint64_t> quiet_ns_of(const ProcessStats& stats);
@@ -45,6 +52,11 @@ std::optional<uint64_t> find_slowdown(trace::Trace& trace, size_t process, const
 // as kSlow, or returns an empty list.
 std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, const Job& job,
                                          std::optional<uint64_t> slowed_to_ns, std::vector<Finding>& findings);
+// `outliers` has the slowest first.
+using StepList = std::vector<const TimedStep*>;
+// `outliers` and `typical` are among `alike`, the requests of one kind.
+void find_slow_requests(trace::Trace& trace, size_t process, const Job& job, const StepList& alike,
+                        const StepList& outliers, const TimedStep& typical, std::vector<Finding>& findings);
 void find_slow_functions(trace::Trace& trace, size_t process, const Job& job, const std::vector<StepSide>& explained,
                          std::vector<Finding>& findings);
 void name_sources(trace::Trace& trace, size_t process, const Job& job, std::vector<Finding>& findings);
@@ -56,6 +68,19 @@ void leave_to_restarts(const Job& job, uint64_t median_ns, std::vector<const Tim
 void find_last_moments(trace::Trace& trace, size_t process, const Job& job, std::vector<Finding>& findings);
 // Adds the last stacks and the memory to a finding about a hang or a death.
 void add_last_moments(trace::Trace& trace, size_t process, const Job& job, Finding& finding);
+
+// One process's part in the finding `communication`, which is about all of them together.
+struct CommunicationFigures {
+  std::string title;
+  bool of_device = false;
+  uint64_t total_ns = 0;
+  uint64_t in_collectives_ns = 0;
+  uint64_t exposed_ns = 0;
+  CollectiveTimes kinds{};
+};
+// `straggler_ns` is how long the ranks waited for a straggler. Returns nothing if there was no collective.
+std::optional<Finding> describe_communication(std::span<const CommunicationFigures> ranks, uint64_t straggler_ns);
+bool is_costly_communication(const Finding& finding, std::span<const CommunicationFigures> ranks);
 
 struct Remarks {
   std::vector<std::string> unexplained;

@@ -6,6 +6,7 @@
 
 #include "analysis/explain/findings/findings.hpp"
 #include "analysis/explain/step_contrast.hpp"
+#include "analysis/step_words.hpp"
 #include "analysis/wording.hpp"
 #include "base/histogram.hpp"
 #include "base/quantile.hpp"
@@ -20,34 +21,38 @@ constexpr uint64_t kMinExcessNs = 2'000'000;
 constexpr uint64_t kMinExcessOfSameWorkNs = 25'000'000;
 constexpr uint64_t kGlaringExcessNs = 100'000'000;
 constexpr size_t kMaxStepsNamed = 8;
+constexpr size_t kMaxRequestKinds = 50;
+constexpr size_t kMaxStepsListed = 200;
 constexpr uint64_t kOccasionalPercent = 12;
 constexpr unsigned kSameCodePercent = 10;
 constexpr const char* kAdviceForPeriodicWork =
     "Move periodic work such as checkpoints and logging to another thread, do it less often, and batch inputs of "
     "similar size together.";
 
-using StepList = std::vector<const TimedStep*>;
-
 uint64_t distance_between(uint64_t a, uint64_t b) { return a > b ? a - b : b - a; }
 
-// Returns the outliers, slowest first. The trace's first step and steps 0 and 1 never count: they may be warming up.
-StepList outliers_among(const std::vector<TimedStep>& all, const TimedStep& typical) {
-  const std::span<const TimedStep> steps = steady_steps(all);
+// The trace's first step, and in a loop steps 0 and 1, may be warming up. A prefill is longer than a token by nature.
+bool may_be_judged(const Job& job, const TimedStep& step) {
+  return &step != &job.use.steps.front() && (step.number > 1 || job.stats.steps.are_calls) &&
+         step.role == trace::Step::Role::kSteady;
+}
+
+// Returns the outliers, slowest first.
+StepList outliers_among(const Job& job, const StepList& steps, const TimedStep& typical) {
   const uint64_t median_ns = typical.duration_ns();
   Distribution deviations;
-  for (const TimedStep& step : steps) deviations.add(distance_between(step.duration_ns(), median_ns));
+  for (const TimedStep* step : steps) deviations.add(distance_between(step->duration_ns(), median_ns));
   const uint64_t usual_ns = std::max(median_ns, 8 * deviations.percentile(50));
 
   // If most steps run exactly the same number of operators, then even one more operator means different work.
-  const auto alike = static_cast<size_t>(std::count_if(
-      steps.begin(), steps.end(), [&](const TimedStep& step) { return step.operators == typical.operators; }));
+  const auto alike = static_cast<size_t>(std::ranges::count(steps, typical.operators, &TimedStep::operators));
   const uint64_t leeway = reaches_percent(alike, steps.size(), 75) ? 0 : typical.operators / 10;
   StepList outliers;
-  for (const TimedStep& step : steps) {
-    if (&step == &all.front() || step.number <= 1 || step.duration_ns() <= median_ns) continue;
-    const bool same_work = distance_between(step.operators, typical.operators) <= leeway;
-    if (step.duration_ns() - median_ns >= std::max(usual_ns, same_work ? kMinExcessOfSameWorkNs : kMinExcessNs)) {
-      outliers.push_back(&step);
+  for (const TimedStep* step : steps) {
+    if (!may_be_judged(job, *step) || step->duration_ns() <= median_ns) continue;
+    const bool same_work = distance_between(step->operators, typical.operators) <= leeway;
+    if (step->duration_ns() - median_ns >= std::max(usual_ns, same_work ? kMinExcessOfSameWorkNs : kMinExcessNs)) {
+      outliers.push_back(step);
     }
   }
   std::stable_sort(outliers.begin(), outliers.end(),
@@ -122,7 +127,7 @@ std::vector<StepSide> find_occasional_work(const Job& job, std::vector<Finding>&
   const auto usual_ns = static_cast<uint64_t>(1.5 * quantile(lengths_ns, 0.25));
   StepList slow;
   for (const TimedStep& step : steps) {
-    if (step.duration_ns() > usual_ns && step.number > 1 && &step != &job.use.steps.front()) slow.push_back(&step);
+    if (step.duration_ns() > usual_ns && may_be_judged(job, step)) slow.push_back(&step);
   }
   if (slow.size() < 2) return {};
   std::vector<StepSide> sides = sides_with(job.use, slow, usual_ns);
@@ -143,6 +148,46 @@ std::vector<StepSide> find_occasional_work(const Job& job, std::vector<Finding>&
   return sides;
 }
 
+// Groups requests by their scope's name, such as the route. Those with a rare name are one group.
+std::vector<StepList> kinds_of(const Job& job) {
+  std::map<std::string_view, StepList> by_name;
+  for (const TimedStep& step : steady_steps(job.use.steps)) {
+    const bool is_named = job.stats.steps.has_several_names && step.arguments;
+    by_name[is_named ? std::string_view(std::get<std::string>(step.arguments->front().value)) : ""].push_back(&step);
+  }
+  std::vector<StepList> kinds(1);
+  for (auto& [name, steps] : by_name) {
+    StepList& kind =
+        steps.size() >= kMinStepsToJudge && kinds.size() < kMaxRequestKinds ? kinds.emplace_back() : kinds.front();
+    kind.insert(kind.end(), steps.begin(), steps.end());
+  }
+  std::erase_if(kinds, [](const StepList& kind) { return kind.size() < kMinStepsToJudge; });
+  return kinds;
+}
+
+StepList unexplained_outliers(const Job& job, const StepList& steps, const TimedStep& typical,
+                              std::optional<uint64_t> slowed_to_ns, std::vector<Finding>& findings) {
+  StepList outliers = outliers_among(job, steps, typical);
+  leave_to_stalls(outliers, typical, findings);
+  leave_to_restarts(job, typical.duration_ns(), outliers, findings);
+  std::erase_if(outliers, [&](const TimedStep* step) { return step->duration_ns() < 2 * slowed_to_ns.value_or(0); });
+  return outliers;
+}
+
+std::vector<StepSide> find_outlier_requests(trace::Trace& trace, size_t process, const Job& job,
+                                            std::optional<uint64_t> slowed_to_ns, std::vector<Finding>& findings) {
+  StepList all_outliers;
+  for (StepList& kind : kinds_of(job)) {
+    std::ranges::stable_sort(kind, {}, &TimedStep::duration_ns);
+    const TimedStep& typical = *kind[(kind.size() - 1) / 2];
+    const StepList outliers = unexplained_outliers(job, kind, typical, slowed_to_ns, findings);
+    find_slow_requests(trace, process, job, kind, outliers, typical, findings);
+    all_outliers.insert(all_outliers.end(), outliers.begin(), outliers.end());
+  }
+  if (all_outliers.empty() && !job.stats.steps.has_several_names) return find_occasional_work(job, findings);
+  return sides_with(job.use, all_outliers, typical_step(steady_steps(job.use.steps)).duration_ns() * 3 / 2);
+}
+
 }  // namespace
 
 std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, const Job& job,
@@ -150,12 +195,14 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
   const TimeUse& use = job.use;
   const std::span<const TimedStep> steps = steady_steps(use.steps);
   if (steps.size() < kMinStepsToJudge) return {};
+  if (job.stats.steps.are_calls && !job.steps_are_tokens()) {
+    return find_outlier_requests(trace, process, job, slowed_to_ns, findings);
+  }
   const TimedStep& typical = typical_step(steps);
   const uint64_t median_ns = typical.duration_ns();
-  StepList outliers = outliers_among(use.steps, typical);
-  leave_to_stalls(outliers, typical, findings);
-  leave_to_restarts(job, median_ns, outliers, findings);
-  std::erase_if(outliers, [&](const TimedStep* step) { return step->duration_ns() < 2 * slowed_to_ns.value_or(0); });
+  StepList all;
+  for (const TimedStep& step : steps) all.push_back(&step);
+  const StepList outliers = unexplained_outliers(job, all, typical, slowed_to_ns, findings);
 
   uint64_t cost_ns = 0;
   for (const TimedStep* step : outliers) cost_ns += step->duration_ns() - median_ns;
@@ -175,9 +222,9 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
   Finding finding{"outlier_step", cost_ns, "",
                   fmt::format("Step {} was compared with step {}, the median of {} steps.", slowest.number,
                               typical.number, format_count(steps.size())),
-                  fmt::format("To see only this step, pass `--steps {}` to `opscope summary` or `opscope export`. {}",
-                              slowest.number, kAdviceForPeriodicWork)};
-  const std::vector<NameContrast> rows = contrast_steps(trace, process, slowest, typical);
+                  fmt::format("To see only this step, pass `{}` to `opscope summary` or `opscope export`. {}",
+                              job.selection_of(slowest), kAdviceForPeriodicWork)};
+  const std::vector<NameContrast> rows = contrast_steps(trace, process, job, slowest, typical);
   std::vector<std::string> differences = describe_differences(rows, excess_ns);
   if (std::string extra = name_extra_work(job, sides, cost_ns, finding); !extra.empty()) {
     // A scope that only the slow step has is the user's own name for that work.
@@ -201,7 +248,7 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
     if (!glaring && (is_contended || !reaches_percent(cost_ns / steps.size(), median_ns, kSameCodePercent))) return {};
   }
   finding.message =
-      fmt::format("Step {} is {} ({}, median {}): {}", slowest.number,
+      fmt::format("Step {} is {} ({}, median {}): {}", number_and_arguments(slowest),
                   outliers.size() == 1 ? "an outlier" : fmt::format("the slowest of {} outliers", outliers.size()),
                   format_duration(slowest.duration_ns()), format_duration(median_ns), differences.front());
   if (differences.size() > 1) {
@@ -209,6 +256,8 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
         fmt::format(" Other differences: {}.", fmt::join(differences.begin() + 1, differences.end(), "; "));
   }
   if (outliers.size() > 1) finding.evidence += fmt::format(" The outliers are {}.", name_steps(outliers));
+  for (const TimedStep* step : std::span(outliers).first(std::min(outliers.size(), kMaxStepsListed)))
+    finding.steps.push_back(*step);
   const bool names_function = finding.code.has_value();
   findings.push_back(std::move(finding));
   return names_function ? sides : std::vector<StepSide>();

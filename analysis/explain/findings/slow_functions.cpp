@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "analysis/explain/findings/findings.hpp"
+#include "analysis/explain/meanwhile.hpp"
 #include "analysis/wording.hpp"
 #include "base/interval_set.hpp"
 
@@ -41,45 +42,6 @@ const char* advice_for(trace::ThreadState state, bool copies) {
     default:
       return "Do this work less often or ahead of time, write it with tensor operators, or move it to another process.";
   }
-}
-
-// Names what the other threads and the child processes were running while the job waited.
-std::string describe_meanwhile(trace::Trace& trace, size_t process, const Job& job, const IntervalSet& waits,
-                               bool waits_for_lock) {
-  std::string best;
-  double best_ns = waits.total_ns() / 3;
-  const auto consider = [&](const trace::Samples& samples, const std::string& who, auto&& is_wanted) {
-    const Blamer blamer(samples);
-    HotspotTally tally(blamer);
-    for (const trace::SampledThread& thread : samples.threads) {
-      for (const trace::Sample& sample : thread.samples) {
-        if (!is_wanted(thread, sample) || blamer.is_idle(sample)) continue;
-        tally.add({sample.stack, sample.state, static_cast<int64_t>(waits.within_ns(sample.begin_ns, sample.end_ns))});
-      }
-    }
-    const std::vector<Hotspot> hotspots = tally.hotspots();
-    if (hotspots.empty() || static_cast<double>(hotspots.front().ns) <= best_ns) return;
-    best_ns = static_cast<double>(hotspots.front().ns);
-    best = fmt::format(" Meanwhile, {} was in {}.", who, hotspots.front().text());
-  };
-  const auto is_running = [](const trace::SampledThread& /*thread*/, const trace::Sample& sample) {
-    return sample.state == trace::ThreadState::kRunning;
-  };
-  consider(job.samples, "another thread", is_running);
-  if (!best.empty()) return best;
-  // A pool's workers share the work, so each may have only a small part of it.
-  best_ns = waits.total_ns() / 10;
-  for (const trace::Samples& child : trace.read_childrens_samples(process)) {
-    if (child.role == trace::kLoaderRole) continue;
-    consider(child, fmt::format("the child process {}", child.pid), is_running);
-  }
-  if (!best.empty() || !waits_for_lock || job.use.steps.empty()) return best;
-  // The holder of a lock may itself be waiting for something.
-  best_ns = waits.total_ns() / 2;
-  consider(job.samples, "another thread", [](const trace::SampledThread& /*thread*/, const trace::Sample& sample) {
-    return is_blocked(sample.state) && sample.state != trace::ThreadState::kWaitingForLock;
-  });
-  return best;
 }
 
 class SlowFunctionFinder {
@@ -148,10 +110,11 @@ class SlowFunctionFinder {
            reaches_percent(hotspot.ns, job_.steady_ns, needs_more ? kOrdinaryWorkPercent : kSlowFunctionPercent);
   }
 
-  // Without steps, a loop that waits on a queue or a socket may be a server that has nothing to do.
+  // Without marks or scopes, a loop that waits on a queue or a socket may be a server that has nothing to do.
   bool may_be_idle(const Hotspot& hotspot) const {
     using State = trace::ThreadState;
-    return job_.use.steps.empty() && job_.blamer.is_in_loop(hotspot.frame) &&
+    return (job_.use.steps.empty() || job_.stats.steps.basis >= trace::Steps::Basis::kModel) &&
+           job_.blamer.is_in_loop(hotspot.frame) &&
            (hotspot.state == State::kWaitingForLock || hotspot.state == State::kWaitingForIo);
   }
 
@@ -173,7 +136,7 @@ class SlowFunctionFinder {
             ? fmt::format("Line {} of {} has {} of that time.", hotspot.where.line, shortened(hotspot.where.file, 400),
                           format_share(hotspot.line_ns, hotspot.ns))
             : fmt::format("The function is in {}.", shortened(hotspot.where.file, 400));
-    if (const size_t steps = steady_steps(job_.use.steps).size(); steps > 1) {
+    if (const size_t steps = steady_steps(job_.use.steps).size(); steps > 1 && !job_.stats.steps.overlap) {
       evidence += fmt::format(" That is {} a step.", format_duration(hotspot.ns / steps));
     }
     if (!hotspot.caller.empty()) evidence += fmt::format(" It is called from {}.", hotspot.caller);

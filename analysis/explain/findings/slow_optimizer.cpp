@@ -16,12 +16,6 @@ constexpr uint64_t kSlowOptimizerOnHostNs = 20'000'000;
 constexpr uint64_t kSlowOptimizerOnDeviceNs = 2'000'000;
 constexpr uint32_t kMinOperatorsOfALoop = 10;
 
-uint64_t launched_ns(const std::vector<OptimizerCall>& calls, int64_t from_ns) {
-  uint64_t ns = 0;
-  for (const OptimizerCall& call : calls) ns += call.begin_ns >= from_ns ? call.device_ns : 0;
-  return ns;
-}
-
 // Returns the call of median length. A mean would be skewed by the few calls that a busy machine delays.
 OptimizerCall typical_optimizer_call(std::vector<OptimizerCall> calls) {
   const auto middle = calls.begin() + static_cast<ptrdiff_t>((calls.size() - 1) / 2);
@@ -45,15 +39,17 @@ const char* optimizer_advice(bool loops, bool of_device) {
 // With a device, the cost is the optimizer's kernels plus the device's idle time during step(). Host time in the
 // optimizer costs nothing while the device has other work.
 void find_slow_optimizer(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings) {
-  const std::vector<OptimizerCall>& calls = stats.optimizer.calls;
-  if (calls.size() < kMinOptimizerCalls) return;
+  std::vector<OptimizerCall> calls;
+  uint64_t launched_ns = 0;
+  for (const OptimizerCall& call : stats.optimizer.calls) {
+    if (!stats.is_steady(call.begin_ns)) continue;
+    calls.push_back(call);
+    launched_ns += call.device_ns;
+  }
   // Streams may overlap, so their work can add up to more than the elapsed time.
-  const auto cost_in = [&](const WaitLedger& ledger, int64_t from_ns) {
-    return std::min(ledger.total_ns, ledger.optimizer_ns + launched_ns(calls, from_ns));
-  };
-  const uint64_t cost_ns = cost_in(use.all, use.extent.begin_ns);
-  const uint64_t steady_ns = cost_in(use.after_warm_up, use.warm_up_end_ns);
-  if (!reaches_percent(steady_ns, use.after_warm_up.total_ns, use.of_device ? 25 : 40)) return;
+  const uint64_t cost_ns = std::min(use.ledger.total_ns, use.ledger.optimizer_ns + launched_ns);
+  if (calls.size() < kMinOptimizerCalls || !reaches_percent(cost_ns, use.ledger.total_ns, use.of_device ? 25 : 40))
+    return;
   const OptimizerCall typical = typical_optimizer_call(calls);
   if (use.of_device ? cost_ns / calls.size() < kSlowOptimizerOnDeviceNs
                     : typical.duration_ns() < kSlowOptimizerOnHostNs) {
@@ -69,14 +65,10 @@ void find_slow_optimizer(const ProcessStats& stats, const TimeUse& use, std::vec
   if (use.of_device) {
     evidence += fmt::format(
         " The optimizer's work on the device took {} in total, and the device was idle for {} during the calls.",
-        format_duration(launched_ns(calls, use.extent.begin_ns)), format_duration(use.all.optimizer_ns));
+        format_duration(launched_ns), format_duration(use.ledger.optimizer_ns));
   }
-  std::string message = fmt::format("The optimizer's step took {} ({} of the {}", format_duration(cost_ns),
-                                    format_share(cost_ns, use.all.total_ns), use.of_device ? "device's time" : "time");
-  if (use.after_warm_up.total_ns < use.all.total_ns) {
-    message += fmt::format(", or {} without step 0", format_share(steady_ns, use.after_warm_up.total_ns));
-  }
-  findings.push_back({"optimizer_step", cost_ns, message + ")", evidence, optimizer_advice(loops, use.of_device)});
+  findings.push_back({"optimizer_step", cost_ns, "The optimizer's step took " + time_and_share(use, cost_ns), evidence,
+                      optimizer_advice(loops, use.of_device)});
 }
 
 }  // namespace opscope::analysis

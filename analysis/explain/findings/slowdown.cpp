@@ -80,7 +80,8 @@ std::optional<uint64_t> find_slowdown(trace::Trace& trace, size_t process, const
                                       std::vector<Finding>& findings) {
   const StepSpan steps = steady_steps(job.use.steps);
   const size_t size = steps.size() / kParts;
-  if (size < kMinStepsPerPart) return std::nullopt;
+  // A request takes longer when more of them arrive, and each token has a longer text to attend to than the last.
+  if (size < kMinStepsPerPart || job.stats.steps.overlap || job.steps_are_tokens()) return std::nullopt;
   std::array<double, kParts> levels_ns{};
   for (size_t part = 0; part < kParts; ++part) {
     levels_ns[part] = level_of(part + 1 < kParts ? steps.subspan(part * size, size) : steps.last(size));
@@ -119,7 +120,7 @@ std::optional<uint64_t> find_slowdown(trace::Trace& trace, size_t process, const
           excess(late_step.duration_ns(), early_step.duration_ns())) {
     return std::nullopt;
   }
-  const std::vector<NameContrast> rows = contrast_steps(trace, process, late_step, early_step);
+  const std::vector<NameContrast> rows = contrast_steps(trace, process, job, late_step, early_step);
   if (after_ns < kUnmistakableRatio * before_ns && !has_shifted(rows, late_step, early_step)) return std::nullopt;
 
   const auto differences = describe_differences(rows, excess(late_step.duration_ns(), early_step.duration_ns()));

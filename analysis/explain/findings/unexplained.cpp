@@ -33,7 +33,7 @@ std::string describe_states(const Job& job) {
 
 std::string unexplained_on_host(const Job& job, uint64_t explained_ns) {
   const TimeUse& use = job.use;
-  const WaitLedger& ledger = use.after_warm_up;
+  const WaitLedger& ledger = use.ledger;
   const uint64_t outside_ns = job.stats.only_totals ? use.split.idle_ns : ledger.of(Wait::kHostWork);
   const uint64_t left_ns = excess(outside_ns, explained_ns);
   if (left_ns < kMinUnexplainedNs || !reaches_percent(left_ns, ledger.total_ns, kSpreadPercent)) return "";
@@ -45,6 +45,8 @@ std::string unexplained_on_host(const Job& job, uint64_t explained_ns) {
            ", or in operators that `level`, `include` or `exclude` left out. `opscope summary --by function` shows "
            "where.";
   }
+  // Requests that await something use no thread meanwhile, so they have no samples.
+  if (job.stats.steps.are_calls && job.samples.has_stacks() && job.steady_ns < ledger.total_ns / 2) return "";
   if (!job.samples.has_stacks() || !job.is_measurable(outside_ns)) {
     return is_large ? fmt::format("{}, and there are no samples of Python stacks to say where.{} To find out, {}.",
                                   head, describe_states(job), how_to_get_stacks(job.stats.file_info))
@@ -56,7 +58,7 @@ std::string unexplained_on_host(const Job& job, uint64_t explained_ns) {
   if (const Hotspot top = work.hotspots().front(); 2 * top.ns > work.total_ns()) {
     return fmt::format(
         "{}, mostly in {}. {}", head, top.text(),
-        use.steps.empty() && is_blocked(top.state)
+        (use.steps.empty() || job.stats.steps.basis >= trace::Steps::Basis::kModel) && is_blocked(top.state)
             ? "That is normal if the job was waiting for requests. If not, mark its steps with opscope.step()."
             : "That is too little to be sure of. Record for longer, or raise `stack_rate`.");
   }
@@ -71,6 +73,9 @@ std::string describe_outside_steps(const Job& job) {
   uint64_t imports_ns = 0;
   for (const JobMoment& moment : job.outside_steps) {
     const SampledTime time{moment.stack(), moment.sample->state, static_cast<int64_t>(moment.length_ns())};
+    const bool is_lull =
+        job.stats.steps.are_calls && moment.end_ns > job.stats.start_up_end_ns && is_blocked(time.state);
+    if (is_lull) continue;
     if (job.blamer.is_inside(moment.stack(), Blamer::kImport)) {
       imports_ns += moment.length_ns();
     } else {
@@ -82,7 +87,8 @@ std::string describe_outside_steps(const Job& job) {
       tally.hotspots().empty())
     return "";
   return fmt::format(
-      "The findings are about the steps. Another {} passed before the first step and after the last. {} of that went "
+      "The findings are about the steps. The job worked for another {} outside them, as in its start-up. {} of that "
+      "went "
       "to imports, and the largest other parts are {}{}.",
       format_duration(ns), format_share(imports_ns, ns), job.about(), list_hotspots(tally.hotspots(), ns));
 }
@@ -91,7 +97,7 @@ std::string describe_outside_steps(const Job& job) {
 
 Remarks remarks_on(const Job& job, const std::vector<Finding>& findings) {
   const TimeUse& use = job.use;
-  const WaitLedger& ledger = use.after_warm_up;
+  const WaitLedger& ledger = use.ledger;
   Remarks remarks;
   uint64_t explained_ns = 0;
   for (const Finding& finding : findings) explained_ns += finding.kind != "data_loading" ? finding.cost_ns : 0;
@@ -110,6 +116,18 @@ Remarks remarks_on(const Job& job, const std::vector<Finding>& findings) {
                     "To look at the gaps, "
                     "export a few steps and open them in Perfetto.",
                     format_duration(use.split.idle_ns), format_share(use.split.idle_ns, use.split.total_ns())));
+  }
+  if (const uint64_t ns = ledger.of(Wait::kCompilation);
+      reaches_percent(ns, ledger.total_ns, kLostPercent) &&
+      std::ranges::count(findings, "recompilation", &Finding::kind) == 0) {
+    remarks.notes.push_back(
+        fmt::format("First compilations by torch.compile took {}. They happen only once, so they are no finding.",
+                    time_and_share(use, ns)));
+  }
+  if (job.stats.steps.has_unowned_time) {
+    remarks.notes.emplace_back(
+        "Some calls overlap on one thread, and the trace does not say which of them that thread worked for. The work "
+        "in those times is in no call's figures.");
   }
   if (std::string text = describe_outside_steps(job);
       !text.empty() && std::ranges::count(findings, "in_flight", &Finding::kind) == 0)

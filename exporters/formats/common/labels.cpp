@@ -19,10 +19,15 @@ std::string process_label(const trace::Trace& trace, const trace::Process& proce
 
 TrackLabels::Label TrackLabels::add(const trace::Track& track) {
   const bool is_thread = track.kind == trace::Track::Kind::kThread;
-  if (is_thread && track.lane == 0 && track.tid != 0 && track.tid < kFirstSpare && taken_.insert(track.tid).second) {
-    return {track.tid, track.name};
+  if (is_thread && track.lane == 0) {
+    const auto [entry, is_new] = ids_.try_emplace(track.tid, track.tid);
+    if (is_new && track.tid != 0 && track.tid < kFirstSpare) return {track.tid, track.name};
+    return {entry->second = spare_id(), fmt::format("{} {}", track.name, track.tid)};
   }
-  std::string name = is_thread ? fmt::format("{} {}", track.name, track.tid) : track.name;
+  // A lane's name has its thread's id, by which a reader joins the two again.
+  const auto thread = ids_.find(track.tid);
+  std::string name =
+      is_thread ? fmt::format("{} {}", track.name, thread != ids_.end() ? thread->second : track.tid) : track.name;
   if (track.lane > 0) name += fmt::format(" (lane {})", track.lane);
   return {spare_id(), name};
 }

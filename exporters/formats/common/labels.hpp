@@ -4,7 +4,7 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_set>
+#include <unordered_map>
 #include <vector>
 
 #include "trace/names/foreign_names.hpp"
@@ -31,13 +31,13 @@ class TrackLabels {
     std::string name;
   };
 
-  void next_process() { taken_.clear(); }
+  void next_process() { ids_.clear(); }
   Label add(const trace::Track& track);
   uint32_t spare_id() { return next_spare_++; }
 
  private:
   uint32_t next_spare_ = kFirstSpare;
-  std::unordered_set<uint32_t> taken_;
+  std::unordered_map<uint32_t, uint32_t> ids_;  // By tid: the id that the latest thread with that tid got.
 };
 
 // Returns "spans", "cut", "dropped", "complete" and, if a limit was hit, "limit_hits", combined over all files.

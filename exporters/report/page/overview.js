@@ -30,7 +30,8 @@ function showFindings() {
 }
 
 function showSplit() {
-  const { split } = report.explanation;
+  const { split, start_up, between_steps } = report.explanation;
+  const apart = (part, what) => (part.total_ns > 0 ? ` It leaves out ${duration(part.total_ns)} ${what}.` : "");
   const row = (className, ns, ...label) =>
     element("tr", className, element("td", "", ...label), element("td", "", duration(ns)), element("td", "", share(ns, split.total_ns)));
   $("#split .note").textContent = {
@@ -39,7 +40,8 @@ function showSplit() {
     totals: "Host time, from the operators' totals.",
     host: "Host time. The trace has no device work.",
     device: "Device time, from the start of the device's first work to the end of its last.",
-  }[split.of] + (split.processes > 1 ? ` Summed over ${count(split.processes)} processes.` : "");
+  }[split.of] + (split.processes > 1 ? ` Summed over ${count(split.processes)} processes.` : "") +
+    apart(start_up, "of start-up") + apart(between_steps, "between requests");
   if (split.of === "nothing") return;
   for (const part of PARTS) {
     const piece = element("div");
@@ -95,12 +97,13 @@ function drawSteps({ steps }) {
     pen.fillStyle = theme("soft");
     if (index % Math.ceil(50 / pitch) === 0) pen.fillText(bar.number, x + pitch / 2, height - 8);
   });
-  $("#steps .note").textContent = `Median ${duration(typical.total_ns)}; slowest ${duration(slowest.total_ns)}, in step ${slowest.number}.` +
+  $("#steps .note").textContent = `${steps.basis} Median ${duration(typical.total_ns)}; slowest ${duration(slowest.total_ns)}, in step ${slowest.number}.` +
     (bars[0].total_ns > highest ?
-      ` The bar of step 0, which holds the start-up, is cut off: that step took ${duration(bars[0].total_ns)}.` : "");
+      ` The bar of step ${bars[0].number}, which holds the start-up, is cut off: that step took ${duration(bars[0].total_ns)}.` : "");
   setTip(canvas, ({ offsetX }) => {
     const bar = bars[Math.floor((offsetX - CHART.left) / pitch)];
-    return bar && [`Step ${bar.number}: ${duration(bar.total_ns)}`, ...PARTS.map((part) => `${part} ${duration(bar[`${part}_ns`])}`)].join("\n");
+    return bar && [`Step ${bar.number}: ${duration(bar.total_ns)}`, ...Object.entries(bar.args).map(([key, value]) => `${key}=${value}`),
+      ...PARTS.map((part) => `${part} ${duration(bar[`${part}_ns`])}`)].join("\n");
   });
 }
 

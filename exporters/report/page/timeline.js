@@ -160,7 +160,7 @@ class Timeline {
     $("#timeline .details").hidden = !span;
     this.draw();
     if (!span) return;
-    const facts = [["Duration", duration(span.end - span.begin)], ["Start", duration(span.begin)], ["Category", span.category],
+    const facts = [["Duration", duration(span.end - span.begin)], ["Start", `${((this.excerpt.begin_ns + span.begin) / 1e9).toFixed(6)} s`], ["Category", span.category],
       ["Track", span.track.title]];
     if (this.launchers.length > 0) facts.push(["Launched by", this.launchers.slice(-3).map(({ name }) => name).join(" › ")]);
     for (const line of span.details.split("\n").filter(Boolean)) {
@@ -195,12 +195,15 @@ class Timeline {
 
   drawAxis(pen, x, height) {
     const axis = surface($("#timeline .axis"));
-    const { step, values } = ticks(this.from, this.from + this.length, (axis.width - GUTTER) / 110);
+    // The labels count from the start of the trace, as --from and --to do.
+    const zero = this.excerpt.begin_ns;
+    const { step, values } = ticks(zero + this.from, zero + this.from + this.length, (axis.width - GUTTER) / 110);
     axis.pen.fillStyle = theme("soft");
     pen.fillStyle = theme("line");
     for (const ns of values) {
-      if (x(ns) < axis.width - 50) axis.pen.fillText(tickLabel(ns, step, this.from + this.length), x(ns), axis.height / 2);
-      pen.fillRect(Math.round(x(ns)), 0, 1, height);
+      const place = x(ns - zero);
+      if (place < axis.width - 50) axis.pen.fillText(tickLabel(ns, step, zero + this.from + this.length), place, axis.height / 2);
+      pen.fillRect(Math.round(place), 0, 1, height);
     }
   }
 

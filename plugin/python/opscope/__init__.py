@@ -11,14 +11,16 @@ from . import _native
 from ._native import Error
 from ._profiler import Profile, disable, doctor, enable, is_enabled, profile, snapshot, start, step, stop
 from ._scope import scope
-from ._trace import Explanation, Summary, Trace, load
+from ._trace import Diff, Explanation, Summary, Trace, diff, load
 
 __all__ = [
+    "Diff",
     "Error",
     "Explanation",
     "Profile",
     "Summary",
     "Trace",
+    "diff",
     "disable",
     "doctor",
     "enable",

@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint32, c_uint64
 from typing import Any, NamedTuple
 
 PACKAGE = os.path.dirname(os.path.abspath(__file__))
@@ -25,6 +25,18 @@ class Error(Exception):
 
 class _Result(ctypes.Structure):
     _fields_ = (("text", c_char_p), ("json", c_char_p), ("warnings", c_char_p))
+
+
+class ScopeArgument(ctypes.Structure):
+    INTEGER, REAL, BOOLEAN, TEXT = range(4)
+    _fields_ = (
+        ("key", c_char_p),
+        ("type", c_int),
+        ("integer", c_int64),
+        ("real", c_double),
+        ("text", c_char_p),
+        ("text_size", c_size_t),
+    )
 
 
 class Result(NamedTuple):
@@ -56,6 +68,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "opscope_summary": (c_int, _LIST, _LIST, c_char_p, c_char_p, c_size_t, _OUT),
     "opscope_explain": (c_int, _LIST, _LIST, _OUT),
     "opscope_diff": (c_int, _LIST, _LIST, _LIST, c_char_p, _OUT),
+    "opscope_diff_runs": (c_int, _LIST, _LIST, _LIST, c_char_p, c_size_t, _OUT),
     "opscope_export": (c_int, _LIST, _LIST, c_char_p, c_char_p, _OUT),
     "opscope_doctor": (c_int, _OUT),
     "opscope_build_hooks": (c_int, _OUT),
@@ -64,6 +77,16 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 # These return at once, so they keep the GIL: giving it up could cost the caller a whole switch interval.
 _QUICK_SIGNATURES: dict[str, tuple[Any, ...]] = {
     "opscope_task_scope_begin": (c_uint64, c_char_p, c_size_t, c_uint32),
+    "opscope_task_scope_begin_with": (
+        c_uint64,
+        c_char_p,
+        c_size_t,
+        POINTER(ScopeArgument),
+        c_size_t,
+        c_uint32,
+        POINTER(c_uint64),
+    ),
+    "opscope_work_for": (None, c_uint64),
     "opscope_scope_end": (None, c_uint64),
     "opscope_is_enabled": (c_int,),
     "opscope_step": (c_int,),

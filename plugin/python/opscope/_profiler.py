@@ -18,6 +18,7 @@ from . import (
     _processes,
     _sampler,
     _settings,
+    _tasks,
     _threads,
     _torch_profiler,
 )
@@ -35,6 +36,7 @@ def _import_torch() -> None:
 # The modules that hook into Python while the profiler runs. Each has a watch() and an unwatch().
 _WATCHERS = (
     _threads,
+    _tasks,
     _optimizers,
     _exceptions,
     _endings,

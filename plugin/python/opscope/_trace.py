@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from . import _notebook, _pandas
@@ -26,6 +27,25 @@ def _table_of(result: Result) -> Summary:
     return table
 
 
+class Diff(Summary):
+    """A comparison as text. `verdict`, `step_time` and `rows` are as in what `opscope diff --json` prints."""
+
+    verdict: str
+    step_time: dict[str, int]
+
+
+def _diff_of(result: Result) -> Diff:
+    table, facts = Diff(result.text.rstrip("\n")), json.loads(result.json)
+    table.verdict, table.step_time, table.rows = facts["verdict"], facts["step_time"], facts["rows"]
+    return table
+
+
+def _row_limit(top: int | None) -> int:
+    if top is not None and top < 1:
+        raise ValueError(f"top cannot be {top}; give 1 or more, or None for every row")
+    return top or 0
+
+
 class Explanation(str):
     """The findings as text. `findings` holds the list that `opscope explain --json` prints."""
 
@@ -39,7 +59,7 @@ class Trace:
     """One or more files and folders, read as one timeline. Each call reads them again, in bounded memory.
 
     Every method but `info` can select a part of the trace with the keywords `steps`, `from_` and `to`, as in
-    `steps="10-12"` or `from_="1.5s"`.
+    `steps="10-12"` or `from_="1.5s"`. `unit="request"` takes each call of that scope as a step.
     """
 
     def __init__(self, *inputs: Path) -> None:
@@ -54,21 +74,20 @@ class Trace:
     def summary(
         self, *, by: str = "op", sort: str = "self", top: int | None = None, **part: str | int | None
     ) -> Summary:
-        """Return the time by op, shape, module, line, kernel or function, with the largest `sort` first.
+        """Return the time by op, shape, module, class, line, kernel, function or step, with the largest `sort` first.
 
         `top` keeps only that many rows. `steps`, `from_` and `to` select a part of the trace.
         """
-        if top is not None and top < 1:
-            raise ValueError(f"top cannot be {top}; give 1 or more, or None for every row")
-        return _table_of(self._read(library().opscope_summary, c_part(part), c_string(by), c_string(sort), top or 0))
+        limit = _row_limit(top)
+        return _table_of(self._read(library().opscope_summary, c_part(part), c_string(by), c_string(sort), limit))
 
-    def diff(self, after: Trace, *, by: str = "op", **part: str | int | None) -> Summary:
+    def diff(self, after: Trace, *, by: str = "op", **part: str | int | None) -> Diff:
         """Return what changed from this run to `after`, largest change first.
 
         `steps`, `from_` and `to` select a part of each run.
         """
         compare = functools.partial(library().opscope_diff, c_list(self._inputs))
-        return _table_of(after._read(compare, c_part(part), c_string(by)))
+        return _diff_of(after._read(compare, c_part(part), c_string(by)))
 
     def explain(self, **part: str | int | None) -> Explanation:
         """Return what slows the job, largest cost first. `steps`, `from_` and `to` select a part of the trace."""
@@ -95,6 +114,25 @@ class Trace:
         """Return what `opscope info --json` prints."""
         info: dict[str, Any] = json.loads(self._read(library().opscope_info).json)
         return info
+
+
+def _compare(*arguments: object) -> Result:
+    result = call(library().opscope_diff_runs, *arguments)
+    warn_of(result.warnings)
+    return result
+
+
+def diff(
+    before: Path | Iterable[Path],
+    after: Path | Iterable[Path],
+    *,
+    by: str = "op",
+    top: int | None = None,
+    **part: str | int | None,
+) -> Diff:
+    """Compare one or more runs a side. Each path is one run. Several show the noise between runs."""
+    sides = [c_list([side] if isinstance(side, (str, bytes, os.PathLike)) else list(side)) for side in (before, after)]
+    return _diff_of(_compare(*sides, c_part(part), c_string(by), _row_limit(top)))
 
 
 def load(*inputs: Path) -> Trace:

@@ -16,6 +16,7 @@ struct SpanContext {
   SharedValues inputs;
   SharedValues outputs;
   Collective collective;
+  std::vector<Argument> arguments;
   std::vector<Flow> flows;  // Each flow gets the time of the span's begin.
 
   Details for_children;  // The details that nested spans inherit.
