@@ -33,7 +33,8 @@ TIDY_CPP_FLAGS := --extra-arg=-Wreserved-identifier --checks='-bugprone-reserved
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
 .PHONY: demo dev dev-programs test test-dev test-cpp test-python test-asan test-tsan test-kills test-damage \
-  test-churn corpus corpus-env test-oldest test-installs interop interop-env gpu-check gpu-wheel fuzz bench lint format install env test-env clean
+  test-churn test-gate test-requests corpus corpus-env test-oldest test-installs interop interop-env gpu-check \
+  gpu-wheel fuzz bench lint format install env test-env clean
 .NOTPARALLEL:
 
 demo: install
@@ -79,6 +80,12 @@ test-damage: test-env install
 
 test-churn: test-env install
 	CHURN_SECONDS=$(CHURN_SECONDS) $(PY) -m pytest -s tests/samples/test_churn.py $(PYTEST_FLAGS)
+
+test-gate: test-env install
+	PYTHONPATH=tests $(PY) -m proofs.gate $(GATE_FLAGS)
+
+test-requests: test-env install
+	PYTHONPATH=tests $(PY) -m proofs.slow_requests
 
 # JOBS_TO_SCORE="leak hang" runs only those jobs.
 corpus: test-env corpus-env install
