@@ -286,7 +286,8 @@ Diff diff(std::span<trace::Trace> before, std::span<trace::Trace> after, const D
     result.functions = compare_functions_of(std::span(runs).first(before.size()), std::span(runs).last(after.size()));
   }
   if (query.by == GroupBy::kFunction) use_functions_as_rows(result);
-  std::ranges::stable_sort(result.rows, std::greater(), [](const DiffRow& row) { return row.self.size_ns(); });
+  std::ranges::stable_sort(result.rows, std::greater(),
+                           [](const DiffRow& row) { return std::pair(row.self.size_ns(), row.self.after_ns); });
   result.shows_all_rows = query.top != 0;
   if (query.top != 0 && query.top < result.rows.size()) {
     result.rows_left_out = result.rows.size() - query.top;

@@ -49,8 +49,8 @@ void recover_dead_live_files(const std::string& folder, const Plan& plan, uint32
 }  // namespace
 
 Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler control, Watchdog::Follow follow)
-    : plan_(std::move(plan)), hook_(hook), requests_(plan_.options.slow_scopes, [this](std::string event) {
-        if (watchdog_) watchdog_->report(Trigger::kSlowScope, std::move(event));
+    : plan_(std::move(plan)), hook_(hook), requests_(plan_.options.slow_scopes, [this](const std::string& event) {
+        if (watchdog_) watchdog_->report(Trigger::kSlowScope, event);
       }) {
   set_option(plan_.options, "output", absolute_output(plan_.options.output));  // Children may work in other folders.
   const Options& options = plan_.options;

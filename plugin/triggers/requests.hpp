@@ -14,7 +14,7 @@ namespace opscope::plugin {
 class Requests final : public hooks::ScopeWatcher {
  public:
   // Receives a sentence that says which call was slow.
-  using Report = std::function<void(std::string event)>;
+  using Report = std::function<void(const std::string& event)>;
 
   Requests(const std::vector<SlowScope>& scopes, Report report);
 

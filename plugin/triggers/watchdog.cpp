@@ -32,10 +32,10 @@ Watchdog::~Watchdog() {
   thread_.join();
 }
 
-void Watchdog::report(Trigger trigger, std::string event) {
+void Watchdog::report(Trigger trigger, const std::string& event) {
   {
     const std::lock_guard lock(mutex_);
-    reports_.try_emplace(trigger, std::move(event));
+    reports_.try_emplace(trigger, event);
   }
   wakeup_.notify_one();
 }

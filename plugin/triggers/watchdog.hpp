@@ -28,7 +28,7 @@ class Watchdog {
   ~Watchdog();
 
   // Has the thread take a snapshot, unless one is still to be taken for this trigger.
-  void report(Trigger trigger, std::string event);
+  void report(Trigger trigger, const std::string& event);
 
   // Call this in a forked child, and then leak the object: its thread does not exist there.
   void close_in_child() noexcept { parents_file_.close(); }

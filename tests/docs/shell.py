@@ -36,6 +36,7 @@ PLACEHOLDERS = {
 WORK = r"aten::\w+|planted|matmul"
 ROWS = {"op": WORK, "module": "encoder", "line": r"train\.py:\d+", "shape": r"\[8,16\]", "kernel": "toy_kernel"}
 ROWS["function"] = r"\.py:\d+\)"
+ROWS["step"] = r"^ +2 +\d\.\d{3} s +[1-9]"
 SLOW_STEP_OF_THE_DOCS = 731
 ANY_FREE_PORT = {"PET_RDZV_BACKEND": "c10d", "PET_RDZV_ENDPOINT": "127.0.0.1:0", "PET_LOCAL_ADDR": "127.0.0.1"}
 

@@ -27,11 +27,12 @@ inline void run_commands(trace::Trace& trace) {
   for (size_t process = 0; process < trace.processes().size(); ++process) {
     if (!trace.has_sampler(process)) continue;
     exporters::summary_text(analysis::summarize(trace, {.by = "function"}));
-    exporters::explain_text(analysis::explain(trace));
     break;
   }
+  exporters::explain_text(analysis::explain(trace));
   exporters::OutputFile out("/dev/null", false);
   exporters::write_chrome(trace, out, {});
+  exporters::summary_text(analysis::summarize(trace, {.by = "step"}));
 }
 
 template <typename Use>

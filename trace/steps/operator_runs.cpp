@@ -49,7 +49,7 @@ void OperatorRuns::learn(uint64_t operators) {
   const auto times = std::exchange(times_, {});
   --tries_left_;
   Periodic best;
-  for (const size_t eighths : {1, 3, 5}) {
+  for (const size_t eighths : {1U, 3U, 5U}) {
     if (2 * best.length > tokens.size()) break;
     const Periodic found = periodic_through(tokens, tokens.size() * eighths / 8);
     if (found.length >= kMinRuns * found.period && found.length > best.length) best = found;
