@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/samples/blame.hpp"
+#include "analysis/wording.hpp"
 
 namespace opscope::analysis {
 

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "trace/names/foreign_names.hpp"
 #include "trace/names/scope_names.hpp"
