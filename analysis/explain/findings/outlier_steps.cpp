@@ -120,7 +120,8 @@ std::string name_extra_work(const Job& job, const std::vector<StepSide>& sides, 
 
 // Work that many steps do, such as an evaluation in every third, makes no outliers. It counts if the other steps do not
 // run its function at all.
-std::vector<StepSide> find_occasional_work(const Job& job, std::vector<Finding>& findings) {
+std::vector<StepSide> find_occasional_work(const Job& job, const std::vector<Finding>& earlier,
+                                           std::vector<Finding>& findings) {
   const std::span<const TimedStep> steps = steady_steps(job.use.steps);
   std::vector<double> lengths_ns;
   for (const TimedStep& step : steps) lengths_ns.push_back(static_cast<double>(step.duration_ns()));
@@ -128,6 +129,15 @@ std::vector<StepSide> find_occasional_work(const Job& job, std::vector<Finding>&
   StepList slow;
   for (const TimedStep& step : steps) {
     if (step.duration_ns() > usual_ns && may_be_judged(job, step)) slow.push_back(&step);
+  }
+  // The steps that restart a DataLoader's workers are in that finding already.
+  if (std::ranges::count(earlier, "worker_restarts", &Finding::kind) > 0) {
+    std::vector<bool> restarts(job.use.steps.size());
+    for (const JobMoment& moment : job.steady) {
+      if (moment.step != JobMoment::kNoStep && job.blamer.is_inside(moment.stack(), Blamer::kWorkerRestart))
+        restarts[moment.step] = true;
+    }
+    std::erase_if(slow, [&](const TimedStep* step) { return restarts[job.index_of(*step)]; });
   }
   if (slow.size() < 2) return {};
   std::vector<StepSide> sides = sides_with(job.use, slow, usual_ns);
@@ -184,7 +194,7 @@ std::vector<StepSide> find_outlier_requests(trace::Trace& trace, size_t process,
     find_slow_requests(trace, process, job, kind, outliers, typical, findings);
     all_outliers.insert(all_outliers.end(), outliers.begin(), outliers.end());
   }
-  if (all_outliers.empty() && !job.stats.steps.has_several_names) return find_occasional_work(job, findings);
+  if (all_outliers.empty() && !job.stats.steps.has_several_names) return find_occasional_work(job, findings, findings);
   return sides_with(job.use, all_outliers, typical_step(steady_steps(job.use.steps)).duration_ns() * 3 / 2);
 }
 
@@ -210,7 +220,8 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
   const bool glaring = excess_ns >= kGlaringExcessNs && excess_ns / 4 >= median_ns;
   // If there is occasional work in many more steps, the outliers are only the slowest of those.
   std::vector<Finding> occasional;
-  std::vector<StepSide> sides = slowed_to_ns ? std::vector<StepSide>() : find_occasional_work(job, occasional);
+  std::vector<StepSide> sides =
+      slowed_to_ns ? std::vector<StepSide>() : find_occasional_work(job, findings, occasional);
   if (!occasional.empty() && occasional.front().cost_ns > 2 * cost_ns) {
     findings.push_back(std::move(occasional.front()));
     return sides;
