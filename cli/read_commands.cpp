@@ -67,7 +67,7 @@ analysis::Verdict diff_command(const Inputs& inputs, size_t runs_before, const a
   const analysis::Diff diff = analysis::diff(std::span(runs).first(runs_before), std::span(runs).subspan(runs_before),
                                              query, ProgressBar("reading").callback());
   for (size_t at = 0; at < runs.size(); ++at) {
-    warn_of_losses(runs[at], at < runs_before ? diff.files_before[at] : diff.files_after[at - runs_before]);
+    warn_of_losses(runs[at], diff.files[at]);
   }
   if (query.fail_above && diff.empty_run) {
     throw Failure("{}: has no recorded {}time, so --fail-above cannot compare the runs; check what was recorded",

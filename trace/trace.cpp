@@ -244,10 +244,9 @@ std::vector<Samples> Trace::read_childrens_samples(size_t index, const Window& w
 
 std::vector<FileInfo> Trace::read(Sink& sink, const Progress& progress, const Window& window) {
   std::vector<FileInfo> file_infos;
-  const Progress share = [&](double done) {
-    if (progress) progress((static_cast<double>(file_infos.size()) + done) / static_cast<double>(sources_.size()));
-  };
-  while (file_infos.size() < sources_.size()) file_infos.push_back(read_one(file_infos.size(), sink, share, window));
+  for (size_t index = 0; index < sources_.size(); ++index) {
+    file_infos.push_back(read_one(index, sink, part_of(progress, index, sources_.size()), window));
+  }
   return file_infos;
 }
 

@@ -42,8 +42,6 @@ class Trace {
   FileInfo read_with_steps(size_t index, Sink& sink, const Progress& progress, Steps& steps);
   // Returns the steps in the selected part. With `needs_loop`, only requests have idle time between them.
   Steps steps_of(size_t index, bool needs_loop = false);
-  // The scope that the user chose as the step, or "".
-  const std::string& unit() const { return unit_; }
   // Returns what each thread of a process was doing. It may hold nothing, as for a trace without Python's calls.
   Samples read_samples(size_t index, const Window& window = {});
   bool has_sampler(size_t index) const { return sources_[index]->has_sampler(); }

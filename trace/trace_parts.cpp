@@ -82,7 +82,7 @@ void Trace::find_units() {
 // Each process is cut to its own steps. A process without steps, such as a DataLoader worker, is cut to the others'.
 void Trace::select_steps(StepRange range) {
   std::vector<std::optional<Window>> own(sources_.size());
-  Window all{Window::kNoEnd, 0};
+  Window all = Window::nothing();
   std::optional<StepRange> present;
   for (size_t index = 0; index < sources_.size(); ++index) {
     if (has_marks_ && unit_.empty()) {
@@ -93,8 +93,7 @@ void Trace::select_steps(StepRange range) {
       const Steps& kept = selected_[index].steps.emplace(found.only(range));
       if (!kept.list.empty()) own[index] = selected_[index].owners.emplace(kept).host_window();
     }
-    if (const auto& window = own[index])
-      all = {std::min(all.from_ns, window->from_ns), std::max(all.to_ns, window->to_ns)};
+    if (const auto& window = own[index]) all.cover(window->from_ns, window->to_ns);
   }
   if (all.from_ns == Window::kNoEnd) {
     throw Failure("{}: has no step from {} to {}; {}", sources_.front()->path(), range.first, range.last,

@@ -207,13 +207,11 @@ std::pair<Side, Side> time_sides(std::span<const Run> runs, size_t runs_before, 
   std::array<std::vector<RunTimes>, 2> times;
   for (size_t at = 0; at < runs.size(); ++at) {
     const bool is_before = at < runs_before;
-    RunTimes run = time_run(*runs[at].trace, by, runs[at].steps, [&](double done) {
-      if (progress) progress((static_cast<double>(at) + done) / static_cast<double>(runs.size()));
-    });
+    RunTimes run = time_run(*runs[at].trace, by, runs[at].steps, trace::part_of(progress, at, runs.size()));
     if (!run.has_spans && !result.empty_run) result.empty_run = at;
     result.has_timeline &= run.has_timeline;
     (is_before ? result.steps_before : result.steps_after) += runs[at].count();
-    (is_before ? result.files_before : result.files_after).push_back(std::move(run.file_infos));
+    result.files.push_back(std::move(run.file_infos));
     times[is_before ? 0 : 1].push_back(std::move(run));
   }
   return {Side(std::move(times[0])), Side(std::move(times[1]))};
@@ -239,7 +237,7 @@ Change rest_of(const Change& whole, std::span<const DiffRow> rows) {
 
 void use_functions_as_rows(Diff& result) {
   result.rows = std::exchange(result.functions, {});
-  if (trace::FileInfo& first = result.files_before.front().front(); result.rows.empty()) {
+  if (trace::FileInfo& first = result.files.front().front(); result.rows.empty()) {
     first.warnings.push_back("one of the runs has no Python stacks to group by; " + how_to_get_stacks(first));
     return;
   }
@@ -264,6 +262,7 @@ Diff diff(std::span<trace::Trace> before, std::span<trace::Trace> after, const D
 
   Diff result;
   result.by = query.by;
+  result.runs_before = before.size();
   result.leaves_out_start_up = runs.front().is_one_stretch;
   if (runs.front().count() > 0) result.steps = StepKind(runs.front().main());
   const GroupBy judged_by = query.by == GroupBy::kKernel ? query.by : GroupBy::kOperator;
@@ -278,8 +277,7 @@ Diff diff(std::span<trace::Trace> before, std::span<trace::Trace> after, const D
     grouped.steps = result.steps;
     Comparison(old_groups, new_groups, grouped).compare_rows();
     result.rows = std::move(grouped.rows);
-    result.files_before = std::move(grouped.files_before);
-    result.files_after = std::move(grouped.files_after);
+    result.files = std::move(grouped.files);
   }
 
   if (query.by == GroupBy::kOperator || query.by == GroupBy::kFunction) {

@@ -61,10 +61,11 @@ struct Diff {
   bool leaves_out_start_up = false;  // Although whole runs were compared.
   StepKind steps;
   bool has_timeline = true;
-  std::optional<size_t> empty_run;  // A run that recorded no time, counting the runs before first.
-  std::vector<std::vector<trace::FileInfo>> files_before;  // By run.
-  std::vector<std::vector<trace::FileInfo>> files_after;
+  std::optional<size_t> empty_run;                  // A run that recorded no time, counting the runs before first.
+  std::vector<std::vector<trace::FileInfo>> files;  // By run, in the same order.
+  size_t runs_before = 0;
 
+  size_t runs_after() const { return files.size() - runs_before; }
   // Whether the total grew significantly, and by more than `share` (0.05 for 5%).
   bool is_slower_by(double share) const { return verdict == Verdict::kSlower && total.share() > share; }
 };

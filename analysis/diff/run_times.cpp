@@ -52,7 +52,7 @@ class RunTimer : public Grouping {
   // Without `steps`, the whole process is measured.
   trace::FileInfo read(trace::Trace& trace, size_t process, const trace::Steps* steps) {
     steps_ = steps;
-    extent_ = {trace::Window::kNoEnd, 0};
+    extent_ = trace::Window::nothing();
     covered_ = {};
     tracks_.clear();
     if (steps != nullptr) steady_ = steps->steady();
@@ -79,7 +79,7 @@ class RunTimer : public Grouping {
 
   void end(const trace::Track& track, const trace::Span& span) override {
     if (span.name.category != trace::Category::kGarbageCollection) {
-      extent_ = {std::min(extent_.from_ns, span.begin_ns), std::max(extent_.to_ns, span.end_ns)};
+      extent_.cover(span.begin_ns, span.end_ns);
     }
     Grouping::end(track, span);
   }
@@ -155,9 +155,8 @@ class RunTimer : public Grouping {
     const std::optional<size_t> block = launch != nullptr
                                             ? block_of(launch->tid, launch->ns)
                                             : block_of(charge.track.tid, span.begin_ns, groups ? &span : nullptr);
-    if (!block ||
-        (launch == nullptr && trace::is_device_work(category) && steps_ != nullptr &&
-         std::ranges::count(steps_->unlinked, trace::StreamId{charge.track.device, charge.track.stream}) == 0)) {
+    if (!block || (launch == nullptr && trace::is_device_work(category) && steps_ != nullptr &&
+                   !steps_->is_unlinked({charge.track.device, charge.track.stream}))) {
       return;
     }
     Entry& entry = entry_of(charge.row);

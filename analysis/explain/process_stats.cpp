@@ -134,8 +134,7 @@ ProcessStats collect_process_stats(RankStudy& ranks, size_t process, std::option
   collectors.finish();
   stats.start_up_end_ns = stats.steps.start_up_end_ns != 0 ? stats.steps.start_up_end_ns : end_of_imports(stats);
   // Another profiler starts at any moment, so what comes before some repeated operators need not be the start-up.
-  if (stats.steps.basis >= trace::Steps::Basis::kModel && stats.file_info.format != "opscope")
-    stats.start_up_end_ns = 0;
+  if (stats.steps.are_inferred() && stats.file_info.format != "opscope") stats.start_up_end_ns = 0;
   if (stats.steps.is_selection && !stats.steps.steady().empty()) {
     stats.start_up_end_ns = stats.steps.steady().front().begin_ns;
   }

@@ -134,11 +134,10 @@ class StepProfiler final : public trace::Consumer {
 
 std::vector<StepProfile> profile_steps(trace::Trace& trace, size_t process, const trace::Steps& steps,
                                        const std::vector<size_t>& indices) {
-  trace::Window window{trace::Window::kNoEnd, 0};
+  trace::Window window = trace::Window::nothing();
   for (const size_t index : indices) {
     const trace::Step& step = steps.list[index];
-    window = {std::min(window.from_ns, step.host.from_ns),
-              std::max({window.to_ns, step.host.to_ns, step.device_end_ns})};
+    window.cover(step.host.from_ns, std::max(step.host.to_ns, step.device_end_ns));
   }
   StepProfiler profiler(steps, indices);
   trace.read_one(process, profiler, {}, window);

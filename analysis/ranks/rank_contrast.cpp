@@ -43,7 +43,7 @@ class OwnTime : public trace::Consumer {
   explicit OwnTime(const trace::CollectiveLog& log) {
     for (const trace::CollectiveCall& call : log.calls) {
       if (call.timed) waiting_.add(call.begin_ns, call.end_ns);
-      window_ = {std::min(window_.from_ns, call.end_ns), std::max(window_.to_ns, call.end_ns)};
+      window_.cover(call.end_ns, call.end_ns);
     }
     waiting_.close();
   }
@@ -138,7 +138,7 @@ class OwnTime : public trace::Consumer {
 
   const Spot other_spots_{"", "", "other places (too many to list separately)"};
   IntervalSet waiting_;
-  trace::Window window_{trace::Window::kNoEnd, 0};  // From the rank's first collective to its last.
+  trace::Window window_ = trace::Window::nothing();  // From the rank's first collective to its last.
   std::map<uint32_t, ThreadState> threads_;
   trace::SpanStack<Spot> stack_;
 };
@@ -159,10 +159,10 @@ std::string describe_spot(const Spot& spot) {
 // Leaves out the start-up, and the time in which the rank was blocked in a collective.
 std::vector<Hotspot> hotspots_of(trace::Trace& trace, const RankRecord& record) {
   IntervalSet waiting;
-  trace::Window window{trace::Window::kNoEnd, 0};
+  trace::Window window = trace::Window::nothing();
   for (const trace::CollectiveCall& call : record.log.calls) {
     if (call.timed) waiting.add(call.begin_ns, call.end_ns);
-    window = {std::min(window.from_ns, call.end_ns), std::max(window.to_ns, call.end_ns)};
+    window.cover(call.end_ns, call.end_ns);
   }
   waiting.close();
   const trace::Samples samples = trace.read_samples(record.process, window);

@@ -97,11 +97,7 @@ void keep_top_rows(Summary& summary) {
 
 ReportData gather_report(trace::Trace& trace, const std::function<DescribeSpan()>& new_describer,
                          const trace::Progress& progress) {
-  const auto third = [&](int index) -> trace::Progress {
-    return [&progress, index](double done) {
-      if (progress) progress((index + done) / 3);
-    };
-  };
+  const auto third = [&](size_t index) { return trace::part_of(progress, index, 3); };
   ReportData data;
   data.explanation = explain(trace, third(0));
   data.summary = summarize(trace, {}, third(1));

@@ -111,9 +111,7 @@ void tabulate_functions(trace::Trace& trace, const trace::Progress& progress, Su
     std::vector<MarkedThread> marked;
     SampleMarker marker(samples, marked);
     MarkingSink sink(marker);
-    summary.file_infos.push_back(trace.read_one(process, sink, [&](double done) {
-      if (progress) progress((static_cast<double>(process) + done) / static_cast<double>(processes));
-    }));
+    summary.file_infos.push_back(trace.read_one(process, sink, trace::part_of(progress, process, processes)));
     marker.finish();
     add_to_rows(samples, times_by_stack(samples, marked), rows);
     summary.stack_samples += samples.taken;

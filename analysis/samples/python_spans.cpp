@@ -100,9 +100,8 @@ std::vector<trace::FileInfo> read_with_python_spans(trace::Trace& trace, trace::
   const size_t processes = trace.processes().size();
   std::vector<trace::FileInfo> file_infos;
   for (size_t process = 0; process < processes; ++process) {
-    trace::FileInfo& file_info = file_infos.emplace_back(trace.read_one(process, sink, [&](double done) {
-      if (progress) progress((static_cast<double>(process) + done) / static_cast<double>(processes));
-    }));
+    trace::FileInfo& file_info =
+        file_infos.emplace_back(trace.read_one(process, sink, trace::part_of(progress, process, processes)));
     if (!trace.has_sampler(process)) continue;
     const trace::Samples samples = trace.read_samples(process);
     send_python_spans(samples, file_info.tracks, samples_sink);

@@ -9,9 +9,7 @@ void tabulate_steps(trace::Trace& trace, const trace::Progress& progress, Summar
   const size_t processes = trace.processes().size();
   for (size_t index = 0; index < processes; ++index) {
     const trace::Process& process = trace.processes()[index];
-    const trace::Progress share = [&](double done) {
-      if (progress) progress((static_cast<double>(index) + done) / static_cast<double>(processes));
-    };
+    const trace::Progress share = trace::part_of(progress, index, processes);
     trace::Consumer nothing;
     trace::Steps steps;
     summary.file_infos.push_back(trace.read_with_steps(index, nothing, share, steps));

@@ -80,9 +80,8 @@ std::string subject_of(const analysis::Diff& diff) {
 }
 
 std::string basis_text(const analysis::Diff& diff) {
-  const size_t runs = diff.files_before.size() + diff.files_after.size();
   const std::string sides =
-      runs > 2 ? fmt::format(", in {} and {} runs", diff.files_before.size(), diff.files_after.size()) : "";
+      diff.files.size() > 2 ? fmt::format(", in {} and {} runs", diff.runs_before, diff.runs_after()) : "";
   const std::string text =
       diff.steps_before > 0
           ? fmt::format("Times are self time per {}, measured over {} before and {} after{}", diff.steps.noun(),
@@ -109,9 +108,7 @@ std::string verdict_text(const analysis::Diff& diff) {
 
 std::vector<trace::FileInfo> all_files_of(const analysis::Diff& diff) {
   std::vector<trace::FileInfo> all;
-  for (const auto* side : {&diff.files_before, &diff.files_after}) {
-    for (const std::vector<trace::FileInfo>& run : *side) all.insert(all.end(), run.begin(), run.end());
-  }
+  for (const std::vector<trace::FileInfo>& run : diff.files) all.insert(all.end(), run.begin(), run.end());
   return all;
 }
 
@@ -165,8 +162,8 @@ std::string diff_json(const analysis::Diff& diff) {
       .add("found_by", diff.steps.key())
       .add("steps_before", diff.steps_before)
       .add("steps_after", diff.steps_after)
-      .add("runs_before", diff.files_before.size())
-      .add("runs_after", diff.files_after.size())
+      .add("runs_before", diff.runs_before)
+      .add("runs_after", diff.runs_after())
       .add("dropped", all.dropped.total())
       .add("complete", all.complete)
       .add("total", add_change(total, diff.total))

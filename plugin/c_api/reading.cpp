@@ -43,7 +43,7 @@ struct OwnedResult : opscope_result {
     int all_complete = 1;
     uint64_t all_dropped = 0;
     for (size_t at = 0; at < runs.size(); ++at) {
-      describe(runs[at], at < runs_before ? diff.files_before[at] : diff.files_after[at - runs_before]);
+      describe(runs[at], diff.files[at]);
       complete = all_complete &= complete;
       dropped = all_dropped += dropped;
     }

@@ -41,7 +41,7 @@ class StepCounter {
   // Optimizer steps count only until the job marks a step itself.
   bool counts(StepSource source) const { return source == StepSource::kUser || !user_counts_; }
   // Starts the next step. Returns whether the one that ended was slow, not counting its `idle_ns`.
-  bool advance(StepSource source, int64_t now_ns, int64_t idle_ns = 0);
+  bool advance(StepSource source, int64_t now_ns, int64_t idle_ns);
 
  private:
   std::optional<StepWindow> window_;

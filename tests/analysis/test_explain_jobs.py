@@ -61,8 +61,9 @@ def test_a_slow_data_loader_is_found_with_and_without_steps(mode, trains):
         for batch in torch.utils.data.DataLoader(SlowData()):
             step(batch)
         length_ns = time.monotonic_ns() - began_ns
-    # The first of the six batches may be a part of the start-up.
-    assert 0.24e9 < findings_in()["data_loading"]["cost_ns"] < length_ns
+    # With a timeline, the first of the six batches may be a part of the start-up.
+    least_ns = 0.29e9 if mode == "stats" else 0.24e9
+    assert least_ns < findings_in()["data_loading"]["cost_ns"] < length_ns
 
 
 @pytest.mark.parametrize("mode", ["flight", "stats"])

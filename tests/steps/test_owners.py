@@ -163,8 +163,9 @@ def test_a_summary_sorts_by_every_column_that_it_shows(by):
         "FLOP/s": "flops_per_second",
         "allocated": "allocated_bytes",
         "net": "net_bytes",
+        "self %": "self_ns",
+        "total %": "total_ns",
     }
-    keys |= {"self %": "self_ns", "total %": "total_ns"}
     for column in re.findall(r"\S+ %|in operators|\S+", header):
         sorted_rows = table("run.opscope", "--by", by, "--sort", column)
         key = keys.get(column, column if column in sorted_rows[0] else f"{column.replace(' ', '_')}_ns")

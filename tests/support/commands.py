@@ -49,7 +49,7 @@ def info(*inputs):
 
 
 def rows(*inputs):
-    return {row["name"]: row for row in json.loads(cli("summary", *inputs, "--json").stdout)["rows"]}
+    return {row["name"]: row for row in table(*inputs)}
 
 
 def counts(*inputs):

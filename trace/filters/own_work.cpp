@@ -9,8 +9,7 @@ bool OwnWork::is_own(const Track& track, const Name& name, int64_t begin_ns, con
   if (track.kind == Track::Kind::kStream) {
     if (details.launch != nullptr) return is_owned(details.launch->tid, details.launch->ns);
     if (!is_device_work(name.category)) return true;
-    return std::ranges::count(steps_.unlinked, StreamId{track.device, track.stream}) > 0 &&
-           is_owned(Turn::kAnyThread, begin_ns);
+    return steps_.is_unlinked({track.device, track.stream}) && is_owned(Turn::kAnyThread, begin_ns);
   }
   if (!steps_.overlap || track.kind != Track::Kind::kThread || is_owned(track.tid, begin_ns)) return true;
   // The call itself, if it began while another had the thread.

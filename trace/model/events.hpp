@@ -200,4 +200,11 @@ class Consumer : public Sink {
 // Called now and then with the share of the work that is done, from 0 to 1.
 using Progress = std::function<void(double)>;
 
+// Returns the Progress of one of several equal parts of the work. `whole` may be empty, and must outlive the result.
+inline Progress part_of(const Progress& whole, size_t index, size_t parts) {
+  return [&whole, index, parts](double done) {
+    if (whole) whole((static_cast<double>(index) + done) / static_cast<double>(parts));
+  };
+}
+
 }  // namespace opscope::trace

@@ -4,6 +4,7 @@
 // that launched it, however much later it ran. docs/steps.md has the rules.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -80,6 +81,9 @@ struct Steps {
   bool has_unowned_work = false;   // For that reason, some device work belongs to no step.
   std::vector<StreamId> unlinked;  // Streams none of whose work has a launch. Their work is assigned by its begin.
 
+  // Whether the steps come from a model's calls or from repeated operators, and not from marks or scopes.
+  bool are_inferred() const { return basis == Basis::kModel || basis == Basis::kOperators; }
+  bool is_unlinked(const StreamId& stream) const { return std::ranges::count(unlinked, stream) > 0; }
   // Returns the index of the step that this thread worked for at this moment, or kNone.
   size_t owner_of(uint32_t tid, int64_t ns) const;
   // Returns the turns of one thread.

@@ -30,10 +30,17 @@ struct Window {
   int64_t from_ns = 0;
   int64_t to_ns = kNoEnd;
 
+  // Holds no time, until cover() widens it.
+  static Window nothing() { return {kNoEnd, 0}; }
+
   bool is_everything() const { return from_ns <= 0 && to_ns == kNoEnd; }
   bool holds(int64_t ns) const { return ns >= from_ns && ns < to_ns; }
   Window intersect(const Window& other) const {
     return {std::max(from_ns, other.from_ns), std::min(to_ns, other.to_ns)};
+  }
+  void cover(int64_t begin_ns, int64_t end_ns) {
+    from_ns = std::min(from_ns, begin_ns);
+    to_ns = std::max(to_ns, end_ns);
   }
 };
 

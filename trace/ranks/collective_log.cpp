@@ -21,6 +21,11 @@ bool mentions_any(std::string_view text, std::initializer_list<std::string_view>
   return std::any_of(parts.begin(), parts.end(), [&](auto part) { return mentions(text, part); });
 }
 
+// For a span that has a collective: whether the span runs on a device, or queues the collective on one.
+bool communicates_on_device(const Track& track, const Name& name) {
+  return track.kind == Track::Kind::kStream || mentions_any(name.text, {"ccl", "record_param_comms"});
+}
+
 }  // namespace
 
 // The sequence number is hashed, because a plain modulo could pick the same gradient bucket in every step.
@@ -38,10 +43,6 @@ std::span<const CollectiveCall> CollectiveLog::calls_of(uint16_t group) const {
 bool synchronises(std::string_view name) {
   return name == "barrier" || mentions_any(name, {"allreduce", "all_reduce", "allgather", "all_gather",
                                                   "reduce_scatter", "all_to_all", "alltoall"});
-}
-
-bool communicates_on_device(const Track& track, const Name& name) {
-  return track.kind == Track::Kind::kStream || mentions_any(name.text, {"ccl", "record_param_comms"});
 }
 
 void CollectiveWatcher::begin(const Track& track, const Name& name, int64_t begin_ns, const Details& details) {

@@ -55,8 +55,6 @@ struct CollectiveLog {
 
 // True for collectives, such as all-reduce, that no rank can complete before every rank has begun them.
 bool synchronises(std::string_view name);
-// For a span that has a collective: whether the span runs on a device, or queues the collective on one.
-bool communicates_on_device(const Track& track, const Name& name);
 
 // A filter that builds a CollectiveLog while it passes every event on to the next sink.
 class CollectiveWatcher : public Filter {

@@ -31,8 +31,8 @@ struct HostRepeats {
     Repeats runs;
   };
 
-  Window extent{Window::kNoEnd, 0};  // From the first span to the last.
-  uint64_t operators = 0;            // The outermost ones.
+  Window extent = Window::nothing();  // From the first span to the last.
+  uint64_t operators = 0;             // The outermost ones.
   bool is_training = false;
   std::map<int64_t, int64_t> step_span_ends_ns;  // By their begin.
   std::vector<Repeats> scopes;                   // The one with the most time first.

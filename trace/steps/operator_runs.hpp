@@ -23,7 +23,6 @@ class OperatorRuns {
 
   // `operators` is the number of calls of add().
   std::vector<Repeat> finish(uint64_t operators);
-  size_t period() const { return pattern_.size(); }
   uint32_t first_token() const { return pattern_.front(); }
 
  private:

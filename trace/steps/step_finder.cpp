@@ -78,7 +78,7 @@ void StepFinder::begin_scope(Lane& lane, const Name& name, const Details& detail
 void StepFinder::end_scope(Lane& lane, const Track& track, const Span& span) {
   const Traits traits = traits_of(span.name);
   if (span.name.category == Category::kGarbageCollection) return;
-  host_.extent = {std::min(host_.extent.from_ns, span.begin_ns), std::max(host_.extent.to_ns, span.end_ns)};
+  host_.extent.cover(span.begin_ns, span.end_ns);
   host_.is_training |= traits.shows_training;
   if (traits.is_step_span && !span.cut) host_.step_span_ends_ns[span.begin_ns] = span.end_ns;
   if (!traits.is_unit && !traits.may_be_step) return;
@@ -102,7 +102,7 @@ void StepFinder::end_scope(Lane& lane, const Track& track, const Span& span) {
 void StepFinder::end_outer_operator(Thread& thread, const Span& span) {
   const Traits traits = traits_of(span.name);
   const OuterOperator call{span.begin_ns, span.end_ns, thread.operators++};
-  host_.extent = {std::min(host_.extent.from_ns, span.begin_ns), std::max(host_.extent.to_ns, span.end_ns)};
+  host_.extent.cover(span.begin_ns, span.end_ns);
   host_.is_training |= traits.shows_training;
   if (span.cut) return;
   thread.language_model.add(traits.role, call, span.details);

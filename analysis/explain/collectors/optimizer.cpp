@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "analysis/wording.hpp"
+#include "trace/names/scope_names.hpp"
 
 namespace opscope::analysis {
 
 OptimizerCollector::Role OptimizerCollector::role_of_name(const trace::Name& name) {
   const std::string_view text = name.text;
   if (name.category != trace::Category::kOperator && name.category != trace::Category::kScope) return Role::kNone;
-  if (text.starts_with("Optimizer.step#")) return Role::kStep;
+  if (trace::names_optimizer_step(text)) return Role::kStep;
   if (text.starts_with("autograd::engine::evaluate_function")) return Role::kBackward;
   if (text.starts_with("aten::_foreach_") || text.starts_with("aten::_fused_")) return Role::kBatchedOperator;
   return text.starts_with("aten::") ? Role::kOperator : Role::kNone;

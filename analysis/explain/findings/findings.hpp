@@ -52,9 +52,8 @@ std::optional<uint64_t> find_slowdown(trace::Trace& trace, size_t process, const
 // as kSlow, or returns an empty list.
 std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, const Job& job,
                                          std::optional<uint64_t> slowed_to_ns, std::vector<Finding>& findings);
-// `outliers` has the slowest first.
 using StepList = std::vector<const TimedStep*>;
-// `outliers` and `typical` are among `alike`, the requests of one kind.
+// `outliers` and `typical` are among `alike`, the requests of one kind. `outliers` has the slowest first.
 void find_slow_requests(trace::Trace& trace, size_t process, const Job& job, const StepList& alike,
                         const StepList& outliers, const TimedStep& typical, std::vector<Finding>& findings);
 void find_slow_functions(trace::Trace& trace, size_t process, const Job& job, const std::vector<StepSide>& explained,

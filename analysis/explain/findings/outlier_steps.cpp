@@ -87,15 +87,12 @@ void leave_to_stalls(StepList& outliers, const TimedStep& typical, std::vector<F
   }
 }
 
-std::vector<StepSide> sides_with(const TimeUse& use, const StepList& slow, uint64_t usual_ns) {
-  std::vector<StepSide> sides(use.steps.size(), StepSide::kNeither);
-  const auto side_of = [&](const TimedStep& step) -> StepSide& {
-    return sides[static_cast<size_t>(&step - use.steps.data())];
-  };
-  for (const TimedStep& step : steady_steps(use.steps)) {
-    if (step.duration_ns() <= usual_ns) side_of(step) = StepSide::kUsual;
+std::vector<StepSide> sides_with(const Job& job, const StepList& slow, uint64_t usual_ns) {
+  std::vector<StepSide> sides(job.use.steps.size(), StepSide::kNeither);
+  for (const TimedStep& step : steady_steps(job.use.steps)) {
+    if (step.duration_ns() <= usual_ns) sides[job.index_of(step)] = StepSide::kUsual;
   }
-  for (const TimedStep* step : slow) side_of(*step) = StepSide::kSlow;
+  for (const TimedStep* step : slow) sides[job.index_of(*step)] = StepSide::kSlow;
   return sides;
 }
 
@@ -118,10 +115,14 @@ std::string name_extra_work(const Job& job, const std::vector<StepSide>& sides, 
                      fmt::join(parts, "; and "));
 }
 
+struct OccasionalWork {
+  Finding finding;
+  std::vector<StepSide> sides;
+};
+
 // Work that many steps do, such as an evaluation in every third, makes no outliers. It counts if the other steps do not
 // run its function at all.
-std::vector<StepSide> find_occasional_work(const Job& job, const std::vector<Finding>& earlier,
-                                           std::vector<Finding>& findings) {
+std::optional<OccasionalWork> find_occasional_work(const Job& job, const std::vector<Finding>& earlier) {
   const std::span<const TimedStep> steps = steady_steps(job.use.steps);
   std::vector<double> lengths_ns;
   for (const TimedStep& step : steps) lengths_ns.push_back(static_cast<double>(step.duration_ns()));
@@ -140,7 +141,7 @@ std::vector<StepSide> find_occasional_work(const Job& job, const std::vector<Fin
     std::erase_if(slow, [&](const TimedStep* step) { return restarts[job.index_of(*step)]; });
   }
   if (slow.size() < 2) return {};
-  std::vector<StepSide> sides = sides_with(job.use, slow, usual_ns);
+  std::vector<StepSide> sides = sides_with(job, slow, usual_ns);
   std::vector<std::string> parts;
   Finding finding{"occasional_work", 0, "", fmt::format("The slow ones are {}.{}", name_steps(slow), job.basis()),
                   kAdviceForPeriodicWork};
@@ -154,8 +155,7 @@ std::vector<StepSide> find_occasional_work(const Job& job, const std::vector<Fin
   finding.message = fmt::format("{} of {} do work that the others do not ({} of the steps' time): {}",
                                 format_count(slow.size()), count_of(steps.size(), "step"),
                                 format_share(finding.cost_ns, job.steady_ns), fmt::join(parts, "; and "));
-  findings.push_back(std::move(finding));
-  return sides;
+  return OccasionalWork{std::move(finding), std::move(sides)};
 }
 
 // Groups requests by their scope's name, such as the route. Those with a rare name are one group.
@@ -194,16 +194,20 @@ std::vector<StepSide> find_outlier_requests(trace::Trace& trace, size_t process,
     find_slow_requests(trace, process, job, kind, outliers, typical, findings);
     all_outliers.insert(all_outliers.end(), outliers.begin(), outliers.end());
   }
-  if (all_outliers.empty() && !job.stats.steps.has_several_names) return find_occasional_work(job, findings, findings);
-  return sides_with(job.use, all_outliers, typical_step(steady_steps(job.use.steps)).duration_ns() * 3 / 2);
+  if (all_outliers.empty() && !job.stats.steps.has_several_names) {
+    std::optional<OccasionalWork> occasional = find_occasional_work(job, findings);
+    if (!occasional) return {};
+    findings.push_back(std::move(occasional->finding));
+    return std::move(occasional->sides);
+  }
+  return sides_with(job, all_outliers, typical_step(steady_steps(job.use.steps)).duration_ns() * 3 / 2);
 }
 
 }  // namespace
 
 std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, const Job& job,
                                          std::optional<uint64_t> slowed_to_ns, std::vector<Finding>& findings) {
-  const TimeUse& use = job.use;
-  const std::span<const TimedStep> steps = steady_steps(use.steps);
+  const std::span<const TimedStep> steps = steady_steps(job.use.steps);
   if (steps.size() < kMinStepsToJudge) return {};
   if (job.stats.steps.are_calls && !job.steps_are_tokens()) {
     return find_outlier_requests(trace, process, job, slowed_to_ns, findings);
@@ -219,17 +223,15 @@ std::vector<StepSide> find_outlier_steps(trace::Trace& trace, size_t process, co
   const uint64_t excess_ns = outliers.empty() ? 0 : outliers.front()->duration_ns() - median_ns;
   const bool glaring = excess_ns >= kGlaringExcessNs && excess_ns / 4 >= median_ns;
   // If there is occasional work in many more steps, the outliers are only the slowest of those.
-  std::vector<Finding> occasional;
-  std::vector<StepSide> sides =
-      slowed_to_ns ? std::vector<StepSide>() : find_occasional_work(job, findings, occasional);
-  if (!occasional.empty() && occasional.front().cost_ns > 2 * cost_ns) {
-    findings.push_back(std::move(occasional.front()));
-    return sides;
+  std::optional<OccasionalWork> occasional = slowed_to_ns ? std::nullopt : find_occasional_work(job, findings);
+  if (occasional && occasional->finding.cost_ns > 2 * cost_ns) {
+    findings.push_back(std::move(occasional->finding));
+    return std::move(occasional->sides);
   }
   if (!glaring && !reaches_percent(cost_ns / steps.size(), median_ns, 3)) return {};
 
   const TimedStep& slowest = *outliers.front();
-  sides = sides_with(use, outliers, median_ns * 3 / 2);
+  std::vector<StepSide> sides = sides_with(job, outliers, median_ns * 3 / 2);
   Finding finding{"outlier_step", cost_ns, "",
                   fmt::format("Step {} was compared with step {}, the median of {} steps.", slowest.number,
                               typical.number, format_count(steps.size())),

@@ -113,8 +113,7 @@ class SlowFunctionFinder {
   // Without marks or scopes, a loop that waits on a queue or a socket may be a server that has nothing to do.
   bool may_be_idle(const Hotspot& hotspot) const {
     using State = trace::ThreadState;
-    return (job_.use.steps.empty() || job_.stats.steps.basis >= trace::Steps::Basis::kModel) &&
-           job_.blamer.is_in_loop(hotspot.frame) &&
+    return (job_.use.steps.empty() || job_.stats.steps.are_inferred()) && job_.blamer.is_in_loop(hotspot.frame) &&
            (hotspot.state == State::kWaitingForLock || hotspot.state == State::kWaitingForIo);
   }
 

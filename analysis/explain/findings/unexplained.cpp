@@ -58,7 +58,7 @@ std::string unexplained_on_host(const Job& job, uint64_t explained_ns) {
   if (const Hotspot top = work.hotspots().front(); 2 * top.ns > work.total_ns()) {
     return fmt::format(
         "{}, mostly in {}. {}", head, top.text(),
-        (use.steps.empty() || job.stats.steps.basis >= trace::Steps::Basis::kModel) && is_blocked(top.state)
+        (use.steps.empty() || job.stats.steps.are_inferred()) && is_blocked(top.state)
             ? "That is normal if the job was waiting for requests. If not, mark its steps with opscope.step()."
             : "That is too little to be sure of. Record for longer, or raise `stack_rate`.");
   }
