@@ -18,11 +18,13 @@ FLOORS = {
     "one that hides nested operators": "add_hiding_callback",
     "opscope, stats mode, sample=1%": "mode=stats sample=1%",
 }
+MAX_ADDED = 180
 MODES = {
     "flight mode: the job's thread alone": "mode=flight",
     "trace mode, with the drain": "mode=trace",
     "stats mode, with the drain": "mode=stats",
 }
+WITH_CALLBACK = {label: f"{case} hook=callback" for label, case in MODES.items()}
 
 
 def count(folder: Path, build: Path, cases: list[str]) -> dict[str, float]:
@@ -37,7 +39,7 @@ def count(folder: Path, build: Path, cases: list[str]) -> dict[str, float]:
     subprocess.run([*tool, *map(str, program)], cwd=folder, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
     counts = {}
     for index, case in enumerate(cases):
-        if case in MODES.values():
+        if case.removesuffix(" hook=callback") in MODES.values():
             # The recording includes the warm-up.
             assert opscope.load(folder / f"{index}.opscope").info()["spans"] > OPERATORS * 9 // 8, case
         lines = (folder / f"count.{2 * index + 2}").read_text(errors="replace").splitlines()
@@ -49,11 +51,15 @@ def measure(folder: Path, build: Path) -> None:
     if shutil.which("valgrind") is None:
         heading("Instructions are not counted: install valgrind")
         return
-    counts = count(folder, build, ["none", *FLOORS.values(), *MODES.values()])
+    counts = count(folder, build, ["none", *FLOORS.values(), *MODES.values(), *WITH_CALLBACK.values()])
     heading(f"Instructions added per operator, to {counts['none']:,.0f}")
     for label, case in FLOORS.items():
         row(label, f"{counts[case] - counts['none']:,.0f}")
-    heading("Instructions added by opscope beyond an empty callback")
+    heading("Instructions added by opscope")
     for label, case in MODES.items():
+        added = counts[case] - counts["none"]
+        row(label, f"{added:,.0f}", f"at most {MAX_ADDED}", added <= MAX_ADDED)
+    heading("Instructions added with hook=callback, beyond an empty callback")
+    for label, case in WITH_CALLBACK.items():
         added = counts[case] - counts[EMPTY]
         row(label, f"{added:,.0f}", "at most 100", added <= 100)

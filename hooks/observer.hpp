@@ -11,10 +11,14 @@
 
 namespace opscope::hooks {
 
+struct WrappedCall;
+
 struct ObservedCall {
   const Call& call;
   bool dispatched;  // If false, it is a scope, an autograd node or the like, and may end on another thread.
   bool outermost;   // It is not inside any dispatched operator that is being recorded.
+  // Set if the direct hook saw the call. `call.function` then only identifies the call, and is no RecordFunction.
+  const WrappedCall* wrapped = nullptr;
 };
 
 struct Observer {
@@ -27,6 +31,9 @@ struct Observer {
   bool sees_dispatched = true;  // If false, the observer adds no cost to dispatched operators.
   bool needs_inputs = false;
   bool needs_outputs = false;
+  bool needs_sequence_numbers = false;
+  // Set this, to the reason that users should see, if the observer reads the RecordFunction of dispatched operators.
+  const char* needs_callback = nullptr;
 };
 
 inline constexpr size_t kMaxObservers = 7;

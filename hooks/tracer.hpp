@@ -20,10 +20,12 @@
 namespace opscope::hooks {
 
 enum class DeviceTracer { kAuto, kCupti, kEvents, kOff };
+enum class HookChoice { kAuto, kDirect, kCallback };
 
 struct TracerSettings {
   Filter filter;
   double sample = 1;  // The share of operators to record.
+  HookChoice hook = HookChoice::kAuto;
   DeviceTracer device = DeviceTracer::kAuto;
   bool device_nested = false;
   bool device_queue_times = false;

@@ -39,24 +39,28 @@ Callback callback_before_start(const TracerSettings& settings) {
 }
 
 Tracers::Tracers(const TracerSettings& settings, bool has_timeline, Metadata& metadata)
-    : callback_(plain_callback(settings)) {
+    : hook_{plain_callback(settings)} {
   reset_limit_hits();
   if (settings.sample < 1) metadata["sample"] = fmt::format("{}", settings.sample);
   std::vector<const Observer*> observers;
+  const char* needs_callback = nullptr;
   for (TracerFactory* make : kFactories) {
     auto tracer = has_timeline ? make(settings, metadata) : nullptr;
     if (!tracer) continue;
     if (const Observer* observer = tracer->observer()) {
       observers.push_back(observer);
-      callback_.observed |= observer->sees_dispatched;
-      callback_.inputs |= observer->needs_inputs;
-      callback_.outputs |= observer->needs_outputs;
+      hook_.callback.observed |= observer->sees_dispatched;
+      hook_.callback.inputs |= observer->needs_inputs;
+      hook_.callback.outputs |= observer->needs_outputs;
+      hook_.needs_sequence_numbers |= observer->needs_sequence_numbers;
+      if (observer->needs_callback != nullptr) needs_callback = observer->needs_callback;
     }
     tracers_.push_back(std::move(tracer));
   }
   for (const std::string& path : settings.libraries) {
     if (!settings.forked) tracers_.push_back(load_custom_tracer(path));
   }
+  choose_hook(settings, needs_callback, hook_, metadata);
   set_filter(settings.filter);
   set_observers(observers);
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "hooks/operators/hook_choice.hpp"
 #include "hooks/tracer.hpp"
 
 namespace opscope::hooks {
@@ -21,7 +22,7 @@ class Tracers {
   Tracers(const TracerSettings& settings, bool has_timeline, Metadata& metadata);
 
   bool empty() const { return tracers_.empty(); }
-  const Callback& callback() const { return callback_; }
+  const OperatorHook& hook() const { return hook_; }
 
   // start() does nothing if the tracers are already started, and stop() does nothing if they are stopped.
   void start() noexcept;
@@ -32,7 +33,7 @@ class Tracers {
 
  private:
   std::vector<std::unique_ptr<Tracer>> tracers_;
-  Callback callback_;
+  OperatorHook hook_;
   bool started_ = false;
 };
 

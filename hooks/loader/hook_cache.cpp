@@ -126,6 +126,8 @@ class BuildFolder {
   fs::path path_;
 };
 
+std::string log_of(const fs::path& hook) { return hook.string() + ".log"; }
+
 std::string first_error_in(const std::string& log) {
   const size_t error = log.find("error");
   const size_t start = error == std::string::npos ? 0 : log.rfind('\n', error) + 1;
@@ -165,7 +167,7 @@ void build(const LibTorch& torch, const TorchHeaders& headers, std::string_view 
         title_of_part(part), headers.version, hook.string());
   }
   if (!is_whole_library(folder / "hook.so")) {
-    const std::string log = hook.string() + ".log";
+    const std::string log = log_of(hook);
     fs::rename(folder / "log", log);
     throw Failure(
         "the compiler {} could not build the {} for torch {} ({}); see {}. It needs C++20: set CXX to g++ "
@@ -195,6 +197,14 @@ fs::path cached_hook(const LibTorch& torch, std::string_view part, bool rebuild)
     build(torch, headers, part, hook);
   }
   return hook;
+}
+
+std::optional<fs::path> log_of_failed_build(const LibTorch& torch, std::string_view part) {
+  const std::string name = hook_name(torch, part);
+  const fs::path hook = cache_folder(name) / name;
+  std::error_code ignored;
+  if (is_whole_library(hook) || !fs::exists(log_of(hook), ignored)) return std::nullopt;
+  return log_of(hook);
 }
 
 std::vector<fs::path> cache_other_parts(const LibTorch& torch) {

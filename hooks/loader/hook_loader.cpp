@@ -18,6 +18,7 @@ namespace {
 struct LoadedPart {
   const void* functions;
   std::string origin;
+  bool is_linked;
 };
 
 const void* open_part(const std::filesystem::path& path, std::string_view part, const void* host) {
@@ -28,7 +29,7 @@ const void* open_part(const std::filesystem::path& path, std::string_view part, 
 
 LoadedPart find_part(std::string_view part, PartEntry* linked, const void* host) {
   if (const void* functions = linked != nullptr ? linked(kAbiVersion, host) : nullptr) {
-    return {functions, "linked into the program"};
+    return {functions, "linked into the program", true};
   }
   const auto torch = find_loaded_libtorch();
   if (!torch) {
@@ -41,7 +42,7 @@ LoadedPart find_part(std::string_view part, PartEntry* linked, const void* host)
   std::filesystem::path path;
   for (const bool rebuild : {false, true}) {
     path = cached_hook(*torch, part, rebuild);
-    if (const void* functions = open_part(path, part, host)) return {functions, path};
+    if (const void* functions = open_part(path, part, host)) return {functions, path, false};
   }
   const char* reason = dlerror();
   throw Failure(
@@ -63,7 +64,7 @@ const LoadedHook& load_hook() {
   const LoadedHook* known = loaded.load(std::memory_order_acquire);
   if (known != nullptr) return *known;
   const LoadedPart part = find_part("hook", opscope_torch_hook, &operator_host());
-  auto found = std::make_unique<LoadedHook>(LoadedHook{*static_cast<const TorchHook*>(part.functions), part.origin});
+  auto found = std::make_unique<LoadedHook>(LoadedHook{*static_cast<const TorchHook*>(part.functions), part.origin, part.is_linked});
   return loaded.compare_exchange_strong(known, found.get(), std::memory_order_acq_rel) ? *found.release() : *known;
 }
 

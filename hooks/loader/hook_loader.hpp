@@ -10,6 +10,7 @@ namespace opscope::hooks {
 struct LoadedHook {
   const TorchHook& hook;
   std::string origin;
+  bool is_linked;  // Into the program.
 };
 
 // Returns the operator hook: the one that the program was linked with, or else the cached one, or else a newly built

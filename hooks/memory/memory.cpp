@@ -4,6 +4,7 @@
 // deleter is replaced, and each call is passed on to the original function.
 #include "hooks/memory/memory.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -143,14 +144,31 @@ void on_report(void* block, int64_t bytes, size_t live_bytes, size_t reserved_by
   real_report.load(std::memory_order_relaxed)(block, bytes, live_bytes, reserved_bytes, device);
 }
 
-struct Slots {
-  ImportSlots allocate{kLibrary, kAllocateSymbol, ImportSlots::Callers::kItsOwnLibrary};
-  ImportSlots free{kLibrary, kFreeSymbol, ImportSlots::Callers::kItsOwnLibrary};
-  // libc10's own reports are left out, because they repeat what the two functions above have seen.
-  ImportSlots report{kLibrary, kReportSymbol, ImportSlots::Callers::kOtherLibraries};
+// Adds the slots of `symbol`, which is then called through `replacement`. Returns false if there are none.
+template <typename Function>
+bool add_slots(ImportSlots& slots, int64_t tag, const char* symbol, std::atomic<Function*>& real, Function* replacement) {
+  const auto callers = loaded_objects([&](const LoadedObject& object) {
+    const auto is_c10 = [](std::string_view name) { return name.starts_with(kLibrary); };
+    bool has_slot = false;
+    if (std::ranges::any_of(object.names(tag), is_c10)) object.for_each_slot({symbol}, [&](auto, auto) { has_slot = true; });
+    return has_slot;
+  });
+  return 0 < slots.add(callers, {symbol}, [&](const char* found, void* function) -> void* {
+    if (std::string_view(found) != symbol) return nullptr;
+    real.store(reinterpret_cast<Function*>(function), std::memory_order_relaxed);
+    return reinterpret_cast<void*>(replacement);
+  });
+}
 
-  void restore() const noexcept {
-    for (const ImportSlots* slots : {&allocate, &free, &report}) slots->restore();
+struct Slots {
+  ImportSlots all;
+  bool sees_host;
+
+  Slots()
+      : sees_host(add_slots(all, DT_SONAME, kFreeSymbol, real_free, on_free) &&
+                  add_slots(all, DT_SONAME, kAllocateSymbol, real_allocate, on_allocate)) {
+    // libc10's own reports are left out, because they repeat what the two functions above have seen.
+    add_slots(all, DT_NEEDED, kReportSymbol, real_report, on_report);
   }
 };
 
@@ -162,47 +180,34 @@ const Slots& find_slots(bool forked) {
   return *latest;
 }
 
-template <typename Function>
-void remember(std::atomic<Function*>& real, const ImportSlots& slots) {
-  if (!slots.empty()) real.store(reinterpret_cast<Function*>(slots.function()), std::memory_order_relaxed);
-}
-
 class MemoryTracer final : public Tracer {
  public:
   explicit MemoryTracer(const Slots& slots) : slots_(slots) {
-    remember(real_allocate, slots.allocate);
-    remember(real_free, slots.free);
-    remember(real_report, slots.report);
     if (host_blocks.load(std::memory_order_relaxed) == nullptr)
       host_blocks.store(new HostBlocks, std::memory_order_release);
     forget_blocks();
     missed_frees.store(false, std::memory_order_relaxed);
   }
 
-  bool sees_host() const { return !slots_.allocate.empty() && !slots_.free.empty(); }
+  bool sees_host() const { return slots_.sees_host; }
 
   // The slots stay redirected while recording is disabled, so that the host's total accounts for the frees in that
   // time.
   void start() noexcept override {
     if (std::exchange(redirected_, true)) return;
-    bool done = slots_.report.redirect(reinterpret_cast<void*>(on_report));
-    if (sees_host()) {
-      done = slots_.free.redirect(reinterpret_cast<void*>(on_free)) &&
-             slots_.allocate.redirect(reinterpret_cast<void*>(on_allocate)) && done;
-    }
-    if (!done)
+    if (!slots_.all.redirect())
       warn(
           "memory: this system does not let opscope intercept LibTorch's allocators, so some allocations will be "
           "missing");
   }
 
   void finish(bool /*exiting*/) noexcept override {
-    if (std::exchange(redirected_, false)) slots_.restore();
+    if (std::exchange(redirected_, false)) slots_.all.restore();
     forget_blocks();
   }
 
   void abandon_in_child() noexcept override {
-    if (std::exchange(redirected_, false)) slots_.restore();
+    if (std::exchange(redirected_, false)) slots_.all.restore();
     new (host_blocks.load(std::memory_order_relaxed)) HostBlocks;  // The parent's may be locked and half updated.
   }
 

@@ -31,16 +31,22 @@ bool claim(Slot& slot, const void* address) {
 
 }  // namespace
 
-bool learn(const void* address, const char* name) noexcept {
-  if (find(address) != nullptr) return true;
+recording::Head begin_for(const char* name) noexcept {
   const auto* interned =
       recording::NameTable::instance().intern(recording::Category::kOperator, clip_text(name, recording::kMaxNameSize));
-  if (interned == nullptr) return false;
+  if (interned == nullptr) return 0;
   if (interned->text != name) count_hit(Limit::kLongText);
+  return recording::make_head(recording::RecordKind::kBegin, interned->id);
+}
+
+bool learn(const void* address, const char* name) noexcept {
+  if (find(address) != nullptr) return true;
+  const recording::Head begin = begin_for(name);
+  if (begin == 0) return false;
   for (const ProbeRange range : probe_ranges_for(address)) {
     for (Slot& slot : range) {
       if (!claim(slot, address)) continue;
-      slot.begin.store(recording::make_head(recording::RecordKind::kBegin, interned->id), std::memory_order_relaxed);
+      slot.begin.store(begin, std::memory_order_relaxed);
       slot.address.store(address, std::memory_order_release);
       return true;
     }

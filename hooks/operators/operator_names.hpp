@@ -49,6 +49,8 @@ inline const Slot* find(const void* address) noexcept {
 inline recording::Head begin_of(const Slot& slot) noexcept { return slot.begin.load(std::memory_order_relaxed); }
 inline recording::NameId name_in(const Slot& slot) noexcept { return recording::argument_of(begin_of(slot)); }
 
+// Interns an operator's name, and returns the head of its begin record. Returns 0 if there is no room.
+recording::Head begin_for(const char* name) noexcept;
 // Adds an operator. Returns false if there is no room.
 bool learn(const void* address, const char* name) noexcept;
 void forget(const void* address) noexcept;

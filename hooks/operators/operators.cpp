@@ -5,7 +5,6 @@
 #include <list>
 #include <span>
 
-#include "hooks/observer.hpp"
 #include "hooks/operators/fast_path.hpp"
 #include "hooks/operators/operator_names.hpp"
 #include "hooks/operators/scopes.hpp"
@@ -46,39 +45,15 @@ void notify(const Listeners& listeners, const ObservedCall& observed) noexcept {
   for (const auto* listener = listeners.data(); *listener != nullptr; ++listener) (*listener)(observed);
 }
 
-[[gnu::flatten]] bool begin_observed(const void* schema, const Call& call) noexcept {
+bool begin_observed(const void* schema, const Call& call) noexcept {
   const operator_names::Slot* slot = operator_names::find(schema);
-  if (slot == nullptr) [[unlikely]] {
-    return false;
+  if (slot != nullptr) [[likely]] {
+    begin_dispatched(operator_names::name_in(*slot), call, nullptr);
   }
-  const Listeners* listeners = &kNoListeners.begin;
-  bool outermost = false;
-  recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
-    const recording::NameId name = operator_names::name_in(*slot);
-    outermost = !writer.is_in_operator(false);
-    if (has_filter() && !passes_filter(writer, Category::kOperator, name, call.name())) {
-      listeners = &listener_table->hidden;
-    } else if (writer.begin(name, call.function)) {
-      listeners = &listener_table->begin;
-    }
-  });
-  notify(*listeners, {call, true, outermost});
-  return true;
+  return slot != nullptr;
 }
 
-[[gnu::flatten]] void end_observed(const Call& call) noexcept {
-  const Listeners* listeners = nullptr;
-  bool outermost = false;
-  recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
-    if (!writer.make_innermost(call.function)) return;
-    if (listener_table->end.front() == nullptr) return writer.end(call.function);
-    outermost = !writer.is_in_operator(false, 1);
-    listeners = &listener_table->end;
-  });
-  if (listeners == nullptr) return;
-  notify(*listeners, {call, true, outermost});
-  end_operator(call.function);
-}
+void end_observed(const Call& call) noexcept { end_dispatched(call, nullptr); }
 
 uint64_t begin_other(const Call& call) noexcept {
   const Listeners* listeners = &kNoListeners.keyed_begin;
@@ -112,6 +87,34 @@ void add_listener(Listeners& listeners, decltype(Observer::begin) listener) {
 }
 
 }  // namespace
+
+[[gnu::flatten]] void begin_dispatched(recording::NameId name, const Call& call, const WrappedCall* wrapped) noexcept {
+  const Listeners* listeners = &kNoListeners.begin;
+  bool outermost = false;
+  recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
+    outermost = !writer.is_in_operator(false);
+    if (has_filter() && !passes_filter(writer, Category::kOperator, name, call.name())) {
+      listeners = &listener_table->hidden;
+    } else if (writer.begin(name, call.function)) {
+      listeners = &listener_table->begin;
+    }
+  });
+  notify(*listeners, {call, true, outermost, wrapped});
+}
+
+[[gnu::flatten]] void end_dispatched(const Call& call, const WrappedCall* wrapped) noexcept {
+  const Listeners* listeners = nullptr;
+  bool outermost = false;
+  recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
+    if (!writer.make_innermost(call.function)) return;
+    if (listener_table->end.front() == nullptr) return writer.end(call.function);
+    outermost = !writer.is_in_operator(false, 1);
+    listeners = &listener_table->end;
+  });
+  if (listeners == nullptr) return;
+  notify(*listeners, {call, true, outermost, wrapped});
+  end_operator(call.function);
+}
 
 void set_observers(std::span<const Observer* const> observers) {
   observers = observers.first(std::min(observers.size(), kMaxObservers));

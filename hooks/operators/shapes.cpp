@@ -4,9 +4,12 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <vector>
 
 #include "base/word_cache.hpp"
 #include "hooks/loader/hook_loader.hpp"
+#include "hooks/operators/direct/setup.hpp"
+#include "hooks/operators/direct/wrapper.hpp"
 #include "hooks/torch/shapes_abi.hpp"
 #include "recording/format/value_records.hpp"
 #include "recording/write/gate.hpp"
@@ -80,25 +83,71 @@ char* put_scalar(char* out, const ValueView& view) {
   }
 }
 
+using View = decltype(ShapesPart::view);
+
 // Writes the values that fit before `limit`. It always leaves room for a kEnd that counts the values that did not fit.
 template <bool kInList>
-char* put_values(char* out, const char* limit, const ShapesPart& part, BoxedValues values, bool with_strides) {
+char* put_values(char* out, const char* limit, View view_at, BoxedValues values, bool with_strides) {
   size_t index = 0;
   for (ValueView view; index < values.count && limit - out >= 3 * kSmallValue; ++index) {
-    part.view(values.first, index, view);
+    view_at(values.first, index, view);
     if (view.kind == Kind::kTensor) {
       if (2 * kMaxNumberSize * view.rank + 2 * kSmallValue > static_cast<size_t>(limit - out)) break;
       out = put_tensor(out, view, with_strides);
     } else if (!kInList && (view.kind == Kind::kTensorList || view.kind == Kind::kScalarList)) {
       out = put_tag(out, view.kind == Kind::kTensorList ? ValueTag::kTensorList : ValueTag::kScalarList);
       // A list may use half of the room. The other half is kept for the values after it.
-      out = put_values<true>(out, out + (limit - out) / 2, part, view.items, with_strides);
+      out = put_values<true>(out, out + (limit - out) / 2, view_at, view.items, with_strides);
     } else {
       out = put_scalar(out, view);
     }
   }
   if (!kInList && index == values.count) return out;
   return put_number(put_tag(out, ValueTag::kEnd), static_cast<int64_t>(values.count - index));
+}
+
+// The values of a wrapped call, which are not boxed, in the form that put_values() takes.
+class WrappedValues {
+ public:
+  WrappedValues(const WrappedCall& call, bool are_inputs) {
+    const DirectPart& part = direct::existing_setup()->part();
+    if (are_inputs) {
+      part.view_inputs(*call.op->facts, call.arguments(), {receive, this});
+    } else {
+      part.view_outputs(*call.op->facts, call.returned, {receive, this});
+    }
+  }
+
+  BoxedValues values() const { return {values_.data(), values_.size()}; }
+  static void view_at(const void* first, size_t index, ValueView& view) noexcept {
+    view = static_cast<const ValueView*>(first)[index];
+  }
+
+ private:
+  static void receive(void* context, const ValueView& view) {
+    auto& values = static_cast<WrappedValues*>(context)->values_;
+    auto& lists = static_cast<WrappedValues*>(context)->lists_;
+    const auto is_list = [](Kind kind) { return kind == Kind::kTensorList || kind == Kind::kScalarList; };
+    if (!values.empty() && is_list(values.back().kind) && lists.back().size() < values.back().items.count) {
+      lists.back().push_back(view);
+      values.back().items.first = lists.back().data();
+      return;
+    }
+    values.push_back(view);
+    if (is_list(view.kind)) lists.emplace_back();
+  }
+
+  std::vector<ValueView> values_;
+  std::vector<std::vector<ValueView>> lists_;
+};
+
+// Returns the end of what it wrote to `buffer`.
+char* put_call(std::span<char> buffer, const ObservedCall& observed, bool are_inputs, BoxedValues boxed) {
+  const char* limit = buffer.data() + buffer.size();
+  if (observed.wrapped == nullptr)
+    return put_values<false>(buffer.data(), limit, loaded_part.load(std::memory_order_relaxed)->view, boxed, are_inputs);
+  const WrappedValues wrapped(*observed.wrapped, are_inputs);
+  return put_values<false>(buffer.data(), limit, WrappedValues::view_at, wrapped.values(), are_inputs);
 }
 
 // A model repeats a few shapes many times, so a list of values is stored once as a detail, and records then give only
@@ -121,13 +170,11 @@ bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optiona
   return true;
 }
 
-[[gnu::noinline]] void describe_slowly(recording::SpanWriter& writer, bool are_inputs, const HashedValues& hashed) {
+[[gnu::noinline]] void describe_slowly(recording::SpanWriter& writer, const ObservedCall& observed, bool are_inputs, const HashedValues& hashed) try {
   std::optional<uint64_t> entry = known_shapes.find(hashed.hash, hashed.hash);
   if (!describe_known(writer, are_inputs, entry)) {
     std::array<char, recording::kMaxRecordBytes> buffer;
-    const char* end = put_values<false>(buffer.data(), buffer.data() + buffer.size(),
-                                        *loaded_part.load(std::memory_order_relaxed), hashed.values, are_inputs);
-    const std::string_view bytes(buffer.data(), end);
+    const std::string_view bytes(buffer.data(), put_call(buffer, observed, are_inputs, hashed.values));
     const recording::NameId id = bytes.size() <= kMaxSharedBytes
                                      ? NameTable::instance().add_recording_detail(recording::DetailRoom::kShapes, bytes)
                                      : 0;
@@ -137,25 +184,37 @@ bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optiona
     describe_known(writer, are_inputs, entry);
   }
   latest_shapes.put(hashed.hash, hashed.hash, *entry);
+} catch (const std::bad_alloc&) {  // The call's shapes stay unknown.
 }
 
 void describe(const ObservedCall& observed, bool are_inputs, const HashedValues& hashed) {
   recording::gate::with_writer([&](recording::SpanWriter& writer, uint32_t /*epoch*/) {
     if (is_open(writer, observed) &&
         !describe_known(writer, are_inputs, latest_shapes.find(hashed.hash, hashed.hash))) {
-      describe_slowly(writer, are_inputs, hashed);
+      describe_slowly(writer, observed, are_inputs, hashed);
     }
   });
 }
 
 // A reader accepts outputs only for a span that has an inputs record, so an operator gets one even if it has no inputs.
 [[gnu::flatten]] void on_begin(const ObservedCall& observed) noexcept {
+  if (const WrappedCall* call = observed.wrapped) {
+    // The hash is missing only if the call began under the previous recording's options.
+    if (call->inputs_hash != 0) describe(observed, true, {{}, call->inputs_hash});
+    return;
+  }
   const HashedValues inputs = loaded_part.load(std::memory_order_relaxed)->inputs(observed.call.function);
   if (observed.dispatched || inputs.values.count > 0) describe(observed, true, inputs);
 }
 
 [[gnu::flatten]] void on_end(const ObservedCall& observed) noexcept {
   if (!observed.dispatched) return;
+  if (const WrappedCall* call = observed.wrapped) {
+    if (call->inputs_hash == 0 || call->returned == nullptr) return;
+    const uint64_t hash = direct::existing_setup()->part().hash_outputs(*call->op->facts, call->returned);
+    if (hash != 0) describe(observed, false, {{}, hash});
+    return;
+  }
   const HashedValues outputs = loaded_part.load(std::memory_order_relaxed)->outputs(observed.call.function);
   if (outputs.values.count > 0) describe(observed, false, outputs);
 }

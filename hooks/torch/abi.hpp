@@ -77,6 +77,9 @@ struct TorchHook {
   void (*count_threads)(int* within_operators, int* between_operators) noexcept;
   // Whether LibTorch has code for this kind of device. It runs none of that code, so no device is initialised.
   bool (*has_backend)(Backend backend) noexcept;
+  // Whether LibTorch would call the callback for an operator on this thread. A hook that is linked without the direct
+  // hook may be older, and lack this member.
+  bool (*has_callback)() noexcept;
 };
 
 // Each source in this folder is a *part*, which is built as its own library when it is first needed. NAME.cpp exports

@@ -39,6 +39,7 @@ std::optional<size_t> schema_offset;
 std::array<at::CallbackHandle, 2> handles{};
 Callback current{};
 std::atomic<pid_t> sampling_process{0};  // Only compared, so relaxed order is enough.
+std::atomic<at::RecordFunctionCallback::StartCallback> own_begin{nullptr};  // Likewise.
 
 struct KeyedSpan final : at::ObserverContext {
   uint64_t key = 0;
@@ -199,6 +200,7 @@ void add_callbacks(const Callback& wanted) {
     handles[1] = at::addGlobalCallback(sampling.scopes(others).samplingProb(wanted.sample));
   }
   if (sampled || wanted.scopes_only) callback.scopes({at::RecordScope::USER_SCOPE});
+  own_begin.store(callback.start(), std::memory_order_relaxed);
   handles[0] = at::addGlobalCallback(callback);
 }
 
@@ -219,6 +221,16 @@ bool set_callback(const Callback& wanted) noexcept try {
   if (wanted.enabled) add_callbacks(wanted);
   current = wanted;
   return true;
+} catch (...) {
+  return false;
+}
+
+bool has_callback() noexcept try {
+  const at::StepCallbacks step = at::getStepCallbacks(at::RecordScope::FUNCTION);
+  for (const auto& callback : step.callbacks_) {
+    if (callback.start_ == own_begin.load(std::memory_order_relaxed)) return true;
+  }
+  return false;
 } catch (...) {
   return false;
 }
@@ -245,7 +257,7 @@ bool connect(const Host& given) {
   return true;
 }
 
-constexpr TorchHook kHook{TORCH_VERSION, set_callback, count_threads, has_backend};
+constexpr TorchHook kHook{TORCH_VERSION, set_callback, count_threads, has_backend, has_callback};
 
 }  // namespace
 }  // namespace opscope::hooks

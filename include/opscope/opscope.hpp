@@ -49,6 +49,7 @@ struct Options {
   std::string min_free{};
   std::string stack_rate{};
   std::string slow_scope{};
+  std::string hook{};
 };
 
 struct Row {
@@ -153,7 +154,8 @@ inline std::string start(const Options& options = {}) {
                                              {"tracers", options.tracers},
                                              {"sample", options.sample},
                                              {"stack_rate", options.stack_rate},
-                                             {"slow_scope", options.slow_scope}});
+                                             {"slow_scope", options.slow_scope},
+{"hook", options.hook}});
   detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
   return opscope_run_path();
 }

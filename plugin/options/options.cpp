@@ -118,6 +118,11 @@ constexpr std::array kOptions{
            [](Options& options, std::string_view value) { options.tracers.filter.exclude = parse_list(value); }},
     Option{"sample", "PERCENT",
            "In stats mode, time only this share of operator calls, as in 1%, and estimate the totals", set_sample},
+    Option{"hook", "HOOK",
+           "How to see operators: direct, callback, or auto (default), which takes the faster direct hook where it can",
+           [](Options& options, std::string_view value) {
+             options.tracers.hook = static_cast<hooks::HookChoice>(parse_choice(value, {"auto", "direct", "callback"}));
+           }},
     Option{"device", "TRACER",
            "How to time device work: cupti, events, off, or auto (default), which tries cupti and then events",
            [](Options& options, std::string_view value) {

@@ -5,8 +5,8 @@
 
 namespace opscope::plugin {
 
-// Returns a description of the set-up, or throws the error that a start would throw. It builds the operator hook if
-// that is missing, and with `all_hooks`, the other hooks too.
+// Returns a description of the set-up, or throws the error that a start would throw. It builds the operator hook and
+// the direct hook if they are missing, and with `all_hooks`, the other hooks too.
 std::string diagnose(bool all_hooks);
 
 }  // namespace opscope::plugin

@@ -48,7 +48,7 @@ Run begin_run(Plan plan, const hooks::TorchHook& hook) {
   if (!plan.follows_parent || !plan.should_record()) return start_session(plan, hook);
 
   const Lock lock(&Profiler::state_mutex);
-  hook.set_callback(hooks::callback_before_start(plan.options.tracers));
+  hooks::set_hook({hooks::callback_before_start(plan.options.tracers)});
   set_pending(plan);
   return {};
 }
@@ -110,7 +110,7 @@ void start_pending() noexcept {
     warn(failure.what());
   }
   const Lock lock(&Profiler::state_mutex);
-  if (profiler().pending && !profiler().session) hooks::load_hook().hook.set_callback({});
+  if (profiler().pending && !profiler().session) hooks::set_hook({});
   set_pending(std::nullopt);
 }
 
@@ -143,7 +143,7 @@ std::unique_ptr<Session> take_session(uint64_t index, bool exiting) {
   Profiler& live = profiler();
   if (live.pending && (index == 0 || index == live.pending->index)) {
     set_pending(std::nullopt);
-    if (!exiting) hooks::load_hook().hook.set_callback({});
+    if (!exiting) hooks::set_hook({});
   }
   if (!live.session || (index != 0 && index != live.session->plan().index)) return nullptr;
   live.session->halt(exiting);

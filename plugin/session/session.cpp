@@ -159,7 +159,7 @@ void Session::set_wanted(bool wanted) {
     tracers_->stop();
     requests_.forget_open_calls();
   }
-  if (!hook_.set_callback(should_record() ? tracers_->callback() : hooks::Callback{})) {
+  if (!hooks::set_hook(should_record() ? tracers_->hook() : hooks::OperatorHook{})) {
     throw Failure("cannot register the operator callback with LibTorch; free some memory and try again");
   }
   if (should_record()) {
@@ -189,7 +189,7 @@ void Session::halt(bool exiting) {
   if (exiting) {
     recorder_->add_stop_flag(recording::kAtExit);
   } else {
-    hook_.set_callback({});
+    hooks::set_hook({});
     tracers_->stop();
   }
 }
