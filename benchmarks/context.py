@@ -26,8 +26,8 @@ class Context:
 
 CONTEXTS = (
     Context(("shapes",), ("record_shapes",), 0.45),
-    Context(("memory",), ("profile_memory",), 0.5),
-    Context(("stacks", "modules"), ("with_stack", "with_modules"), 0.25),
+    Context(("memory",), ("profile_memory",), 0.3),
+    Context(("stacks", "modules"), ("with_stack", "with_modules"), 0.2),
 )
 STOPPED = "all of these, after stop"
 BOXING = "empty callback with inputs and outputs"
@@ -65,6 +65,6 @@ def measure(title: str, setups: Setups, work: Work, rounds: int, contexts: Seque
         row(
             "  opscope / torch.profiler",
             f"{ratio:.2f}",
-            f"at max_ratio {context.max_ratio}",
+            f"at most {context.max_ratio}",
             ratio <= context.max_ratio,
         )

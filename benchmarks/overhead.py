@@ -24,6 +24,8 @@ SLICES = 64
 BASELINE = "not loaded"
 NOISE = "unprofiled again (the noise)"
 EMPTY = "empty callback"
+CALLBACK = "opscope, hook=callback"
+TOP = "opscope, level=top"
 SAMPLER = "opscope-sampler"
 
 
@@ -164,7 +166,8 @@ def per_operator(results: list[dict[str, tuple[float, float]]], operators: int) 
     return Rounds(results, added, median, max(abs(low), abs(high)))
 
 
-def measure(title: str, setups: Setups, work: Work, rounds: int) -> None:
+def measure(title: str, setups: Setups, work: Work, rounds: int, max_ratios: dict[str, float]) -> None:
+    """`max_ratios` has the targets: the largest share of torch.profiler's cost that a case may have."""
     work()
     operators = in_child(count_operators, setups, work)
     cases: dict[str, Callable[[], Stop]] = {
@@ -174,10 +177,11 @@ def measure(title: str, setups: Setups, work: Work, rounds: int) -> None:
         "opscope, after stop": setups.stopped,
         EMPTY: setups.empty_callback,
         "opscope": setups.opscope,
+        CALLBACK: lambda: setups.opscope(hook="callback"),
         "opscope, flight mode": lambda: setups.opscope(mode="flight"),
         "opscope, stats mode": lambda: setups.opscope(mode="stats"),
         "opscope, stats mode, sample=1%": lambda: setups.opscope(mode="stats", sample="1%"),
-        "opscope, level=top": lambda: setups.opscope(level="top"),
+        TOP: lambda: setups.opscope(level="top"),
         "opscope, level=scopes": lambda: setups.opscope(level="scopes"),
         "torch.profiler": setups.torch_profiler,
     }
@@ -192,8 +196,9 @@ def measure(title: str, setups: Setups, work: Work, rounds: int) -> None:
             row(name, spread(added[name]))
         if name == "opscope":
             row("  of which opscope's own threads", spread([result[name][1] / operators for result in results]))
-    beyond = figures.beyond("opscope", EMPTY)
-    row("opscope, beyond an empty callback", spread(beyond), "at most 60", statistics.median(beyond) <= 60)
-    ratio = median["opscope"] / median["torch.profiler"]
-    row("empty callback / torch.profiler", f"{median[EMPTY] / median['torch.profiler']:.2f}")
-    row("opscope / torch.profiler", f"{ratio:.2f}", "at most 0.40", ratio <= 0.40)
+    beyond = figures.beyond(CALLBACK, EMPTY)
+    row("hook=callback, beyond an empty callback", spread(beyond), "at most 60", statistics.median(beyond) <= 60)
+    targets = {CALLBACK: 0.40, **max_ratios}
+    for name in (EMPTY, CALLBACK, "opscope", TOP):
+        ratio, target = median[name] / median["torch.profiler"], targets.get(name)
+        row(f"{name} / torch.profiler", f"{ratio:.2f}", f"at most {target}", ratio <= target if target else None)

@@ -49,13 +49,15 @@ def main() -> None:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
         pass
     model = workloads.gpt2_decoding(tokens=3)
+    loops = {"Small operators": workloads.small_operators(4000), "One in-place operator": workloads.in_place_operator(4000)}
     with tempfile.TemporaryDirectory(prefix="opscope-bench-") as name:
         folder = Path(name)
         setups = overhead.Setups(folder, arguments.build.resolve())
         if "loop" in arguments.only:
-            overhead.measure("Small operators", setups, workloads.small_operators(4000), arguments.rounds)
+            for title, loop in loops.items():
+                overhead.measure(title, setups, loop, arguments.rounds, {"opscope": 0.12})
         if "gpt2" in arguments.only:
-            overhead.measure("GPT-2 decoding", setups, model, arguments.rounds)
+            overhead.measure("GPT-2 decoding", setups, model, arguments.rounds, {"opscope": 0.20, overhead.TOP: 0.12})
         if "instructions" in arguments.only:
             instructions.measure(folder, setups.build)
         if "threads" in arguments.only:
@@ -67,8 +69,8 @@ def main() -> None:
         if "soak" in arguments.only:
             soak.measure(folder, 100_000_000)
         if "context" in arguments.only:
-            context.measure("Small operators", setups, workloads.small_operators(4000), arguments.rounds)
-            context.measure("GPT-2 decoding", setups, model, arguments.rounds)
+            for title, work in {**loops, "GPT-2 decoding": model}.items():
+                context.measure(title, setups, work, arguments.rounds)
         if "sampling" in arguments.only:
             sampling.measure(folder, rounds=5)
         if "summary" in arguments.only:

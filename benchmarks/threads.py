@@ -50,6 +50,5 @@ def measure(setups: Setups, rounds: int) -> None:
         heading(f"{label}: ns of CPU time added per operator, to {figures.median[BASELINE]:,.0f} ns ({rounds} rounds)")
         for name in (NOISE, EMPTY, "opscope"):
             row(name, spread(figures.added[name]))
-        row("opscope, beyond an empty callback", spread(figures.beyond("opscope", EMPTY)))
     more = two.median["opscope"] - one.median["opscope"]
     row("opscope, two threads less one", f"{more:,.0f}", "within noise", more <= max(one.noise, two.noise))

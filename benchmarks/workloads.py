@@ -24,6 +24,17 @@ def small_operators(count: int) -> Work:
     return work
 
 
+def in_place_operator(count: int) -> Work:
+    """One operator that allocates nothing and calls no other. torch.profiler is at its cheapest here."""
+    a, b = torch.ones(4), torch.ones(4)
+
+    def work() -> None:
+        for _ in range(count):
+            a.mul_(b)
+
+    return work
+
+
 def gpt2_decoding(tokens: int) -> Work:
     """Greedy decoding, with a key-value cache, on a GPT-2 so narrow that its operators are small."""
     from transformers import GPT2Config, GPT2LMHeadModel

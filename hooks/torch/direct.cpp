@@ -33,6 +33,7 @@ bool knows_tuples() {
 }
 
 const char* prepare(const void* data, size_t size, CallbackFacts* facts) noexcept try {
+  static_assert(static_cast<int>(at::RecordScope::FUNCTION) == 0);
   if (!knows_tuples()) return "this C++ library lays out tuples in an unknown way";
   const std::optional<size_t> has_value_offset = find_has_value_offset();
   if (!has_value_offset) return "this C++ library lays out std::optional in an unknown way";

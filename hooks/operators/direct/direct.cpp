@@ -16,6 +16,8 @@ namespace {
 using recording::read_counter;
 using recording::SpanWriter;
 
+constexpr uint32_t kOperatorScope = 0;  // at::RecordScope::FUNCTION, which every operator asks for.
+
 enum Need : uint8_t { kOnlyTop = 1, kObservers = 2, kInputs = 4, kSequenceNumbers = 8 };
 
 struct alignas(64) State {
@@ -63,11 +65,13 @@ Call describe(const WrappedCall& call) noexcept {
 
 void end_unrecorded(WrappedCall& /*call*/, bool /*has_returned*/) noexcept {}
 
+[[gnu::noinline]] void end_slowly(WrappedCall& call) noexcept { operator_host().end_operator(&call); }
+
 [[gnu::flatten]] void end_quickly(WrappedCall& call, bool /*has_returned*/) noexcept {
   if (!recording::gate::try_with_writer([&](SpanWriter& writer, size_t used) {
         return writer.try_end<read_counter>(used, reinterpret_cast<recording::Key>(&call));
       })) [[unlikely]] {
-    operator_host().end_operator(&call);
+    end_slowly(call);
   }
 }
 
@@ -76,17 +80,9 @@ void end_with_observers(WrappedCall& call, bool has_returned) noexcept {
   end_dispatched(describe(call), &call);
 }
 
-bool begin_quickly(const WrappedOperator& op, WrappedCall& call, bool only_top) noexcept {
-  const recording::Head begin = op.begin.load(std::memory_order_acquire);
-  return begin != 0 && recording::gate::try_with_writer([&](SpanWriter& writer, size_t used) {
-           if (only_top && writer.is_in_operator(true)) return call.end = end_unrecorded, true;
-           return writer.try_begin<read_counter>(used, begin, &call) && (call.end = end_quickly, true);
-         });
-}
-
 // Returns false, and records nothing, if the callback must serve this call. That includes a thread's first operator,
 // which may have to start a forked child's recording.
-bool begin_with_observers(const WrappedOperator& op, WrappedCall& call, uint8_t needs) noexcept {
+bool begin_with_observers(const WrappedOperator& op, WrappedCall& call) noexcept {
   if (!recording::gate::is_registered()) return false;
   recording::Head begin = op.begin.load(std::memory_order_acquire);
   if (begin == 0) [[unlikely]] {
@@ -94,6 +90,7 @@ bool begin_with_observers(const WrappedOperator& op, WrappedCall& call, uint8_t 
     if (begin == 0) return false;
     op.begin.store(begin, std::memory_order_release);
   }
+  const uint8_t needs = state.needs.load(std::memory_order_relaxed);
   const DirectPart& part = *state.libtorch.part;
   call.op = &op;
   call.inputs_hash = (needs & kInputs) != 0 ? part.hash_inputs(*op.facts, call.arguments()) : 0;
@@ -104,16 +101,34 @@ bool begin_with_observers(const WrappedOperator& op, WrappedCall& call, uint8_t 
   return true;
 }
 
-[[gnu::noinline]] void* begin_slowly(void* answer, uint32_t scope, const WrappedOperator& op, uint8_t needs) {
+[[gnu::noinline]] void* begin_slowly(void* answer, const WrappedOperator& op) {
   DirectThread& thread = opscope_direct_thread;
   WrappedCall& call = *thread.pending.call;
   if (is_alone(thread) || (trial_hash == nullptr && examine_callbacks(thread))) [[likely]] {
-    if (begin_with_observers(op, call, needs)) return answer_none(answer);
+    if (begin_with_observers(op, call)) return answer_none(answer);
   } else if (trial_hash != nullptr) {
     *trial_hash = state.libtorch.part->hash_inputs(*op.facts, call.arguments());
     return answer_none(answer);
   }
-  return state.libtorch.step_callbacks(answer, scope);
+  return state.libtorch.step_callbacks(answer, kOperatorScope);
+}
+
+// The usual case: no observer, a known name and a chunk that has room.
+template <bool kTopOnly>
+void* begin_quickly(void* answer, const WrappedOperator& op, const DirectThread& thread) {
+  WrappedCall& call = *thread.pending.call;
+  const recording::Head begin = op.begin.load(std::memory_order_acquire);
+  if (is_alone(thread) && begin != 0 && recording::gate::try_with_writer([&](SpanWriter& writer, size_t used) {
+        if (kTopOnly && writer.is_in_operator(true)) return call.end = end_unrecorded, true;
+        return writer.try_begin<read_counter>(used, begin, &call) && (call.end = end_quickly, true);
+      })) [[likely]] {
+    return answer_none(answer);
+  }
+  return begin_slowly(answer, op);
+}
+
+[[gnu::noinline, gnu::flatten]] void* begin_if_outermost(void* answer, const WrappedOperator& op, const DirectThread& thread) {
+  return begin_quickly<true>(answer, op, thread);
 }
 
 }  // namespace
@@ -128,10 +143,10 @@ bool begin_with_observers(const WrappedOperator& op, WrappedCall& call, uint8_t 
       [[unlikely]] {
     return state.libtorch.step_callbacks(answer, scope);
   }
-  if (needs <= kOnlyTop && is_alone(thread) && begin_quickly(*op, *thread.pending.call, needs == kOnlyTop)) [[likely]] {
-    return answer_none(answer);
+  if (needs == 0) [[likely]] {
+    return begin_quickly<false>(answer, *op, thread);
   }
-  return begin_slowly(answer, scope, *op, needs);
+  return needs == kOnlyTop ? begin_if_outermost(answer, *op, thread) : begin_slowly(answer, *op);
 }
 
 void connect(const LibTorchFacts& facts) noexcept {
