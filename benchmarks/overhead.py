@@ -9,7 +9,7 @@ import os
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,11 +75,15 @@ class Setups:
         return lambda: None
 
 
-def own_threads_ns() -> dict[str, int]:
-    """The CPU time of each thread that opscope has started."""
+def own_thread_clocks() -> dict[str, int]:
+    """The clock that gives the CPU time of each thread that opscope has started."""
     names = {int(task.name): (task / "comm").read_text().strip() for task in Path("/proc/self/task").iterdir()}
     # `~tid << 3 | 6` is Linux's clock id for the CPU time of a thread.
-    return {name: time.clock_gettime_ns(~tid << 3 | 6) for tid, name in names.items() if name.startswith("opscope-")}
+    return {name: ~tid << 3 | 6 for tid, name in names.items() if name.startswith("opscope-")}
+
+
+def cpu_ns(clocks: Iterable[int]) -> int:
+    return sum(map(time.clock_gettime_ns, clocks))
 
 
 def randomize_heap(seed: int) -> list[bytes]:
@@ -104,19 +108,21 @@ def slices(setup: Callable[[], Stop], work: Work, seed: int) -> Iterator[float]:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # This thread only: every case gets the same core.
     for _ in range(3):  # Warms up, and takes the copy-on-write faults that follow the fork.
         work()
-    before, began, worked = own_threads_ns(), time.perf_counter_ns(), 0
+    clocks = own_thread_clocks()
+    # The sampler runs on a timer, also while other cases take their turns. So only its time in this case's turns counts.
+    sampler = [clocks.pop(SAMPLER)] if SAMPLER in clocks else []
+    others = -cpu_ns(clocks.values())
     yield 0
     for _ in range(SLICES):
+        others -= cpu_ns(sampler)
         start = time.perf_counter_ns()
         cost = work()
         took = time.perf_counter_ns() - start
-        worked += took
+        others += cpu_ns(sampler)
         yield cost or took
-    # The sampler runs on a timer, also while other cases take their turns. Count only this case's share of it.
-    share = worked / (time.perf_counter_ns() - began)
-    others = [(ns - before[name]) * (share if name == SAMPLER else 1) for name, ns in own_threads_ns().items()]
+    others += cpu_ns(clocks.values())
     stop()
-    yield sum(others) / SLICES
+    yield others / SLICES
 
 
 def one_round(cases: dict[str, Callable[[], Stop]], work: Work, order: random.Random) -> dict[str, tuple[float, float]]:

@@ -112,9 +112,9 @@ class WrappedValues {
   WrappedValues(const WrappedCall& call, bool are_inputs) {
     const DirectPart& part = direct::existing_setup()->part();
     if (are_inputs) {
-      part.view_inputs(*call.op->facts, call.arguments(), {receive, this});
+      part.view_inputs(call.op->facts(), call.arguments(), {receive, this});
     } else {
-      part.view_outputs(*call.op->facts, call.returned, {receive, this});
+      part.view_outputs(call.op->facts(), call.returned, {receive, this});
     }
   }
 
@@ -211,7 +211,7 @@ void describe(const ObservedCall& observed, bool are_inputs, const HashedValues&
   if (!observed.dispatched) return;
   if (const WrappedCall* call = observed.wrapped) {
     if (call->inputs_hash == 0 || call->returned == nullptr) return;
-    const uint64_t hash = direct::existing_setup()->part().hash_outputs(*call->op->facts, call->returned);
+    const uint64_t hash = direct::existing_setup()->part().hash_outputs(call->op->facts(), call->returned);
     if (hash != 0) describe(observed, false, {{}, hash});
     return;
   }

@@ -47,7 +47,7 @@ const char* prepare(const void* data, size_t size, CallbackFacts* facts) noexcep
   return "LibTorch threw an exception";
 }
 
-const DirectOperator* describe(const char* symbol) noexcept try { return signatures->describe(symbol); } catch (...) {
+const DirectOperator* describe(const char* symbol, const char* name, size_t length) noexcept try { return signatures->describe(symbol, name, length); } catch (...) {
   return nullptr;
 }
 

@@ -105,10 +105,7 @@ class Signatures {
     }
   }
 
-  // The symbol is _ZN2at4_ops, the length of NAME, NAME, 4callE, and then the parameters.
-  const Signature* describe(const char* symbol) {
-    char* name = nullptr;
-    const size_t length = std::strtoul(symbol + std::strlen("_ZN2at4_ops"), &name, 10);
+  const Signature* describe(const char* symbol, const char* name, size_t length) {
     const std::string generated(name, length);
     if (operators_.count(generated) != 1) return nullptr;
     const c10::OperatorName& full_name = operators_.find(generated)->second;

@@ -60,29 +60,36 @@ inline std::vector<OpenSpan> restated_spans(const Chunk& chunk) {
 
 inline uint32_t count_begins(const Chunk& chunk) {
   constexpr ptrdiff_t kRun = 32;
+  // After a record with a payload, more are likely to follow, so a longer stretch is then counted one by one.
+  constexpr ptrdiff_t kMixedRun = 256;
   uint32_t begins = 0;
-  RecordCursor cursor(chunk);
-  for (Record record{}; cursor.at != cursor.end;) {
+  const Word* at = chunk.records.data();
+  for (const Word* const end = at + chunk.header.words; at != end;) {
     // Most records have no payload, and a run of those is counted all at once.
-    const Word* const run_end = cursor.at + std::min(kRun, cursor.end - cursor.at);
+    const Word* const run_end = at + std::min(kRun, end - at);
     uint32_t kinds = 0;
     uint32_t plain_begins = 0;
 #pragma omp simd reduction(| : kinds) reduction(+ : plain_begins)
-    for (const Word* word = cursor.at; word < run_end; ++word) {
+    for (const Word* word = at; word < run_end; ++word) {
       const uint32_t kind = head_of(*word) & 0xff;
       kinds |= kind;
       plain_begins += kind == static_cast<uint32_t>(RecordKind::kBegin) ? 1 : 0;
     }
     if ((kinds >> 6) == 0) {
       begins += plain_begins;
-      cursor.at = run_end;
+      at = run_end;
+      continue;
     }
-    while (cursor.at < run_end) {
-      if (!cursor.next(record)) return begins;
-      begins += record.kind == RecordKind::kBegin || record.kind == RecordKind::kBeginKeyed ||
-                        record.kind == RecordKind::kTrackSpan
-                    ? 1
-                    : 0;
+    for (const Word* const mixed_end = at + std::min(kMixedRun, end - at); at < mixed_end;) {
+      const Word word = *at++;
+      const RecordKind kind = kind_of(word);
+      if (static_cast<uint8_t>(kind) >> 6 == 0) {
+        begins += kind == RecordKind::kBegin ? 1 : 0;
+        continue;
+      }
+      if (payload_words_of(word) > static_cast<size_t>(end - at)) return begins;
+      at += payload_words_of(word);
+      begins += kind == RecordKind::kBeginKeyed || kind == RecordKind::kTrackSpan ? 1 : 0;
     }
   }
   return begins;

@@ -57,7 +57,7 @@ bool examine_callbacks(DirectThread& thread) noexcept {
   return is_alone(thread);
 }
 
-const char* name_of(const void* call) noexcept { return static_cast<const WrappedCall*>(call)->op->facts->name; }
+const char* name_of(const void* call) noexcept { return static_cast<const WrappedCall*>(call)->op->facts().name; }
 
 Call describe(const WrappedCall& call) noexcept {
   return {&call, name_of, call.sequence_number, opscope_direct_thread.number, false, false};
@@ -86,14 +86,14 @@ bool begin_with_observers(const WrappedOperator& op, WrappedCall& call) noexcept
   if (!recording::gate::is_registered()) return false;
   recording::Head begin = op.begin.load(std::memory_order_acquire);
   if (begin == 0) [[unlikely]] {
-    begin = operator_names::begin_for(op.facts->name);
+    begin = operator_names::begin_for(op.facts().name);
     if (begin == 0) return false;
     op.begin.store(begin, std::memory_order_release);
   }
   const uint8_t needs = state.needs.load(std::memory_order_relaxed);
   const DirectPart& part = *state.libtorch.part;
   call.op = &op;
-  call.inputs_hash = (needs & kInputs) != 0 ? part.hash_inputs(*op.facts, call.arguments()) : 0;
+  call.inputs_hash = (needs & kInputs) != 0 ? part.hash_inputs(op.facts(), call.arguments()) : 0;
   if ((needs & kInputs) != 0 && call.inputs_hash == 0) return false;
   call.sequence_number = (needs & kSequenceNumbers) != 0 ? part.sequence_number() : -1;
   call.end = end_with_observers;
@@ -107,7 +107,7 @@ bool begin_with_observers(const WrappedOperator& op, WrappedCall& call) noexcept
   if (is_alone(thread) || (trial_hash == nullptr && examine_callbacks(thread))) [[likely]] {
     if (begin_with_observers(op, call)) return answer_none(answer);
   } else if (trial_hash != nullptr) {
-    *trial_hash = state.libtorch.part->hash_inputs(*op.facts, call.arguments());
+    *trial_hash = state.libtorch.part->hash_inputs(op.facts(), call.arguments());
     return answer_none(answer);
   }
   return state.libtorch.step_callbacks(answer, kOperatorScope);

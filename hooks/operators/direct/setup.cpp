@@ -10,6 +10,7 @@
 #include "base/failure.hpp"
 #include "hooks/loader/hook_cache.hpp"
 #include "hooks/loader/hook_loader.hpp"
+#include "hooks/operators/direct/common_operators.hpp"
 #include "hooks/operators/direct/direct.hpp"
 #include "hooks/operators/direct/wrapper.hpp"
 
@@ -37,12 +38,13 @@ std::vector<LoadedObject> callers_of_libtorch(bool own) {
   });
 }
 
-// Whether this is at::_ops::NAME::call, and not redispatch().
-bool is_call(const char* symbol) {
-  if (!std::string_view(symbol).starts_with(kOperatorPrefix)) return false;
+// Returns the NAME of at::_ops::NAME::call, or nothing for any other symbol.
+std::string_view name_of_call(const char* symbol) {
+  if (!std::string_view(symbol).starts_with(kOperatorPrefix)) return {};
   char* name = nullptr;
   const size_t length = std::strtoul(symbol + kOperatorPrefix.size(), &name, 10);
-  return std::strlen(name) > length && std::string_view(name + length).starts_with("4callE");
+  const std::string_view rest(name);
+  return rest.size() > length && rest.substr(length).starts_with("4callE") ? rest.substr(0, length) : "";
 }
 
 const DirectPart& load_direct_part() {
@@ -58,15 +60,16 @@ const DirectPart& load_direct_part() {
 }  // namespace
 
 void* Setup::wrapper_for(const char* symbol, void* function) {
-  if (!is_call(symbol)) return nullptr;
+  const std::string_view name = name_of_call(symbol);
+  if (name.empty()) return nullptr;
   const auto [known, is_new] = wrappers_.try_emplace(function);
   if (!is_new) return known->second;
   const AddressRange code = libtorch_->code_of(symbol);
   // If another library defines the function too, the call is left to it.
-  const DirectOperator* op = at_address<void>(code.begin) == function ? part_->describe(symbol) : nullptr;
+  const DirectOperator* op = at_address<void>(code.begin) == function ? part_->describe(symbol, name.data(), name.size()) : nullptr;
   if (op == nullptr) return nullptr;
-  known->second = wrap(function, code.size(), *op);
-  if (std::string_view(op->name) == "aten::as_strided") wrapped_as_strided_ = known->second;
+  known->second = wrap(function, code.size(), *op, is_common_operator(name));
+  if (name == "as_strided") wrapped_as_strided_ = known->second;
   return known->second;
 }
 

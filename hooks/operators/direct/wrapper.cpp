@@ -8,8 +8,18 @@
 
 namespace opscope::hooks {
 
+inline constexpr size_t kMaxWrapped = 6144;  // Twice as many as LibTorch has. The assembly has this number too.
+inline constexpr size_t kMaxCommon = 128;
+// Kept apart from the WrappedOperators, because the hot path does not need them.
+static constinit std::array<const DirectOperator*, kMaxWrapped> facts_of_wrapped{};
+
 extern "C" {
+alignas(4096) [[gnu::used]] constinit std::array<WrappedOperator, kMaxWrapped> opscope_wrapped_operators{};
 [[gnu::used]] constinit thread_local DirectThread opscope_direct_thread{{}, nullptr, SIZE_MAX, SIZE_MAX, 0};
+}
+
+const DirectOperator& WrappedOperator::facts() const noexcept {
+  return *facts_of_wrapped[static_cast<size_t>(this - opscope_wrapped_operators.data())];
 }
 
 #if defined(__x86_64__)
@@ -28,7 +38,7 @@ asm(R"(
     movq %rsp, %fs:8(%rax)
   .endm
 
-  .balign 64
+  .balign 4096
   .type opscope_operator_wrapper, @function
 opscope_operator_wrapper:
   .cfi_startproc
@@ -111,7 +121,7 @@ opscope_operator_stubs:
     leaq opscope_wrapped_operators+.Lopscope_offset(%rip), %r11
     jmp opscope_operator_wrapper
     .balign 16
-    .set .Lopscope_offset, .Lopscope_offset + 32
+    .set .Lopscope_offset, .Lopscope_offset + 16
   .endr
   .cfi_endproc
   .size opscope_operator_stubs, . - opscope_operator_stubs
@@ -119,10 +129,9 @@ opscope_operator_stubs:
 )");
 
 // The numbers in the assembly.
-inline constexpr size_t kMaxWrapped = 6144;  // Twice as many as LibTorch has.
 inline constexpr size_t kStubSize = 16;
 inline constexpr size_t kFrameSize = 192;
-static_assert(sizeof(WrappedOperator) == 32 && offsetof(WrappedOperator, stack_words) == 8 &&
+static_assert(sizeof(WrappedOperator) == kStubSize && offsetof(WrappedOperator, stack_words) == 8 &&
               offsetof(WrappedOperator, has_reals) == 9);
 static_assert(offsetof(WrappedCall, returned) == 40 && offsetof(WrappedCall, end) == 48 &&
               offsetof(WrappedCall, words) == 80 && sizeof(WrappedCall) == kFrameSize + 16 && kRealWords == 6);
@@ -131,7 +140,6 @@ static_assert(offsetof(DirectThread, pending) == 0 && offsetof(PendingCall, call
 extern "C" {
 [[gnu::visibility("hidden")]] extern char opscope_operator_stubs[];
 [[gnu::visibility("hidden")]] extern char opscope_wrapper_return[];
-[[gnu::used]] constinit std::array<WrappedOperator, kMaxWrapped> opscope_wrapped_operators{};
 
 // WrappedCall::end, if nothing took the note or set another function.
 [[gnu::used]] void opscope_drop_note(WrappedCall& /*call*/, bool /*has_returned*/) noexcept {
@@ -153,21 +161,23 @@ extern "C" {
 }
 }
 
-void* wrap(const void* function, size_t code_size, const DirectOperator& facts) noexcept {
-  static size_t count = 0;
-  if (count == kMaxWrapped) return nullptr;
-  WrappedOperator& op = opscope_wrapped_operators[count];
+void* wrap(const void* function, size_t code_size, const DirectOperator& facts, bool is_common) noexcept {
+  static size_t next_common = 0;
+  static size_t next_other = kMaxCommon;
+  if (next_other == kMaxWrapped || code_size > UINT16_MAX) return nullptr;
+  const size_t index = is_common && next_common < kMaxCommon ? next_common++ : next_other++;
+  WrappedOperator& op = opscope_wrapped_operators[index];
   op.function = reinterpret_cast<uintptr_t>(function);
   op.stack_words = static_cast<uint8_t>(facts.stack_words + facts.stack_words % 2);
   op.has_reals = facts.has_reals;
-  op.code_size = static_cast<uint32_t>(code_size);
-  op.facts = &facts;
-  return opscope_operator_stubs + kStubSize * count++;
+  op.code_size = static_cast<uint16_t>(code_size);
+  facts_of_wrapped[index] = &facts;
+  return opscope_operator_stubs + kStubSize * index;
 }
 
 #else
 
-void* wrap(const void* /*function*/, size_t /*code_size*/, const DirectOperator& /*facts*/) noexcept { return nullptr; }
+void* wrap(const void* /*function*/, size_t /*code_size*/, const DirectOperator& /*facts*/, bool /*is_common*/) noexcept { return nullptr; }
 
 #endif
 

@@ -15,15 +15,16 @@
 
 namespace opscope::hooks {
 
-struct alignas(32) WrappedOperator {
+struct WrappedOperator {
   uintptr_t function;
   uint8_t stack_words;  // An even number, which keeps the stack aligned.
   bool has_reals;
-  uint32_t code_size;
+  uint16_t code_size;
   // The head of its begin record, or 0 before its first call. The release store publishes the name's copy in the live
   // file.
   mutable std::atomic<recording::Head> begin;
-  const DirectOperator* facts;
+
+  const DirectOperator& facts() const noexcept;
 };
 
 // The wrapper's frame. Its address is the key of the operator's span.
@@ -59,8 +60,8 @@ struct DirectThread {
 extern "C" constinit thread_local DirectThread opscope_direct_thread;
 
 // Returns a function that calls `function` through the wrapper, and that stays valid for good. Returns null if there is
-// no room for another, or no wrapper for this processor. Calls must not overlap.
-void* wrap(const void* function, size_t code_size, const DirectOperator& facts) noexcept;
+// no room for another, or no wrapper for this processor. Common operators are placed together. Calls must not overlap.
+void* wrap(const void* function, size_t code_size, const DirectOperator& facts, bool is_common) noexcept;
 
 #if defined(__x86_64__)
 inline constexpr bool kHasWrapper = true;
