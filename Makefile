@@ -33,7 +33,7 @@ TIDY_CPP_FLAGS := --extra-arg=-Wreserved-identifier --checks='-bugprone-reserved
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
 .PHONY: demo dev dev-programs test test-dev test-cpp test-python test-asan test-tsan test-kills test-damage \
-  test-churn test-gate test-requests corpus corpus-env test-oldest test-installs interop interop-env gpu-check \
+  test-churn test-opinfo test-gate test-requests corpus corpus-env test-oldest test-installs interop interop-env gpu-check \
   gpu-wheel fuzz bench lint format install env test-env clean
 .NOTPARALLEL:
 
@@ -80,6 +80,10 @@ test-damage: test-env install
 
 test-churn: test-env install
 	CHURN_SECONDS=$(CHURN_SECONDS) $(PY) -m pytest -s tests/samples/test_churn.py $(PYTEST_FLAGS)
+
+# TORCH=torch==2.11.0 BUILD=build/2.11 runs it on another torch.
+test-opinfo: test-env install
+	PYTHONPATH=tests $(PY) -m proofs.opinfo $(OPINFO_FLAGS)
 
 test-gate: test-env install
 	PYTHONPATH=tests $(PY) -m proofs.gate $(GATE_FLAGS)

@@ -27,6 +27,11 @@ MODES = {
 WITH_CALLBACK = {label: f"{case} hook=callback" for label, case in MODES.items()}
 
 
+def instructions_in(dump: Path) -> int:
+    lines = dump.read_text(errors="replace").splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("summary:"))
+
+
 def count(folder: Path, build: Path, cases: list[str]) -> dict[str, float]:
     """Runs the cases under callgrind, and returns each one's instructions per operator, summed over all threads."""
     library = Path(opscope.__file__).parent / "lib/libopscope.so"
@@ -42,8 +47,7 @@ def count(folder: Path, build: Path, cases: list[str]) -> dict[str, float]:
         if case.removesuffix(" hook=callback") in MODES.values():
             # The recording includes the warm-up.
             assert opscope.load(folder / f"{index}.opscope").info()["spans"] > OPERATORS * 9 // 8, case
-        lines = (folder / f"count.{2 * index + 2}").read_text(errors="replace").splitlines()
-        counts[case] = next(int(line.split()[1]) for line in lines if line.startswith("summary:")) / OPERATORS
+        counts[case] = instructions_in(folder / f"count.{2 * index + 2}") / OPERATORS
     return counts
 
 

@@ -15,11 +15,13 @@ import torch
 
 import opscope
 from harness import heading, in_child, row
-from overhead import EMPTY, NOISE, Setups, count_operators, own_threads_ns
+from overhead import EMPTY, NOISE, Setups, count_operators, cpu_ns, own_thread_clocks
 from workloads import Work, distilgpt2_decoding, resnet18_training
 
 UNPROFILED = "unprofiled"
 FLIGHT = "opscope, flight mode"
+MAX_PERCENT = 0.5
+MODELS = {"distilgpt2 decoding": distilgpt2_decoding, "ResNet-18 training": resnet18_training}
 
 
 def keep_freed_memory() -> None:
@@ -39,10 +41,11 @@ def share_of_own_threads(work: Work, seconds: float) -> float:
     measured over one long stretch.
     """
     opscope.enable()
-    before, began = sum(own_threads_ns().values()), time.perf_counter_ns()
+    clocks = own_thread_clocks().values()
+    before, began = cpu_ns(clocks), time.perf_counter_ns()
     while (took := time.perf_counter_ns() - began) < seconds * 1e9:
         work()
-    return (sum(own_threads_ns().values()) - before) / took
+    return (cpu_ns(clocks) - before) / took
 
 
 def take_turns(
@@ -51,7 +54,7 @@ def take_turns(
     """Times the cases in turns, all in this process, because separate processes differ by more than 1%.
 
     Returns each case's time in each turn, the number of operators in a turn, and the share of a core that opscope's
-    threads used. During the other cases opscope is disabled, which removes its callback from LibTorch.
+    threads used. During the other cases opscope is disabled, which removes its hook from LibTorch.
     """
     keep_freed_memory()
     torch.set_num_threads(threads)
@@ -90,8 +93,7 @@ def median_and_interval(samples: list[float]) -> tuple[float, float, float]:
 
 
 def measure(setups: Setups, seconds: float) -> None:
-    models = (("distilgpt2 decoding", distilgpt2_decoding), ("ResNet-18 training", resnet18_training))
-    for (title, make_work), threads in itertools.product(models, sorted({1, len(os.sched_getaffinity(0))})):
+    for (title, make_work), threads in itertools.product(MODELS.items(), sorted({1, len(os.sched_getaffinity(0))})):
         times, operators, busy = in_child(take_turns, setups, make_work, threads, seconds)
         heading(
             f"{title}: % slower than {statistics.median(times[UNPROFILED]) / 1e6:,.1f} ms for {operators:,} operators"
@@ -100,6 +102,8 @@ def measure(setups: Setups, seconds: float) -> None:
         for name in (NOISE, EMPTY, FLIGHT):
             slower = [100 * (a / b - 1) for a, b in zip(times[name], times[UNPROFILED], strict=True)]
             median, low, high = median_and_interval(slower)
-            target = "under 1%" if high < 1 or low >= 1 else "under 1% (the interval is too wide to tell)"
-            row(name, f"{median:.2f} ({low:.2f} to {high:.2f})", target, high < 1 if name == FLIGHT else None)
+            target = f"under {MAX_PERCENT}%" + (
+                " (the interval is too wide to tell)" if low < MAX_PERCENT <= high else ""
+            )
+            row(name, f"{median:.2f} ({low:.2f} to {high:.2f})", target, high < MAX_PERCENT if name == FLIGHT else None)
         row("  of which its own threads", f"{100 * busy:.2f}")

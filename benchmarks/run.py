@@ -14,6 +14,7 @@ import context
 import formats
 import import_time
 import instructions
+import model_instructions
 import opscope
 import overhead
 import ranks
@@ -28,7 +29,19 @@ import windows
 import workloads
 from harness import in_child
 
-IN_THE_JOB = ("loop", "gpt2", "instructions", "threads", "models", "scale", "soak", "import", "context", "sampling")
+IN_THE_JOB = (
+    "loop",
+    "gpt2",
+    "instructions",
+    "threads",
+    "models",
+    "model-instructions",
+    "scale",
+    "soak",
+    "import",
+    "context",
+    "sampling",
+)
 PARTS = (*IN_THE_JOB, "summary", "windows", "formats", "json", "ranks")
 
 
@@ -49,7 +62,10 @@ def main() -> None:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
         pass
     model = workloads.gpt2_decoding(tokens=3)
-    loops = {"Small operators": workloads.small_operators(4000), "One in-place operator": workloads.in_place_operator(4000)}
+    loops = {
+        "Small operators": workloads.small_operators(4000),
+        "One in-place operator": workloads.in_place_operator(4000),
+    }
     with tempfile.TemporaryDirectory(prefix="opscope-bench-") as name:
         folder = Path(name)
         setups = overhead.Setups(folder, arguments.build.resolve())
@@ -64,6 +80,8 @@ def main() -> None:
             threads.measure(setups, arguments.rounds)
         if "models" in arguments.only:
             real_models.measure(setups, seconds=10 * arguments.rounds)
+        if "model-instructions" in arguments.only:
+            model_instructions.measure(folder)
         if "scale" in arguments.only:
             scale.measure(folder, model, rounds=3)
         if "soak" in arguments.only:

@@ -27,6 +27,12 @@ def _own_folder(tmp_path, monkeypatch):
     opscope.stop()
 
 
+@pytest.fixture(params=["direct", "callback"])
+def hook(request, monkeypatch):
+    monkeypatch.setenv("OPSCOPE_HOOK", request.param)
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def _no_collections():
     """A garbage collection could come at any moment, add a pause to a recording, and free other tests' tensors."""

@@ -64,7 +64,8 @@ const LoadedHook& load_hook() {
   const LoadedHook* known = loaded.load(std::memory_order_acquire);
   if (known != nullptr) return *known;
   const LoadedPart part = find_part("hook", opscope_torch_hook, &operator_host());
-  auto found = std::make_unique<LoadedHook>(LoadedHook{*static_cast<const TorchHook*>(part.functions), part.origin, part.is_linked});
+  auto found = std::make_unique<LoadedHook>(
+      LoadedHook{*static_cast<const TorchHook*>(part.functions), part.origin, part.is_linked});
   return loaded.compare_exchange_strong(known, found.get(), std::memory_order_acq_rel) ? *found.release() : *known;
 }
 

@@ -71,7 +71,9 @@ bool ImportSlots::change_all(bool redirects) noexcept {
       all = change_slots(caller, redirects) && all;
     } else if (getpid() == process_) {  // In a child, the loader's lock may be held for good.
       // Restoring is safe even in another object, because no slot of that holds a replacement.
-      const auto change = [&](bool is_same) { all = (is_same || !redirects) && change_slots(caller, redirects) && all; };
+      const auto change = [&](bool is_same) {
+        all = (is_same || !redirects) && change_slots(caller, redirects) && all;
+      };
       caller.object.while_loaded(std::cref(change));
     }
   }

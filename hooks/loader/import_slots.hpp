@@ -25,8 +25,8 @@ class ImportSlots {
   enum class Libraries { kKept, kFree };
   explicit ImportSlots(Libraries libraries = Libraries::kKept);
 
-  // Adds the slots that `callers` have for symbols with these prefixes, and returns their number. `route` is called once
-  // for each symbol.
+  // Adds the slots that `callers` have for symbols with these prefixes, and returns their number. `route` is called
+  // once for each symbol.
   size_t add(const std::vector<LoadedObject>& callers, Prefixes prefixes, const Router& route);
 
   // Points every slot at its replacement. Returns false if some slot is not writable.

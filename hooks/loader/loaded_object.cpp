@@ -39,7 +39,8 @@ bool for_each_object(Visit visit) noexcept {
 
 }  // namespace
 
-LoadedObject::LoadedObject(const dl_phdr_info& object) : path_(object.dlpi_name), base_(object.dlpi_addr), unloads_(object.dlpi_subs) {
+LoadedObject::LoadedObject(const dl_phdr_info& object)
+    : path_(object.dlpi_name), base_(object.dlpi_addr), unloads_(object.dlpi_subs) {
   for (const ElfW(Phdr) & segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
     const AddressRange range{base_ + segment.p_vaddr, base_ + segment.p_vaddr + segment.p_memsz};
     if (segment.p_type == PT_DYNAMIC) {
@@ -92,8 +93,7 @@ void LoadedObject::for_each_slot(Prefixes prefixes, const std::function<void(con
       if (!fills_a_slot(relocation)) continue;
       const char* symbol = texts + symbols[ELF64_R_SYM(relocation.r_info)].st_name;
       const auto starts_symbol = [&](auto prefix) { return std::strncmp(symbol, prefix.data(), prefix.size()) == 0; };
-      if (std::ranges::any_of(prefixes, starts_symbol))
-        visit(symbol, at_address<void*>(base_ + relocation.r_offset));
+      if (std::ranges::any_of(prefixes, starts_symbol)) visit(symbol, at_address<void*>(base_ + relocation.r_offset));
     }
   }
 }

@@ -35,7 +35,8 @@ class LoadedObject {
 
   // The names in the entries with this tag, DT_SONAME or DT_NEEDED.
   std::vector<std::string_view> names(int64_t tag) const;
-  // Calls visit(symbol, slot) for each slot that the loader fills with the address of a symbol with one of these prefixes.
+  // Calls visit(symbol, slot) for each slot that the loader fills with the address of a symbol with one of these
+  // prefixes.
   void for_each_slot(Prefixes prefixes, const std::function<void(const char*, void**)>& visit) const;
   // The code of a function that the object exports. Empty if there is no such function.
   AddressRange code_of(const char* symbol) const;

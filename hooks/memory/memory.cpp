@@ -146,11 +146,13 @@ void on_report(void* block, int64_t bytes, size_t live_bytes, size_t reserved_by
 
 // Adds the slots of `symbol`, which is then called through `replacement`. Returns false if there are none.
 template <typename Function>
-bool add_slots(ImportSlots& slots, int64_t tag, const char* symbol, std::atomic<Function*>& real, Function* replacement) {
+bool add_slots(ImportSlots& slots, int64_t tag, const char* symbol, std::atomic<Function*>& real,
+               Function* replacement) {
   const auto callers = loaded_objects([&](const LoadedObject& object) {
     const auto is_c10 = [](std::string_view name) { return name.starts_with(kLibrary); };
     bool has_slot = false;
-    if (std::ranges::any_of(object.names(tag), is_c10)) object.for_each_slot({symbol}, [&](auto, auto) { has_slot = true; });
+    if (std::ranges::any_of(object.names(tag), is_c10))
+      object.for_each_slot({symbol}, [&](auto, auto) { has_slot = true; });
     return has_slot;
   });
   return 0 < slots.add(callers, {symbol}, [&](const char* found, void* function) -> void* {

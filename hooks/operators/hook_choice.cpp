@@ -20,7 +20,8 @@ std::string refusal_of_direct(const TracerSettings& settings, const char* obstac
 }  // namespace
 
 void choose_hook(const TracerSettings& settings, const char* obstacle, OperatorHook& hook, Metadata& metadata) {
-  const std::string refusal = settings.hook == HookChoice::kCallback ? "as asked" : refusal_of_direct(settings, obstacle);
+  const std::string refusal =
+      settings.hook == HookChoice::kCallback ? "as asked" : refusal_of_direct(settings, obstacle);
   const bool is_asked = settings.hook == HookChoice::kDirect;
   if (!refusal.empty() && is_asked && !settings.forked)
     warn(fmt::format("cannot use hook=direct: {}; continuing with hook=callback", refusal));

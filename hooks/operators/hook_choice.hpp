@@ -15,8 +15,8 @@ struct OperatorHook {
   bool needs_sequence_numbers = false;
 };
 
-// Sets `hook.wraps`, and notes the choice and its reason in `metadata`. `obstacle` says which tracer needs the callback,
-// if any does.
+// Sets `hook.wraps`, and notes the choice and its reason in `metadata`. `obstacle` says which tracer needs the
+// callback, if any does.
 void choose_hook(const TracerSettings& settings, const char* obstacle, OperatorHook& hook, Metadata& metadata);
 
 // Installs, changes or removes the hook. Returns false if LibTorch refused.

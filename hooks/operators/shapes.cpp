@@ -145,7 +145,8 @@ class WrappedValues {
 char* put_call(std::span<char> buffer, const ObservedCall& observed, bool are_inputs, BoxedValues boxed) {
   const char* limit = buffer.data() + buffer.size();
   if (observed.wrapped == nullptr)
-    return put_values<false>(buffer.data(), limit, loaded_part.load(std::memory_order_relaxed)->view, boxed, are_inputs);
+    return put_values<false>(buffer.data(), limit, loaded_part.load(std::memory_order_relaxed)->view, boxed,
+                             are_inputs);
   const WrappedValues wrapped(*observed.wrapped, are_inputs);
   return put_values<false>(buffer.data(), limit, WrappedValues::view_at, wrapped.values(), are_inputs);
 }
@@ -170,7 +171,8 @@ bool describe_known(recording::SpanWriter& writer, bool are_inputs, std::optiona
   return true;
 }
 
-[[gnu::noinline]] void describe_slowly(recording::SpanWriter& writer, const ObservedCall& observed, bool are_inputs, const HashedValues& hashed) try {
+[[gnu::noinline]] void describe_slowly(recording::SpanWriter& writer, const ObservedCall& observed, bool are_inputs,
+                                       const HashedValues& hashed) try {
   std::optional<uint64_t> entry = known_shapes.find(hashed.hash, hashed.hash);
   if (!describe_known(writer, are_inputs, entry)) {
     std::array<char, recording::kMaxRecordBytes> buffer;

@@ -129,7 +129,8 @@ void end_in_context(const ObservedCall& observed) noexcept {
 class ContextTracer final : public Tracer {
  public:
   const Observer* observer() const override {
-    static constexpr Observer kObserver{.begin = begin_in_context, .end = end_in_context, .needs_sequence_numbers = true};
+    static constexpr Observer kObserver{
+        .begin = begin_in_context, .end = end_in_context, .needs_sequence_numbers = true};
     return &kObserver;
   }
 };

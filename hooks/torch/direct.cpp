@@ -47,7 +47,9 @@ const char* prepare(const void* data, size_t size, CallbackFacts* facts) noexcep
   return "LibTorch threw an exception";
 }
 
-const DirectOperator* describe(const char* symbol, const char* name, size_t length) noexcept try { return signatures->describe(symbol, name, length); } catch (...) {
+const DirectOperator* describe(const char* symbol, const char* name, size_t length) noexcept try {
+  return signatures->describe(symbol, name, length);
+} catch (...) {
   return nullptr;
 }
 
@@ -123,8 +125,9 @@ void view_outputs(const DirectOperator& op, const void* returned, ViewReceiver r
   view_results(signature_of(op), returned, viewer);
 }
 
-constexpr DirectPart kPart{prepare,         describe,    call_as_strided, thread_callbacks, has_one_callback, thread_number,
-                           sequence_number, hash_inputs, hash_outputs,    view_inputs,      view_outputs};
+constexpr DirectPart kPart{prepare,          describe,      call_as_strided, thread_callbacks,
+                           has_one_callback, thread_number, sequence_number, hash_inputs,
+                           hash_outputs,     view_inputs,   view_outputs};
 
 }  // namespace
 }  // namespace opscope::hooks::direct_part

@@ -39,7 +39,7 @@ struct ViewReceiver {
 };
 
 struct CallbackFacts {
-  const size_t* version;   // LibTorch raises this counter whenever its list of global callbacks changes.
+  const size_t* version;    // LibTorch raises this counter whenever its list of global callbacks changes.
   size_t has_value_offset;  // The position of the flag in a std::optional<at::StepCallbacks>.
 };
 
@@ -47,8 +47,8 @@ struct DirectPart {
   // Finds LibTorch's list of global callbacks in `data`, which is LibTorch's writable memory, and checks the layouts
   // that the core relies on. Returns null on success, and otherwise says what failed. Call it first, and only once.
   const char* (*prepare)(const void* data, size_t size, CallbackFacts* facts) noexcept;
-  // Takes the symbol of an at::_ops::NAME::call, and the NAME within it. Returns null if the operator must not be wrapped, because
-  // LibTorch does not observe it, or it has a parameter of an unknown type. Calls must not overlap.
+  // Takes the symbol of an at::_ops::NAME::call, and the NAME within it. Returns null if the operator must not be
+  // wrapped, because LibTorch does not observe it, or it has a parameter of an unknown type. Calls must not overlap.
   const DirectOperator* (*describe)(const char* symbol, const char* name, size_t length) noexcept;
   // Calls aten::as_strided through `wrapper`, unseen by any callback or mode. Returns the value that hash_inputs() must
   // give for that call, or 0 if the call's result was wrong.

@@ -47,7 +47,8 @@ inline const GlobalCallbacks* find_global_callbacks(const void* data, size_t siz
     std::vector<Candidate> kept;
     for (const auto& [place, before] : candidates) {
       const GlobalCallbacks now = place->now();
-      if (now.version == before.version + 1 && now.bytes() == before.bytes() + static_cast<size_t>(entries) * kEntryBytes)
+      if (now.version == before.version + 1 &&
+          now.bytes() == before.bytes() + static_cast<size_t>(entries) * kEntryBytes)
         kept.push_back({place, now});
     }
     candidates = std::move(kept);
@@ -57,7 +58,8 @@ inline const GlobalCallbacks* find_global_callbacks(const void* data, size_t siz
   for (size_t at = 0; at + sizeof(GlobalCallbacks) <= size; at += sizeof(size_t)) {
     const auto* place = reinterpret_cast<const GlobalCallbacks*>(static_cast<const char*>(data) + at);
     const GlobalCallbacks now = place->now();
-    if (now.bytes() - 1 < kMaxEntries * kEntryBytes && now.bytes() % kEntryBytes == 0) candidates.push_back({place, now});
+    if (now.bytes() - 1 < kMaxEntries * kEntryBytes && now.bytes() % kEntryBytes == 0)
+      candidates.push_back({place, now});
   }
   at::removeCallback(handle);
   keep_those_that_grew(-1);

@@ -155,7 +155,7 @@ inline std::string start(const Options& options = {}) {
                                              {"sample", options.sample},
                                              {"stack_rate", options.stack_rate},
                                              {"slow_scope", options.slow_scope},
-{"hook", options.hook}});
+                                             {"hook", options.hook}});
   detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
   return opscope_run_path();
 }

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/environment.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "plugin/options/values.hpp"
@@ -218,6 +219,14 @@ void check_options(const Options& options) {
                      name);
     }
   }
+}
+
+Options default_options() {
+  Options options;
+  const Option& hook = *std::ranges::find(kOptions, "hook", &Option::name);
+  if (const std::string value = environment_variable(hook.variable().c_str()); !value.empty())
+    set(options, hook, hook.variable(), value);
+  return options;
 }
 
 Options options_from_environment() {

@@ -69,6 +69,10 @@ void set_option(Options& options, std::string_view name, std::string_view value)
 // Throws BadUsage for options that cannot go together.
 void check_options(const Options& options);
 
+// The options of a start in code, before its own settings. Only OPSCOPE_HOOK applies to it, so that the hook can be
+// changed without changing a program.
+Options default_options();
+
 // Reads the OPSCOPE_* variables, and warns about any that it does not know.
 Options options_from_environment();
 

@@ -20,7 +20,7 @@ std::string describe_direct_hook(const std::optional<hooks::LibTorch>& torch, bo
   // The self-check must not run while operators are being recorded.
   const hooks::direct::Setup* setup = profiler().session ? hooks::direct::existing_setup() : &hooks::direct::set_up();
   if (setup == nullptr) return "not checked while a profiler is running";
-  return setup->refusal().empty() ? "works" : "not available: " + setup->refusal();
+  return setup->refusal().empty() ? "passed its self-check" : "not available: " + setup->refusal();
 } catch (const Failure& failure) {
   return std::string("not available: ") + failure.what();
 }
@@ -37,7 +37,7 @@ std::string diagnose(bool all_hooks) {
   if (all_hooks && torch) {
     for (const auto& path : hooks::cache_other_parts(*torch)) table.add_row({"", path.string()});
   }
-  table.add_row({"direct hook", describe_direct_hook(torch, loaded.is_linked)});
+  table.add_row({"direct", describe_direct_hook(torch, loaded.is_linked)});
   table.add_row({"clock", recording::choose_clock()});
   return table.text();
 }

@@ -13,6 +13,7 @@ from report import expect, note
 import opscope
 
 ROUNDS = 7
+CALLBACK = "cupti with hook=callback"
 
 
 def seconds_under(profiler, work, repeats):
@@ -27,14 +28,16 @@ def seconds_under(profiler, work, repeats):
 
 
 @contextlib.contextmanager
-def recording(tracer):
-    with opscope.profile(f"{tracer}.opscope", device=tracer) as profile:
+def recording(tracer, **options):
+    with opscope.profile(f"{tracer}.opscope", device=tracer, **options) as profile:
         yield
     info = profile.info()
     if info["metadata"]["device"] != tracer or info["dropped"] != 0:
         expect(
             f"{tracer}: serves, and drops nothing", False, f"{info['metadata']['device']}, {info['dropped']} dropped"
         )
+    if "hook" in options and info["metadata"]["hook"] != options["hook"]:
+        expect(f"hook={options['hook']}: serves", False, info["metadata"]["hook_reason"])
 
 
 def measure(work, repeats, beside_others=True):
@@ -46,7 +49,9 @@ def measure(work, repeats, beside_others=True):
         times["events"] = [sample(functools.partial(recording, "events")) for _ in range(3)]
         times["paused"] = [sample(lambda: opscope.profile("paused.opscope", paused=True)) for _ in range(3)]
     for _ in range(ROUNDS):
-        times["cupti"].append(sample(functools.partial(recording, "cupti")))
+        times["cupti"].append(sample(functools.partial(recording, "cupti", hook="direct")))
+        if beside_others:
+            times.setdefault(CALLBACK, []).append(sample(functools.partial(recording, "cupti", hook="callback")))
         times["after"].append(sample(contextlib.nullcontext))
     if beside_others:
         times["torch.profiler"] = [sample(torch.profiler.profile) for _ in range(3)]
@@ -63,6 +68,7 @@ def check_overhead_on_launch_bound_decoding():
     added = measure(gpt2.decoding("cuda", tokens=32), repeats=2)
     found = f"{added['cupti']:+.1%} against {added['torch.profiler']:+.1%}"
     expect("cupti adds at most half of what torch.profiler adds", added["cupti"] <= added["torch.profiler"] / 2, found)
+    note("what opscope adds with each hook", f"direct {added['cupti']:+.1%}, callback {added[CALLBACK]:+.1%}")
     note("what CUPTI adds after a stop, as it stays attached", f"{added['after']:+.1%}")
 
 

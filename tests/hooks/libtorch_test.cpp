@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <fstream>
 #include <opscope/opscope.hpp>
 #include <thread>
@@ -39,6 +40,14 @@ TEST_F(LibTorch, CallsTheCoreDirectly) {
   Dl_info place{};
   ASSERT_NE(dladdr(reinterpret_cast<void*>(step.callbacks_[0].start_), &place), 0);
   EXPECT_NE(std::string_view(place.dli_fname).find("libopscope.so"), std::string_view::npos) << place.dli_fname;
+}
+
+// Otherwise a fall-back would run all these tests with the callback twice.
+TEST_F(LibTorch, TheHookThatCtestAsksForServes) {
+  start(path_);
+  const char* asked = std::getenv("OPSCOPE_HOOK");
+  const std::string json = load(stop()).info().json;
+  EXPECT_NE(json.find(std::string(R"("hook":")") + (asked != nullptr ? asked : "direct")), std::string::npos) << json;
 }
 
 TEST_F(LibTorch, OperatorsAndScopesAreCountedOnlyWhileEnabled) {

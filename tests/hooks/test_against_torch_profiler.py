@@ -6,7 +6,10 @@ import torch
 
 import opscope
 from support import models
+from support.hooks import both_hooks
 from support.traces import call_tree, exported, kineto_spans
+
+pytestmark = both_hooks
 
 WORKLOADS = [models.gpt2_decoding, models.resnet_training]
 

@@ -33,7 +33,7 @@ def test_eight_processes_on_a_cold_cache_all_record_and_one_builds():
         assert [os.wait()[1] for _ in range(8)] == [0] * 8
     """
     messages = python(script, env={"OPSCOPE_CACHE": "cold cache"}).stderr
-    assert messages.count("building the operator hook") == 1
+    assert messages.count("building the operator hook") == messages.count("building the direct hook") == 1
     assert counts("runs")["aten::ones"] == len(list(Path("runs").iterdir())) == 8
 
 
@@ -77,7 +77,7 @@ def test_a_copied_hook_serves_without_a_compiler(built_hook):
 def test_a_hook_that_is_cut_short_is_built_again(built_hook):
     Path("cache").mkdir()
     Path("cache", built_hook.name).write_bytes(built_hook.read_bytes()[:5000])
-    python(JOB, env={"OPSCOPE_CACHE": "cache", "OPSCOPE_OUTPUT": "run.opscope"})
+    python(JOB, env={"OPSCOPE_CACHE": "cache", "OPSCOPE_HOOK": "callback", "OPSCOPE_OUTPUT": "run.opscope"})
     assert counts("run.opscope")["aten::ones"] == 1
 
 

@@ -12,10 +12,11 @@ import torch
 
 import opscope
 from support.commands import counts, info, run
+from support.hooks import both_hooks
 from support.jobs import fork, status_of, wait_for
 from support.traces import exported
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
+pytestmark = [both_hooks, pytest.mark.filterwarnings("ignore:.*fork")]
 
 LOADER = """
 import opscope, sys, torch

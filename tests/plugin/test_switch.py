@@ -9,8 +9,11 @@ import torch
 
 import opscope
 from support.commands import counts, info, python
+from support.hooks import both_hooks
 from support.jobs import on_thread
 from support.traces import exported
+
+pytestmark = both_hooks
 
 
 def test_a_second_start_fails_and_leaves_the_first_running():

@@ -15,10 +15,11 @@ import torch
 
 import opscope
 from support.commands import cli, counts, info, python, python_command
+from support.hooks import both_hooks
 from support.jobs import fork, status_of, wait_for
 from support.traces import exported
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*incomplete", "ignore:.*fork")
+pytestmark = [both_hooks, pytest.mark.filterwarnings("ignore:.*incomplete", "ignore:.*fork")]
 
 MODES = ["trace", "flight", "stats"]
 KILLS = int(os.environ.get("KILLS", 8))  # Per mode. `make test-kills` asks for 200.

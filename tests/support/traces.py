@@ -55,8 +55,8 @@ def begun(event):
 class Chrome:
     """A trace of B and E events. Loading checks that they pair up, and runs the external checker if it is installed."""
 
-    def __init__(self, path):
-        if CHECKER.exists():
+    def __init__(self, path, checked=True):
+        if checked and CHECKER.exists():
             run(sys.executable, CHECKER, path)
         document = load_json(path)
         self.events = document["traceEvents"]

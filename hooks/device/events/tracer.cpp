@@ -86,9 +86,12 @@ void forget_in_child() {
   event_devices::forget();
 }
 
-constexpr Observer kObserver{
-    .begin = on_begin, .end = on_end, .hidden = on_hidden, .needs_inputs = true, .needs_outputs = true,
- .needs_callback = "the events tracer needs the callback; CUPTI and device=off do not"};
+constexpr Observer kObserver{.begin = on_begin,
+                             .end = on_end,
+                             .hidden = on_hidden,
+                             .needs_inputs = true,
+                             .needs_outputs = true,
+                             .needs_callback = "the events tracer needs the callback; CUPTI and device=off do not"};
 
 class EventsTracer final : public Tracer {
  public:

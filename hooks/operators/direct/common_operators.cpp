@@ -8,10 +8,10 @@ namespace opscope::hooks {
 bool is_common_operator(std::string_view name) {
   static constexpr auto kNames = std::to_array<std::string_view>(
       {// Views
-       "as_strided", "as_strided_", "view", "_unsafe_view", "reshape", "_reshape_alias", "t", "transpose_int", "permute",
-       "expand", "slice_Tensor", "select_int", "narrow", "squeeze_dim", "squeeze_", "unsqueeze", "split_Tensor",
-       "split_with_sizes", "chunk", "unbind_int", "flatten_using_ints", "alias", "detach", "detach_", "lift_fresh",
-       "resolve_conj", "resolve_neg",
+       "as_strided", "as_strided_", "view", "_unsafe_view", "reshape", "_reshape_alias", "t", "transpose_int",
+       "permute", "expand", "slice_Tensor", "select_int", "narrow", "squeeze_dim", "squeeze_", "unsqueeze",
+       "split_Tensor", "split_with_sizes", "chunk", "unbind_int", "flatten_using_ints", "alias", "detach", "detach_",
+       "lift_fresh", "resolve_conj", "resolve_neg",
        // Allocations and copies
        "empty_memory_format", "empty_strided", "empty_like", "new_empty", "new_empty_strided", "resize_", "zeros",
        "zeros_like", "ones", "ones_like", "full", "arange", "arange_start", "arange_start_out", "fill__Scalar", "zero_",

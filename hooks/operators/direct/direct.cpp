@@ -127,7 +127,8 @@ void* begin_quickly(void* answer, const WrappedOperator& op, const DirectThread&
   return begin_slowly(answer, op);
 }
 
-[[gnu::noinline, gnu::flatten]] void* begin_if_outermost(void* answer, const WrappedOperator& op, const DirectThread& thread) {
+[[gnu::noinline, gnu::flatten]] void* begin_if_outermost(void* answer, const WrappedOperator& op,
+                                                         const DirectThread& thread) {
   return begin_quickly<true>(answer, op, thread);
 }
 
@@ -155,10 +156,10 @@ void connect(const LibTorchFacts& facts) noexcept {
 }
 
 void configure(const Callback& callback, bool needs_sequence_numbers) noexcept {
-  state.needs.store(static_cast<uint8_t>((callback.top_only ? kOnlyTop : 0) | (callback.observed ? kObservers : 0) |
-                                         (callback.inputs ? kInputs : 0) |
-                                         (needs_sequence_numbers ? kSequenceNumbers : 0)),
-                    std::memory_order_release);
+  state.needs.store(
+      static_cast<uint8_t>((callback.top_only ? kOnlyTop : 0) | (callback.observed ? kObservers : 0) |
+                           (callback.inputs ? kInputs : 0) | (needs_sequence_numbers ? kSequenceNumbers : 0)),
+      std::memory_order_release);
 }
 
 bool passes_trial(void* wrapped_as_strided) noexcept {

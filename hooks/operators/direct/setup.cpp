@@ -66,7 +66,8 @@ void* Setup::wrapper_for(const char* symbol, void* function) {
   if (!is_new) return known->second;
   const AddressRange code = libtorch_->code_of(symbol);
   // If another library defines the function too, the call is left to it.
-  const DirectOperator* op = at_address<void>(code.begin) == function ? part_->describe(symbol, name.data(), name.size()) : nullptr;
+  const DirectOperator* op =
+      at_address<void>(code.begin) == function ? part_->describe(symbol, name.data(), name.size()) : nullptr;
   if (op == nullptr) return nullptr;
   known->second = wrap(function, code.size(), *op, is_common_operator(name));
   if (name == "as_strided") wrapped_as_strided_ = known->second;

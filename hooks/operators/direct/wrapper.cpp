@@ -153,7 +153,8 @@ extern "C" {
                                                               _Unwind_Exception* /*exception*/,
                                                               _Unwind_Context* frame) {
   constexpr int kFramePointer = 6;  // DWARF's number for rbp.
-  if ((actions & _UA_CLEANUP_PHASE) != 0 && _Unwind_GetIP(frame) == reinterpret_cast<uintptr_t>(opscope_wrapper_return)) {
+  if ((actions & _UA_CLEANUP_PHASE) != 0 &&
+      _Unwind_GetIP(frame) == reinterpret_cast<uintptr_t>(opscope_wrapper_return)) {
     WrappedCall& call = *at_address<WrappedCall>(_Unwind_GetGR(frame, kFramePointer) - kFrameSize);
     call.end(call, false);
   }
@@ -177,7 +178,10 @@ void* wrap(const void* function, size_t code_size, const DirectOperator& facts, 
 
 #else
 
-void* wrap(const void* /*function*/, size_t /*code_size*/, const DirectOperator& /*facts*/, bool /*is_common*/) noexcept { return nullptr; }
+void* wrap(const void* /*function*/, size_t /*code_size*/, const DirectOperator& /*facts*/,
+           bool /*is_common*/) noexcept {
+  return nullptr;
+}
 
 #endif
 

@@ -2,8 +2,8 @@
 // in assembly, for x86-64 only. It is an ordinary function with an ordinary frame: it calls the operator's function
 // with the same registers and a copy of the stack arguments, and returns the same result registers.
 //
-// The wrapper records nothing itself. It leaves a note in DirectThread::pending before the call, and afterwards calls the
-// function in WrappedCall::end, also when an exception passes. direct.cpp takes the note, and sets that function.
+// The wrapper records nothing itself. It leaves a note in DirectThread::pending before the call, and afterwards calls
+// the function in WrappedCall::end, also when an exception passes. direct.cpp takes the note, and sets that function.
 #pragma once
 
 #include <array>
