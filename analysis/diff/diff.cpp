@@ -110,7 +110,7 @@ class Comparison {
     }
     std::vector<EstimatePair> pairs;
     for (const RowKey& key : keys) {
-      const Change change{whole_ns(before_.row_ns(key)), whole_ns(after_.row_ns(key))};
+      const TimeChange change{whole_ns(before_.row_ns(key)), whole_ns(after_.row_ns(key))};
       if (key.category == kRestCategory && change.before_ns == 0 && change.after_ns == 0) continue;
       result_.rows.push_back({key, change});
       pairs.push_back(estimate(key));
@@ -118,7 +118,7 @@ class Comparison {
     // With several runs, the machine's drift is a part of the noise between them.
     if (!has_several_runs()) drift_ = drift_of(pairs, before_.total_ns());
     for (size_t index = 0; index < pairs.size(); ++index) {
-      Change& change = result_.rows[index].self;
+      TimeChange& change = result_.rows[index].self;
       const int direction =
           change.before_ns < 0 || change.after_ns < 0 ? 0 : judge_row(pairs[index], drift_, before_.total_ns());
       change.significant = direction * (change.after_ns - change.before_ns) > 0 || follows_calls(result_.rows[index]);
@@ -127,7 +127,7 @@ class Comparison {
   }
 
   void judge_total(const DiffQuery& query) {
-    Change& total = result_.total = {whole_ns(before_.total_ns()), whole_ns(after_.total_ns())};
+    TimeChange& total = result_.total = {whole_ns(before_.total_ns()), whole_ns(after_.total_ns())};
     result_.step_time = {whole_ns(before_.clock_ns()), whole_ns(after_.clock_ns())};
     result_.noise =
         has_several_runs()
@@ -229,8 +229,8 @@ std::vector<DiffRow> compare_functions_of(std::span<const Run> before, std::span
   return compare_functions(times[0], counts[0], times[1], counts[1]);
 }
 
-Change rest_of(const Change& whole, std::span<const DiffRow> rows) {
-  Change rest{whole.before_ns, whole.after_ns};
+TimeChange rest_of(const TimeChange& whole, std::span<const DiffRow> rows) {
+  TimeChange rest{whole.before_ns, whole.after_ns};
   for (const auto& [key, self] : rows) rest = {rest.before_ns - self.before_ns, rest.after_ns - self.after_ns};
   return rest;
 }
@@ -243,6 +243,19 @@ void use_functions_as_rows(Diff& result) {
   }
   result.rows.push_back({{"(not sampled, or on several threads at once)", std::string(kRestCategory)},
                          rest_of(result.total, result.rows)});
+}
+
+// A recording that names no hook is from before there was a direct one.
+void warn_of_different_hooks(Diff& result) {
+  std::set<std::string> hooks;
+  for (const std::vector<trace::FileInfo>& run : result.files) {
+    const auto hook = run.front().metadata.find("hook");
+    if (run.front().format == "opscope") hooks.insert(hook != run.front().metadata.end() ? hook->second : "callback");
+  }
+  if (hooks.size() < 2) return;
+  result.files.front().front().warnings.emplace_back(
+      "the runs were recorded with different hooks, and hook=callback makes each operator about 0.2 us longer; record "
+      "them with the same --hook");
 }
 
 }  // namespace
@@ -283,6 +296,7 @@ Diff diff(std::span<trace::Trace> before, std::span<trace::Trace> after, const D
   if (query.by == GroupBy::kOperator || query.by == GroupBy::kFunction) {
     result.functions = compare_functions_of(std::span(runs).first(before.size()), std::span(runs).last(after.size()));
   }
+  warn_of_different_hooks(result);
   if (query.by == GroupBy::kFunction) use_functions_as_rows(result);
   std::ranges::stable_sort(result.rows, std::greater(),
                            [](const DiffRow& row) { return std::pair(row.self.size_ns(), row.self.after_ns); });

@@ -16,7 +16,7 @@
 namespace opscope::analysis {
 
 // Only the row for time that several threads spent at once is negative.
-struct Change {
+struct TimeChange {
   int64_t before_ns = 0;
   int64_t after_ns = 0;
   bool significant = false;
@@ -31,7 +31,7 @@ inline int64_t whole_ns(double ns) { return static_cast<int64_t>(std::clamp(std:
 
 struct DiffRow {
   RowKey key;
-  Change self;
+  TimeChange self;
 };
 
 enum class Verdict : uint8_t { kSame, kSlower, kFaster, kUnsure };
@@ -45,11 +45,11 @@ struct DiffQuery {
 struct Diff {
   GroupBy by = GroupBy::kOperator;
   std::vector<DiffRow> rows;  // Largest change first.
-  Change left_out;            // The sum of the rows after `top`.
+  TimeChange left_out;        // The sum of the rows after `top`.
   size_t rows_left_out = 0;
   bool shows_all_rows = false;
-  Change total;      // The sum of the rows, which the verdict is about.
-  Change step_time;  // By the clock. It is the total, except by kernel and in stats mode.
+  TimeChange total;      // The sum of the rows, which the verdict is about.
+  TimeChange step_time;  // By the clock. It is the total, except by kernel and in stats mode.
   Verdict verdict = Verdict::kSame;
   double noise = 0;       // The largest change of the total, as a share, that may be noise.
   std::string to_settle;  // With kUnsure, what to do.

@@ -11,7 +11,7 @@
 namespace opscope::exporters {
 namespace {
 
-using analysis::Change;
+using analysis::TimeChange;
 using analysis::Verdict;
 
 constexpr size_t kRowsAlwaysShown = 10;
@@ -21,7 +21,7 @@ std::string_view name_of(Verdict verdict) {
   return kNames[static_cast<size_t>(verdict)];
 }
 
-std::string_view presence_of(const Change& change) {
+std::string_view presence_of(const TimeChange& change) {
   if (change.before_ns == 0 && change.after_ns != 0) return "new";
   return change.after_ns == 0 && change.before_ns != 0 ? "gone" : "both";
 }
@@ -30,7 +30,7 @@ std::string signed_duration(int64_t ns) {
   return (ns < 0 ? "-" : "") + format_duration(static_cast<uint64_t>(std::abs(ns)));
 }
 
-std::vector<std::string> change_cells(const Change& change, std::string_view judgement, std::string name) {
+std::vector<std::string> change_cells(const TimeChange& change, std::string_view judgement, std::string name) {
   const std::string share =
       presence_of(change) != "both" ? std::string(presence_of(change)) : fmt::format("{:+.1f}%", 100 * change.share());
   return {signed_duration(change.before_ns),
@@ -42,8 +42,8 @@ std::vector<std::string> change_cells(const Change& change, std::string_view jud
 }
 
 // A row that is not significant is called noise only if that is believable.
-std::vector<std::string> row_cells(const analysis::DiffRow& row, const Change& total) {
-  const Change& change = row.self;
+std::vector<std::string> row_cells(const analysis::DiffRow& row, const TimeChange& total) {
+  const TimeChange& change = row.self;
   std::string_view judgement = change.after_ns > change.before_ns ? "slower" : "faster";
   if (!change.significant) {
     const bool is_large = change.size_ns() > std::min(change.before_ns, change.after_ns) / 2;
@@ -54,7 +54,7 @@ std::vector<std::string> row_cells(const analysis::DiffRow& row, const Change& t
   return change_cells(change, judgement, row.key.name);
 }
 
-JsonObject& add_change(JsonObject& object, const Change& change) {
+JsonObject& add_change(JsonObject& object, const TimeChange& change) {
   return object.add("before_ns", change.before_ns)
       .add("after_ns", change.after_ns)
       .add("significant", change.significant);
@@ -95,7 +95,7 @@ std::string basis_text(const analysis::Diff& diff) {
 }
 
 std::string verdict_text(const analysis::Diff& diff) {
-  const Change& total = diff.total;
+  const TimeChange& total = diff.total;
   std::string text =
       fmt::format("Verdict: {}. {} {} {}, against {} before ({:+.1f}%).", name_of(diff.verdict), "After the change,",
                   subject_of(diff) + (subject_of(diff).starts_with("the") ? " is" : " takes"),
@@ -125,7 +125,7 @@ std::string diff_text(const analysis::Diff& diff) {
                              is_clock ? whole : (diff.has_timeline ? "(all device work)" : "(all operators)")));
   size_t shown = 0;
   size_t hidden = diff.rows_left_out;
-  Change others = diff.left_out;
+  TimeChange others = diff.left_out;
   for (const analysis::DiffRow& row : diff.rows) {
     if (diff.shows_all_rows || shown < kRowsAlwaysShown || row.self.significant) {
       table.add_row(row_cells(row, diff.total));

@@ -1,6 +1,7 @@
 #include "hooks/operators/hook_choice.hpp"
 
 #include "base/failure.hpp"
+#include "base/text.hpp"
 #include "hooks/loader/hook_loader.hpp"
 #include "hooks/operators/direct/direct.hpp"
 #include "hooks/operators/direct/setup.hpp"
@@ -23,12 +24,14 @@ void choose_hook(const TracerSettings& settings, const char* obstacle, OperatorH
   const std::string refusal =
       settings.hook == HookChoice::kCallback ? "as asked" : refusal_of_direct(settings, obstacle);
   const bool is_asked = settings.hook == HookChoice::kDirect;
-  if (!refusal.empty() && is_asked && !settings.forked)
+  // A fallback that the user can mend is worth a warning, even if nobody asked for the direct hook.
+  if (!refusal.empty() && (is_asked || mentions(refusal, "compile")) && !settings.forked)
     warn(fmt::format("cannot use hook=direct: {}; continuing with hook=callback", refusal));
   hook.wraps = refusal.empty() && !hook.callback.scopes_only;  // With level=scopes, neither hook sees operators.
   if (hook.wraps && !settings.forked) direct::existing_setup()->find_extensions();
   metadata["hook"] = refusal.empty() ? "direct" : "callback";
   metadata["hook_reason"] = !refusal.empty() ? refusal : (is_asked ? "as asked" : "it passed its self-check");
+  if (refusal.empty() && !hook.wraps) metadata["hook_reason"] = "with level=scopes, neither hook records operators";
 }
 
 bool set_hook(const OperatorHook& hook) noexcept {

@@ -101,8 +101,8 @@ def check(op, dtype, totals):
     profilers = (contextlib.nullcontext(), direct, described, callback, peer, contextlib.nullcontext())
     plain, *ours, _, _, plain_again = [run(op, dtype, profiler) for profiler in profilers]
     peer.export_chrome_trace("theirs.json")
-    # torch marks the operators whose results are uninitialised memory. A few others also vary by themselves.
-    repeats = not op.has_nondeterministic_output and plain == plain_again
+    # Uninitialised memory can be the same twice by chance.
+    repeats = "empty" not in op.name and not getattr(op, "has_nondeterministic_output", False) and plain == plain_again
     totals.update(
         {
             "cases": 1,
