@@ -77,6 +77,11 @@ Activity activity_of(const trace::Name& name) {
   return names_copy(text) ? Activity::kCopy : Activity::kCompute;
 }
 
+bool is_called_operator(const trace::Name& name) {
+  return name.category == Category::kOperator && mentions(name.text, "::") &&
+         !name_starts(name.text, {"autograd::", "torch::"});
+}
+
 bool is_step_span(const trace::Name& name) { return trace::names_step_span(name.text); }
 
 bool is_copy_call(const trace::Name& name) { return is_device_call(name.category) && mentions(name.text, "Memcpy"); }

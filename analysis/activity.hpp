@@ -36,9 +36,24 @@ inline constexpr size_t kActivities = static_cast<size_t>(Activity::kDeviceCopy)
 
 constexpr bool is_on_device(Activity activity) { return activity >= Activity::kDeviceCompute; }
 
+// A call that only queues work returns sooner than this.
+inline constexpr int64_t kMaxLaunchNs = 1'000'000;
+
+// Returns the activity of a span whose name means `own`, inside a span that is doing `outer`. The outer activity
+// continues, with two exceptions: garbage collection and compilation interrupt anything, and any wait interrupts
+// compute or a copy.
+constexpr Activity nested_activity(Activity outer, Activity own) {
+  if (outer == Activity::kNothing || own == Activity::kGarbageCollection || own == Activity::kCompilation) return own;
+  const bool gives_way = outer == Activity::kCompute || outer == Activity::kCopy;
+  const bool takes_over = own != Activity::kNothing && own != Activity::kCompute && own != Activity::kCopy;
+  return gives_way && takes_over ? own : outer;
+}
+
 // Returns kNothing for a span that only groups others, such as a scope.
 Activity activity_of(const trace::Name& name);
 
+// False for a scope, a compiled region or an autograd node, which only contain operators.
+bool is_called_operator(const trace::Name& name);
 // Whether this is the span that torch.profiler puts around each step.
 bool is_step_span(const trace::Name& name);
 // Whether this is a call such as cudaMemcpyAsync. Only its duration tells whether it waited for the device.

@@ -26,15 +26,11 @@ std::string plain_spelling(std::string_view name) {
   return plain;
 }
 
-bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return mentions(text, part); });
-}
-
 CollectiveKind kind_of_plain(std::string_view plain) {
-  if (has_any(plain, {"allreduce", "crossdevicereduce", "quickreduce"})) return CollectiveKind::kAllReduce;
-  if (has_any(plain, {"allgather", "reducescatter"})) return CollectiveKind::kSharding;
-  if (has_any(plain, {"alltoall", "all2all", "deepep::"})) return CollectiveKind::kAllToAll;
-  return has_any(plain, {"send", "recv"}) ? CollectiveKind::kPointToPoint : CollectiveKind::kOther;
+  if (mentions_any(plain, {"allreduce", "crossdevicereduce", "quickreduce"})) return CollectiveKind::kAllReduce;
+  if (mentions_any(plain, {"allgather", "reducescatter"})) return CollectiveKind::kSharding;
+  if (mentions_any(plain, {"alltoall", "all2all", "deepep::"})) return CollectiveKind::kAllToAll;
+  return mentions_any(plain, {"send", "recv"}) ? CollectiveKind::kPointToPoint : CollectiveKind::kOther;
 }
 
 }  // namespace
@@ -43,10 +39,10 @@ bool names_communication_kernel(std::string_view name) {
   const std::string plain = plain_spelling(name);
   // Inductor names a kernel after all operators near it, including a collective that it only prepares for. A matrix
   // product that is fused with a collective is compute that hides it. DeepEP's layout is worked out on one device.
-  if (plain.starts_with("triton") || has_any(plain, {"gemm", "matmul", "getdispatchlayout"})) return false;
+  if (plain.starts_with("triton") || mentions_any(plain, {"gemm", "matmul", "getdispatchlayout"})) return false;
   const CollectiveKind kind = kind_of_plain(plain);
   return (kind != CollectiveKind::kOther && kind != CollectiveKind::kPointToPoint) || plain.starts_with("hccl") ||
-         has_any(plain, {"nccl", "rccl", "msccl", "nvshmem", "rocshmem", "symmetricmemory::", "multimem"});
+         mentions_any(plain, {"nccl", "rccl", "msccl", "nvshmem", "rocshmem", "symmetricmemory::", "multimem"});
 }
 
 CollectiveKind collective_kind_of(std::string_view name) { return kind_of_plain(plain_spelling(name)); }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "trace/model/samples.hpp"
 #include "trace/model/steps.hpp"
@@ -22,6 +23,12 @@ inline CodeLocation definition_of(const trace::Function& function) {
   return {function.name, function.class_name, function.file, function.first_line};
 }
 
+// Something that torch.compile did at one place, and why.
+struct CompilerNote {
+  CodeLocation where;
+  std::string reason;  // Empty if unknown.
+};
+
 // The strings may contain names from the trace, which can hold any bytes. Escape them before showing them.
 struct Finding {
   std::string kind;  // A stable key, such as "data_loading". docs/explain.md lists them.
@@ -36,6 +43,10 @@ struct Finding {
   std::optional<CodeLocation> code{};
   trace::ThreadState state = trace::ThreadState::kUnknown;
   std::vector<trace::Step> steps{};  // The slow steps that it is about, the slowest first.
+  // What fixing it would take off the mean step, and the fix that this assumes. Empty if a replay cannot tell.
+  std::optional<uint64_t> saving_ns{};
+  std::string assumed_fix{};
+  std::vector<CompilerNote> reasons{};
 
   void point_at(const CodeLocation& where, trace::ThreadState doing, bool cost_is_estimate) {
     code = where;

@@ -59,6 +59,11 @@ std::string shortened(std::string_view text, size_t size) {
   return text.size() <= size ? std::string(text) : std::string(clip_text(text, size)) + "...";
 }
 
+std::string process_title(const trace::Process& process) {
+  if (process.rank) return fmt::format("rank {}", *process.rank);
+  return fmt::format("{} (pid {})", shortened(process.name), process.pid);
+}
+
 std::string site_of(const trace::Details& details) {
   std::string site = shortened(details.module);
   if (details.stack == nullptr) return site;

@@ -7,6 +7,7 @@
 
 #include "analysis/finding.hpp"
 #include "trace/model/details.hpp"
+#include "trace/model/events.hpp"
 #include "trace/model/file_info.hpp"
 
 namespace opscope::analysis {
@@ -26,6 +27,8 @@ std::string format_share(uint64_t part, uint64_t whole);
 
 // Returns at most `size` bytes of the text, followed by "..." if it was longer.
 std::string shortened(std::string_view text, size_t size = 160);
+// Returns "rank 3" for a rank, and the name and pid for any other process.
+std::string process_title(const trace::Process& process);
 // The module and the user's line, as in "blocks.7.mlp, model.py:212". Empty if neither is known.
 std::string site_of(const trace::Details& details);
 // As in "Model.forward (model.py:212)".

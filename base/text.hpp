@@ -1,7 +1,9 @@
 // Small helpers for strings that may hold any bytes. None depends on the job's locale.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +12,9 @@
 namespace opscope {
 
 constexpr bool mentions(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+inline bool mentions_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) { return mentions(text, part); });
+}
 
 // Returns nullopt unless the whole text is a number of this type.
 template <typename Number, typename... Base>

@@ -29,6 +29,7 @@ struct Arguments {
   std::string output;
   std::string format;
   analysis::SummaryQuery query;
+  analysis::WhatIfQuery changes;
   std::optional<double> fail_above;
   bool fail_unsure = false;
   std::vector<std::string> before;
@@ -112,6 +113,23 @@ void add_explain(CLI::App& app, Arguments& given) {
   add_json(*command, given);
   add_part(*command, given);
   command->callback([&] { explain_command(given.inputs, given.json); });
+}
+
+void add_whatif(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_reader(app, given, "whatif", "Predict how long a step would take after a change");
+  command
+      ->add_option("--speed-up", given.changes.speed_ups,
+                   "Make the operators, kernels, scopes, modules or functions that match faster, as in 'aten::*mm=2'")
+      ->type_name("PATTERN=FACTOR")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--remove", given.changes.causes,
+                   "Remove a cause of idle time or a kind of finding, as in data_loading")
+      ->type_name("CAUSE")
+      ->allow_extra_args(false);
+  add_json(*command, given);
+  add_part(*command, given);
+  command->callback([&] { whatif_command(given.inputs, given.changes, given.json); });
 }
 
 int run_diff(Arguments& given) {
@@ -265,7 +283,7 @@ int run_program(std::vector<std::string> words) {
   app.require_subcommand(1);
   Arguments given;
   for (const auto add :
-       {add_run, add_summary, add_explain, add_diff, add_export, add_info, add_ctl, add_top, add_doctor})
+       {add_run, add_summary, add_explain, add_whatif, add_diff, add_export, add_info, add_ctl, add_top, add_doctor})
     add(app, given);
   if (!words.empty() && words[0] == "run") given.command = split_off_command(*app.get_subcommand("run"), words);
   try {

@@ -13,6 +13,7 @@
 #include "exporters/text/info_text.hpp"
 #include "exporters/text/summary_text.hpp"
 #include "exporters/text/text.hpp"
+#include "exporters/text/whatif_text.hpp"
 #include "importers/open.hpp"
 
 namespace opscope::cli {
@@ -58,6 +59,14 @@ void explain_command(const Inputs& inputs, bool json) {
   const auto explanation = analysis::explain(trace, ProgressBar("reading").callback());
   warn_of_losses(trace, explanation.file_infos);
   print_result(json ? exporters::explain_json(explanation) : exporters::explain_text(explanation));
+}
+
+void whatif_command(const Inputs& inputs, const analysis::WhatIfQuery& query, bool json) {
+  query.check();
+  trace::Trace trace = importers::open_trace(inputs.paths, inputs.part);
+  const analysis::WhatIf result = analysis::what_if(trace, query, ProgressBar("reading").callback());
+  warn_of_losses(trace, result.file_infos);
+  print_result(json ? exporters::whatif_json(result) : exporters::whatif_text(result));
 }
 
 analysis::Verdict diff_command(const Inputs& inputs, size_t runs_before, const analysis::DiffQuery& query, bool json) {

@@ -6,6 +6,7 @@
 
 #include "analysis/diff/diff.hpp"
 #include "analysis/summary/summary.hpp"
+#include "analysis/whatif.hpp"
 
 namespace opscope::cli {
 
@@ -17,6 +18,7 @@ struct Inputs {
 void export_command(const Inputs& inputs, const std::string& output, const std::string& format);
 void summary_command(const Inputs& inputs, const analysis::SummaryQuery& query, bool json);
 void explain_command(const Inputs& inputs, bool json);
+void whatif_command(const Inputs& inputs, const analysis::WhatIfQuery& query, bool json);
 // Each of the paths in `inputs` is one run, and the first `runs_before` of them are the old side. Returns kSlower only
 // if the new side fails the query's gate.
 analysis::Verdict diff_command(const Inputs& inputs, size_t runs_before, const analysis::DiffQuery& query, bool json);

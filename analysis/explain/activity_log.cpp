@@ -2,12 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 #include <cstddef>
 #include <utility>
-
-#include "base/failure.hpp"
-#include "base/scratch.hpp"
 
 namespace opscope::analysis {
 namespace {
@@ -44,7 +40,7 @@ NextChange replace_earliest(std::vector<NextChange>& heap, NextChange later) {
 
 class ActivityLog::Cursor {
  public:
-  Cursor(const Changes& changes, const File& file) : changes_(changes), file_(file) {}
+  Cursor(const Changes& changes, const TapeStore& store) : changes_(changes), store_(store) {}
 
   // Moves to the next change, if there is one.
   bool next() {
@@ -67,13 +63,9 @@ class ActivityLog::Cursor {
     if (next_block_ > changes_.full.size()) return false;
     if (next_block_ == changes_.full.size()) {
       bytes_.assign(changes_.tail, 0, changes_.used);
-    } else if (const Block& block = changes_.full[next_block_]; !block.bytes.empty()) {
-      bytes_ = block.bytes;
     } else {
-      bytes_.resize(block.size);
-      if (!file_.read_at(block.offset, bytes_.data(), block.size)) {
-        throw Failure("cannot read back a temporary file: {}; set TMPDIR to another folder", describe_errno(errno));
-      }
+      bytes_.resize(changes_.full[next_block_].size);
+      store_.load(changes_.full[next_block_], bytes_.data());
     }
     ++next_block_;
     at_ = 0;
@@ -90,7 +82,7 @@ class ActivityLog::Cursor {
   }
 
   const Changes& changes_;
-  const File& file_;
+  const TapeStore& store_;
   std::string bytes_;
   size_t at_ = 0;
   size_t next_block_ = 0;
@@ -110,18 +102,7 @@ void ActivityLog::add(Changes& changes, int64_t ns, TrackState state) {
 void ActivityLog::make_room(Changes& changes) {
   if (changes.tail.size() < kLogBlockBytes)
     return changes.tail.resize(std::min(2 * changes.tail.size() + kMaxChangeBytes, kLogBlockBytes));
-  changes.full.push_back(store(changes.tail.substr(0, std::exchange(changes.used, 0))));
-}
-
-// If the temporary file cannot be written, the bytes stay in memory, which is better than giving no answer.
-ActivityLog::Block ActivityLog::store(std::string bytes) {
-  if (bytes.size() <= memory_left_) {
-    memory_left_ -= bytes.size();
-    return {std::move(bytes)};
-  }
-  if (!file_) file_ = scratch_file();
-  if (!file_ || !file_.write_at(file_size_, bytes)) return {std::move(bytes)};
-  return {{}, std::exchange(file_size_, file_size_ + bytes.size()), bytes.size()};
+  changes.full.push_back(store_.store({changes.tail.data(), std::exchange(changes.used, 0)}));
 }
 
 [[gnu::flatten]] void ActivityLog::play(const Listener& listener) const {
@@ -129,7 +110,7 @@ ActivityLog::Block ActivityLog::store(std::string bytes) {
   std::vector<Cursor> cursors;
   cursors.reserve(tracks_.size());
   for (const Changes& changes : tracks_) {
-    if (cursors.emplace_back(changes, file_).next()) waiting.emplace_back(cursors.back().ns, cursors.size() - 1);
+    if (cursors.emplace_back(changes, store_).next()) waiting.emplace_back(cursors.back().ns, cursors.size() - 1);
   }
   std::make_heap(waiting.begin(), waiting.end(), std::greater());
   while (!waiting.empty()) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "analysis/activity.hpp"
-#include "base/file.hpp"
+#include "base/tape.hpp"
 
 namespace opscope::analysis {
 
@@ -24,7 +24,7 @@ class ActivityLog {
   static constexpr size_t kMemoryBytes = 4 << 20;
   using Listener = std::function<void(int64_t ns, size_t track, TrackState before, TrackState after)>;
 
-  explicit ActivityLog(size_t memory_bytes = kMemoryBytes) : memory_left_(memory_bytes) {}
+  explicit ActivityLog(size_t memory_bytes = kMemoryBytes) : store_(memory_bytes) {}
 
   // A change dated before the track's last change is moved to the time of the last change.
   void set(size_t track, int64_t ns, TrackState state) {
@@ -34,14 +34,8 @@ class ActivityLog {
   void play(const Listener& listener) const;
 
  private:
-  struct Block {
-    std::string bytes;  // Empty if the block is in the file.
-    uint64_t offset = 0;
-    size_t size = 0;
-  };
-
   struct Changes {
-    std::vector<Block> full;
+    std::vector<TapeStore::Block> full;
     std::string tail;
     size_t used = 0;  // The bytes of `tail` in use. 0 only before the first change.
     int64_t last_ns = 0;
@@ -53,12 +47,9 @@ class ActivityLog {
   [[gnu::noinline]] void add_tracks(size_t count) { tracks_.resize(count); }
   void add(Changes& changes, int64_t ns, TrackState state);
   [[gnu::noinline]] void make_room(Changes& changes);
-  Block store(std::string bytes);
 
   std::vector<Changes> tracks_;
-  size_t memory_left_;
-  File file_;
-  uint64_t file_size_ = 0;
+  TapeStore store_;
 };
 
 }  // namespace opscope::analysis

@@ -4,19 +4,6 @@
 #include "trace/names/scope_names.hpp"
 
 namespace opscope::analysis {
-namespace {
-
-// Returns the activity of a span whose name means `own`, inside a span that is doing `outer`. The outer activity
-// continues, with two exceptions: garbage collection and compilation interrupt anything, and any wait interrupts
-// compute or a copy.
-Activity nested_activity(Activity outer, Activity own) {
-  if (outer == Activity::kNothing || own == Activity::kGarbageCollection || own == Activity::kCompilation) return own;
-  const bool gives_way = outer == Activity::kCompute || outer == Activity::kCopy;
-  const bool takes_over = own != Activity::kNothing && own != Activity::kCompute && own != Activity::kCopy;
-  return gives_way && takes_over ? own : outer;
-}
-
-}  // namespace
 
 uint16_t Labels::number_of(const std::string& text) {
   if (const auto found = numbers_.find(text); found != numbers_.end()) return found->second;

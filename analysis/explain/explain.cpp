@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "analysis/explain/findings/findings.hpp"
+#include "analysis/explain/savings.hpp"
 #include "analysis/wording.hpp"
 #include "base/histogram.hpp"
 #include "base/parallel.hpp"
@@ -71,8 +72,11 @@ std::vector<Finding> findings_of(trace::Trace& trace, size_t process, const Job&
   find_host_communication(job.stats, job.use, findings);
   find_tiny_operators(job.stats, job.use, findings);
   find_slow_optimizer(job.stats, job.use, findings);
-  find_recompilation(job.stats, job.use, findings);
-  find_recompile_limit(job.stats, job.use, trace.start_wall_ns(), findings);
+  const CompilerNotes compiler = compiler_notes_of(job.stats, job.use, trace.start_wall_ns());
+  find_recompilation(job.stats, job.use, compiler, findings);
+  find_recompile_limit(compiler, findings);
+  find_eager_fallback(compiler, findings);
+  find_graph_breaks(compiler, findings);
   find_in_flight(job.stats, findings);
   find_gil_contention(job, findings);
   find_core_contention(job, findings);
@@ -86,9 +90,17 @@ std::vector<Finding> findings_of(trace::Trace& trace, size_t process, const Job&
   return findings;
 }
 
-void sort_findings(std::vector<Finding>& findings) {
-  std::ranges::stable_sort(findings, std::greater(),
-                           [](const Finding& one) { return std::pair(one.comes_first, one.cost_ns); });
+// A hang has no saving, and ranks by the time that it has lasted. Other findings without a saving come last.
+void sort_findings(Explanation& explanation) {
+  const uint64_t steps = explanation.critical_path ? explanation.critical_path->steps : 0;
+  const bool has_savings =
+      std::ranges::any_of(explanation.findings, [](const Finding& one) { return one.saving_ns.has_value(); });
+  std::ranges::stable_sort(explanation.findings, std::greater(), [&](const Finding& one) {
+    const bool is_stuck = one.is_hang || one.kind == "in_flight";
+    return std::tuple(one.comes_first,
+                      one.saving_ns ? *one.saving_ns * steps : (is_stuck && has_savings ? one.cost_ns : 0),
+                      one.saving_ns.has_value(), one.cost_ns);
+  });
 }
 
 class Explainer {
@@ -100,6 +112,7 @@ class Explainer {
     silent_hangs_.resize(findings_.size());
     remarks_.resize(findings_.size());
     communication_.resize(findings_.size());
+    steps_.resize(findings_.size());
   }
 
   Explanation run() {
@@ -110,10 +123,12 @@ class Explainer {
     add_findings_of_ranks();
     add_communication();
     add_hang_outside_spans();
-    sort_findings(result_.findings);
-    for (const auto& [key, calls] : kernels_) result_.kernels.push_back({key.first, key.second, calls});
+    for (const auto& [key, calls] : kernels_)
+      result_.kernels.push_back({key.first, key.second, calls, traits_of_kernel(key.first, key.second).kind});
     std::stable_sort(result_.kernels.begin(), result_.kernels.end(),
                      [](const KernelRow& a, const KernelRow& b) { return a.calls.total_ns > b.calls.total_ns; });
+    add_savings(trace_, std::move(steps_), trace::part_of(progress_, 1, 2), result_);
+    sort_findings(result_);
     add_remarks();
     add_notes();
     return std::move(result_);
@@ -142,13 +157,15 @@ class Explainer {
                                use.ledger.total_ns,
                                use.ledger.in_collectives_ns,
                                use.ledger.exposed_ns,
-                               stats.collectives};
+                               stats.collectives,
+                               stats.steps.list.size()};
     if (stats.end_ns && is_snapshot_for(stats.file_info, trace::kHangReason)) {
       remarks_[process].notes.clear();  // They would take the hang for the time after the last step.
       add_last_moments(trace_, process, job,
                        silent_hangs_[process].emplace(hang_outside_spans(quiet_ns_of(stats).value_or(0))));
     }
     result_.file_infos[process] = std::move(stats.file_info);
+    if (!stats.only_totals) steps_[process] = std::move(stats.steps);
     const std::lock_guard lock(mutex_);
     for (const auto& [key, calls] : stats.kernels) {
       const bool fits = kernels_.size() < kMaxNames || kernels_.contains(key);
@@ -160,7 +177,7 @@ class Explainer {
     if (!progress_) return;
     const std::lock_guard lock(mutex_);
     all_done_ += done - std::exchange(done_[process], done);
-    progress_(all_done_ / static_cast<double>(done_.size()));
+    progress_(all_done_ / static_cast<double>(2 * done_.size()));  // The replay is the other half.
   }
 
   bool is_loader(size_t process) const {
@@ -277,6 +294,7 @@ class Explainer {
     uint64_t straggler_ns = 0;
     for (const Finding& one : result_.findings)
       straggler_ns = std::max(straggler_ns, one.kind == "straggler" ? one.cost_ns : 0);
+    result_.parallelism = parallelism_of(ranks);
     std::optional<Finding> finding = describe_communication(ranks, straggler_ns);
     if (finding && is_costly_communication(*finding, ranks)) {
       result_.findings.push_back(std::move(*finding));
@@ -325,6 +343,7 @@ class Explainer {
   std::vector<std::optional<Finding>> silent_hangs_;  // For each snapshot of a hang, the finding if no span is open.
   std::vector<Remarks> remarks_;
   std::vector<CommunicationFigures> communication_;
+  std::vector<trace::Steps> steps_;
   Explanation result_;
 
   std::mutex mutex_;  // Guards the members below, and the calls of progress_.
@@ -341,11 +360,6 @@ std::string name_of_overlap(size_t kinds) {
     if ((kinds >> kind & 1) != 0) name.append(name.empty() ? "" : "+").append(kSplitParts[kind].first);
   }
   return name;
-}
-
-std::string process_title(const trace::Process& process) {
-  if (process.rank) return fmt::format("rank {}", *process.rank);
-  return fmt::format("{} (pid {})", shortened(process.name), process.pid);
 }
 
 Explanation explain(trace::Trace& trace, const trace::Progress& progress) { return Explainer(trace, progress).run(); }

@@ -2,7 +2,8 @@
 //
 // Each process is read on its own, in parallel, into ProcessStats. Its time is then split (time_use.hpp), and the rules
 // in findings/ look at the result. Last, the findings of all processes are merged, and the findings that compare ranks
-// are added (analysis/ranks/ranks.hpp). docs/explain.md describes the output.
+// are added (analysis/ranks/ranks.hpp). A replay then gives the critical path and each finding's saving (savings.hpp).
+// docs/explain.md describes the output.
 #pragma once
 
 #include <optional>
@@ -10,6 +11,7 @@
 
 #include "analysis/explain/time_use.hpp"
 #include "analysis/finding.hpp"
+#include "analysis/graph/critical_path.hpp"
 #include "analysis/step_words.hpp"
 #include "trace/trace.hpp"
 
@@ -65,14 +67,28 @@ struct KernelRow {
   std::string name;
   Activity activity;
   Calls calls;
+  KernelClass kind = KernelClass::kOther;
 
   std::string_view type() const {
     return kSplitParts[static_cast<size_t>(activity) - static_cast<size_t>(Activity::kDeviceCompute)].first;
   }
 };
 
+// The steady steps' collectives of one kind, in groups of one size.
+struct CollectiveRow {
+  std::string name;
+  uint32_t ranks = 0;  // 0 if unknown.
+  CollectiveTotals totals;
+
+  // In bytes a second. 0 if unknown.
+  double bandwidth() const {
+    return totals.transfer_ns > 0 ? 1e9 * static_cast<double>(totals.bytes) / static_cast<double>(totals.transfer_ns)
+                                  : 0;
+  }
+};
+
 struct Explanation {
-  std::vector<Finding> findings;  // Largest first.
+  std::vector<Finding> findings;  // The largest saving first.
   std::vector<ProcessFigures> processes;
   // The sum over the processes that have the most informative basis. Helper processes are left out.
   Breakdown breakdown;
@@ -81,15 +97,17 @@ struct Explanation {
   size_t process_of_steps = 0;
   std::optional<GenerationFigures> generation;  // From the process that made the most tokens.
   std::vector<KernelRow> kernels;               // Summed over all processes, most time first.
-  std::vector<std::string> unexplained;         // Time that nothing accounts for, and how to find out more.
-  std::vector<std::string> notes;               // Remarks, such as which checks the trace does not allow.
+  std::vector<CollectiveRow> collectives;       // Of the process with the longest steps, most time first.
+  std::string parallelism;                      // As in "data parallelism". Empty if the collectives do not tell.
+  std::optional<CriticalPath> critical_path;
+  PathRuns path_runs;                    // Only in the typical and the slowest step of each process.
+  std::vector<std::string> unexplained;  // Time that nothing accounts for, and how to find out more.
+  std::vector<std::string> notes;        // Remarks, such as which checks the trace does not allow.
   std::vector<trace::FileInfo> file_infos;
 };
 
 // Returns the name of an index into overlaps_ns, such as "compute+communication".
 std::string name_of_overlap(size_t kinds);
-// Returns "rank 3" for a rank, and the name and pid for any other process.
-std::string process_title(const trace::Process& process);
 
 Explanation explain(trace::Trace& trace, const trace::Progress& progress = {});
 

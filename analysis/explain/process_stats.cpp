@@ -95,7 +95,7 @@ using AllCollectors = CollectorSink<WaitCollector,          // findings/waits.cp
                                     KernelCollector,        // The table of kernels
                                     TinyOperatorCollector,  // findings/tiny_operators.cpp
                                     OptimizerCollector,     // findings/slow_optimizer.cpp
-                                    CompilationCollector,   // findings/recompilation.cpp
+                                    CompilationCollector,   // findings/compiler.cpp
                                     CollectiveCollector,    // findings/communication.cpp
                                     SampleCollector,        // job.hpp, and the findings that name functions
                                     ResourceCollector,      // findings/memory_growth.cpp

@@ -81,6 +81,9 @@ struct CollectiveTimes {
   std::array<uint64_t, kCollectiveKinds> on_device_ns{};
   std::array<uint64_t, kCollectiveKinds> on_host_ns{};
   bool has_backward = false;
+  // The host's calls of all-reduces, without those of a few numbers.
+  uint64_t forward_all_reduces = 0;
+  uint64_t backward_all_reduces = 0;
 };
 
 struct Mean {

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "analysis/activity.hpp"
 #include "analysis/wording.hpp"
 #include "trace/stack/span_stack.hpp"
 
@@ -95,6 +96,9 @@ struct Block {
   int64_t ns;
   int64_t bytes;
   std::shared_ptr<const Owner> owner;  // Null once freed.
+  uint64_t address = 0;
+  JobPhase phase{};
+  bool builds_model = false;
 };
 
 struct DeviceAtPeak {
@@ -119,7 +123,7 @@ class BlockFinder final : public trace::Consumer {
   void track(const Track& track) override { stack_.add_track(track); }
 
   void begin(const Track& track, const trace::Name& name, int64_t /*ns*/, const trace::Details& details) override {
-    Blame blame{&name, &details, nullptr};
+    Blame blame{&name, &details, nullptr, stack_.top(track).data.phase.inside(name)};
     if (const Blame& parent = stack_.top(track).data; parent.name != nullptr) {
       // The innermost operator is nearly always aten::empty, so blame the operator that the user called.
       if (is_called_operator(*parent.name) || name.category > trace::Category::kScope) blame.name = parent.name;
@@ -149,7 +153,10 @@ class BlockFinder final : public trace::Consumer {
     }
     const auto [block, is_new] = device.blocks.try_emplace(event.address);
     if (is_new || block->second.ns <= event.ns) {
-      block->second = {event.ns, event.bytes, event.bytes > 0 ? owner_on(track) : nullptr};
+      const Blame& blame = stack_.top(track).data;
+      const trace::Frame* stack = event.stack != nullptr || blame.name == nullptr ? event.stack : blame.details->stack;
+      block->second = {event.ns,      event.bytes, event.bytes > 0 ? owner_on(track) : nullptr,
+                       event.address, blame.phase, event.bytes > 0 && !blame.phase.in_backward && builds_model(stack)};
     }
   }
 
@@ -159,13 +166,8 @@ class BlockFinder final : public trace::Consumer {
     const trace::Name* name = nullptr;  // Null outside all spans.
     const trace::Details* details = nullptr;
     std::shared_ptr<const Owner> owner;  // Made at the span's first allocation.
+    JobPhase phase{};
   };
-
-  // False for a scope, a compiled region or an autograd node, which only contain operators.
-  static bool is_called_operator(const trace::Name& name) {
-    return name.category == trace::Category::kOperator && name.text.find("::") != std::string::npos &&
-           !name.text.starts_with("autograd::") && !name.text.starts_with("torch::");
-  }
 
   std::shared_ptr<const Owner> owner_on(const Track& track) {
     Blame& blame = stack_.top(track).data;
@@ -206,7 +208,7 @@ std::vector<const Block*> blocks_alive(const DeviceAtPeak& device) {
   return blocks;
 }
 
-MemoryPeak describe_peak(const DeviceAtPeak& device) {
+MemoryPeak describe_peak(const DeviceAtPeak& device, std::vector<LiveBlock>& live) {
   const DeviceHistory& history = device.history;
   MemoryPeak peak = history.totals;
   peak.peak_bytes = peak.earlier_bytes = history.peak.live_bytes;
@@ -217,6 +219,8 @@ MemoryPeak describe_peak(const DeviceAtPeak& device) {
     MemoryHolder& holder = holders[*block->owner];
     holder.bytes = plus(holder.bytes, block->bytes);
     ++holder.blocks;
+    live.push_back(
+        {block->address, block->bytes, block->ns, block->phase, block->builds_model, std::get<1>(*block->owner)});
     peak.earlier_bytes = minus(peak.earlier_bytes, block->bytes);
   }
   for (auto& [owner, holder] : holders) {
@@ -234,17 +238,22 @@ std::vector<MemoryPeak> find_memory_peaks(trace::Trace& trace) {
   std::vector<MemoryPeak> peaks;
   for (size_t index = 0; index < trace.processes().size(); ++index) {
     memory::PeakFinder first;
-    const bool lost_its_start = trace.read_one(index, first).overwritten > 0;
+    const trace::FileInfo file_info = trace.read_one(index, first);
     if (first.devices.empty()) continue;
     memory::BlockFinder second(first.devices);
     trace.read_one(index, second);
+    std::vector<PeakToSort> unsorted;
     for (const auto& [name, history] : first.devices) {
       memory::DeviceAtPeak& device = second.device(name);
-      if (lost_its_start) device.note_gap(memory::kNever, history.start_of_busiest_track());
-      MemoryPeak& peak = peaks.emplace_back(memory::describe_peak(device));
+      if (file_info.overwritten > 0) device.note_gap(memory::kNever, history.start_of_busiest_track());
+      std::vector<LiveBlock> live;
+      MemoryPeak& peak = peaks.emplace_back(memory::describe_peak(device, live));
       peak.process = trace.processes()[index];
       peak.device = name;
+      unsorted.push_back({name, peak.peak_ns, peak.earlier_bytes, std::move(live)});
     }
+    size_t at = peaks.size() - unsorted.size();
+    for (MemoryKinds& kinds : sort_memory(trace, index, file_info, unsorted)) peaks[at++].kinds = std::move(kinds);
   }
   return peaks;
 }

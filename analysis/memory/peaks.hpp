@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/memory/kinds.hpp"
 #include "trace/trace.hpp"
 
 namespace opscope::analysis {
@@ -29,9 +30,10 @@ struct MemoryPeak {
 
   std::vector<MemoryHolder> alive;  // At the peak, largest first.
   int64_t earlier_bytes = 0;        // Bytes not in `alive`: allocated before the trace or before a gap in it.
+  MemoryKinds kinds;
 };
 
-// Reads each process once, and a second time if it has allocations. Memory use grows with the number of live blocks,
+// Reads each process once, and twice more if it has allocations. Memory use grows with the number of live blocks,
 // and of addresses that are allocated on one thread and freed on another.
 std::vector<MemoryPeak> find_memory_peaks(trace::Trace& trace);
 

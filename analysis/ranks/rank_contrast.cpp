@@ -200,19 +200,19 @@ std::optional<Excess> find_excess(trace::Trace& trace, const RankRecord& slow, c
   std::array times{OwnTime(slow.log), OwnTime(peer.log)};
   in_parallel(2, [&](size_t at) { trace.read_one(at == 0 ? slow.process : peer.process, times[at]); });
 
-  struct Place {
+  struct PlaceExcess {
     double excess_ns = 0;
     double steady_ns = 0;
     const Spot* worst = nullptr;
     double worst_ns = 0;
   };
-  std::map<Spot, Place> places;
+  std::map<Spot, PlaceExcess> places;
   const auto weight_ns = [&](const SpotTime& time) { return time.total_ns - (habitual ? time.longest_ns : 0); };
   for (const auto& [spot, time] : times[1].spots) times[0].spots.try_emplace(spot);
   for (const auto& [spot, time] : times[0].spots) {
     const SpotTime& usual = times[1].spots[spot];
     const double more_ns = weight_ns(time) - weight_ns(usual);
-    Place& place = places[place_of(spot)];
+    PlaceExcess& place = places[place_of(spot)];
     place.excess_ns += time.total_ns - usual.total_ns;
     place.steady_ns += more_ns;
     if (more_ns > place.worst_ns) std::tie(place.worst, place.worst_ns) = std::pair(&spot, more_ns);
@@ -220,7 +220,7 @@ std::optional<Excess> find_excess(trace::Trace& trace, const RankRecord& slow, c
   const auto top = std::max_element(places.begin(), places.end(),
                                     [](auto& a, auto& b) { return a.second.steady_ns < b.second.steady_ns; });
   if (top == places.end() || top->second.steady_ns <= 0 || top->second.worst == nullptr) return std::nullopt;
-  const Place& place = top->second;
+  const PlaceExcess& place = top->second;
   return Excess{describe_spot(*place.worst), static_cast<uint64_t>(std::max(place.excess_ns, place.steady_ns))};
 }
 

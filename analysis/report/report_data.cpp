@@ -57,6 +57,17 @@ std::vector<std::pair<std::string, trace::Window>> stretches_to_show(const Proce
   return {whole, {"The middle of the trace, in detail", {middle_ns, middle_ns + length_ns}}};
 }
 
+// If there are too many runs, it keeps the longest.
+std::vector<PathRun> path_in(const PathRuns& all, size_t process, const trace::Window& window, size_t max_runs) {
+  std::vector<PathRun> runs;
+  std::ranges::copy_if(all.runs, std::back_inserter(runs), [&](const PathRun& run) {
+    return run.process == process && run.begin_ns < window.to_ns && run.end_ns > window.from_ns;
+  });
+  std::ranges::stable_sort(runs, std::greater(), [](const PathRun& run) { return run.end_ns - run.begin_ns; });
+  runs.resize(std::min(runs.size(), max_runs));
+  return runs;
+}
+
 void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pictures, const DescribeSpan& describe,
                   const trace::Progress& progress, ProcessPicture& picture) {
   const ProcessFigures& figures = explanation.processes[picture.process];
@@ -80,7 +91,10 @@ void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pi
   picture.by_call = flames.take_by_call(kMaxReportNodes / pictures / 3);
   picture.memory = memory.take();
   picture.left_out_curves = memory.left_out_curves();
-  for (ExcerptBuilder& excerpt : excerpts) picture.timelines.push_back(excerpt.take());
+  for (ExcerptBuilder& excerpt : excerpts) {
+    TimelineExcerpt& timeline = picture.timelines.emplace_back(excerpt.take());
+    timeline.critical_path = path_in(explanation.path_runs, picture.process, timeline.window, max_spans / 4);
+  }
 }
 
 void keep_top_rows(Summary& summary) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/graph/path_log.hpp"
 #include "trace/model/events.hpp"
 #include "trace/stack/span_stack.hpp"
 
@@ -28,6 +29,7 @@ struct TimelineExcerpt {
   std::vector<trace::Track> tracks{};  // By index.
   std::vector<ExcerptSpan> spans{};    // Longest first.
   uint64_t spans_left_out = 0;
+  std::vector<PathRun> critical_path{};
 };
 
 // Returns a span's details as a text of bounded length.

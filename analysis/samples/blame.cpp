@@ -13,10 +13,6 @@ using Words = std::initializer_list<std::string_view>;
 
 bool is_one_of(std::string_view text, Words words) { return std::ranges::find(words, text) != words.end(); }
 
-bool mentions_any(std::string_view text, Words words) {
-  return std::ranges::any_of(words, [&](std::string_view word) { return mentions(text, word); });
-}
-
 // torch.profiler stores paths without the folder of the packages, so a path may start at the package.
 bool is_file(std::string_view path, Words endings) {
   return std::ranges::any_of(endings, [&](std::string_view ending) {

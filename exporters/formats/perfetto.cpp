@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
+#include "analysis/graph/critical_path.hpp"
 #include "analysis/samples/python_spans.hpp"
 #include "exporters/formats/common/arrows.hpp"
 #include "exporters/formats/common/labels.hpp"
@@ -13,11 +15,13 @@
 namespace opscope::exporters {
 namespace {
 
-// Writes the same content as the chrome format, on the same tracks.
+// Writes the same content as the chrome format, on the same tracks. It also marks the critical path: each span on it
+// gets an argument, and each track that it touches gets a counter that is 1 while the path is there.
 class PerfettoWriter final : public trace::Consumer {
  public:
-  PerfettoWriter(const trace::Trace& trace, OutputFile& out)
+  PerfettoWriter(const trace::Trace& trace, const analysis::PathRuns& path, OutputFile& out)
       : trace_(trace),
+        path_(path),
         packets_(out, trace.start_wall_ns()),
         arrows_([this](const Arrow& arrow) { put_arrow(arrow); }) {}
 
@@ -33,6 +37,15 @@ class PerfettoWriter final : public trace::Consumer {
     const auto [tid, name] = labels_.add(track);
     tracks_.resize(std::max<size_t>(tracks_.size(), track.index + 1));
     tracks_[track.index] = packets_.add_thread(pid_, tid, name);
+    runs_.resize(tracks_.size());
+    runs_[track.index] = path_.on(processes_.size() - 1, track.index);
+    if (runs_[track.index].empty()) return;
+    const Uuid counter =
+        packets_.add_counter(processes_.back().uuid, fmt::format("critical path on {} {}", name, tid), "");
+    for (const analysis::PathRun& run : runs_[track.index]) {
+      packets_.put_value(counter, run.begin_ns, 1);
+      packets_.put_value(counter, run.end_ns, 0);
+    }
   }
 
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
@@ -44,6 +57,8 @@ class PerfettoWriter final : public trace::Consumer {
   void end(const trace::Track& track, const trace::Span& span) override {
     packets_.start_event(Type::kEnd, tracks_[track.index]);
     packets_.add_to_end_event(span);
+    const auto run = std::ranges::upper_bound(runs_[track.index], span.begin_ns, {}, &analysis::PathRun::end_ns);
+    if (run != runs_[track.index].end() && run->begin_ns < span.end_ns) packets_.add_flag("critical path", true);
     packets_.finish_event(span.end_ns);
     arrows_.span_ended(track, span.end_ns);
     processes_.back().end_ns = std::max(processes_.back().end_ns, span.end_ns);
@@ -132,12 +147,14 @@ class PerfettoWriter final : public trace::Consumer {
   }
 
   const trace::Trace& trace_;
+  const analysis::PathRuns& path_;
   PerfettoPackets packets_;
   Arrows arrows_;
   TrackLabels labels_;
   uint32_t pid_ = 0;
   std::vector<ProcessTrack> processes_;
-  std::vector<Uuid> tracks_;  // By track index.
+  std::vector<Uuid> tracks_;                              // By track index.
+  std::vector<std::span<const analysis::PathRun>> runs_;  // The same.
   std::map<std::string, Uuid, std::less<>> counters_;
 };
 
@@ -145,9 +162,14 @@ class PerfettoWriter final : public trace::Consumer {
 
 std::vector<trace::FileInfo> write_perfetto(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   trace.require_timeline();
-  PerfettoWriter writer(trace, out);
-  auto file_infos = analysis::read_with_python_spans(trace, writer, writer, progress);
+  const analysis::PathRuns path = analysis::find_path_runs(trace, trace::part_of(progress, 0, 2));
+  PerfettoWriter writer(trace, path, out);
+  auto file_infos = analysis::read_with_python_spans(trace, writer, writer, trace::part_of(progress, 1, 2));
   writer.finish(file_infos);
+  if (!path.are_complete) {
+    file_infos.front().warnings.emplace_back(
+        "the critical path is marked only in the first steps; select others with --steps");
+  }
   return file_infos;
 }
 

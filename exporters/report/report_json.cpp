@@ -100,6 +100,8 @@ class ReportWriter {
                                       format_count(file_infos.size() - data_.pictures.size()),
                                       format_count(file_infos.size())));
     }
+    JsonObject path_parts;
+    for (const auto& [key, words] : analysis::kPathPartNames) path_parts.add(key, words);
     const std::string& path = file_infos.front().path;
     return JsonObject()
         .add("title", analysis::shortened(path.substr(path.rfind('/') + 1)))
@@ -109,6 +111,7 @@ class ReportWriter {
         .add("duration_ns", all.duration_ns)
         .add("warnings", warnings)
         .add("categories", std::vector<std::string>(trace::kCategoryNames.begin(), trace::kCategoryNames.end()))
+        .add("path_parts", path_parts)
         .add("explanation", explanation_object(data_.explanation));
   }
 
@@ -215,6 +218,11 @@ class ReportWriter {
                            .add("tid", track.tid)
                            .add("lane", track.lane));
     }
+    std::vector<std::string> path;
+    for (const analysis::PathRun& run : excerpt.critical_path) {
+      if (shown.contains(run.track))
+        path.push_back(fmt::format("[{},{},{}]", run.track, run.begin_ns - zero_ns, run.end_ns - run.begin_ns));
+    }
     const std::string missing = describe_missing(excerpt, spans.size());
     if (!missing.empty())
       left_out_.push_back(fmt::format("From the timeline \"{}\"{}: {}", excerpt.title, whose_, missing));
@@ -224,6 +232,7 @@ class ReportWriter {
         .add("length_ns", excerpt.window.to_ns - zero_ns)
         .add("missing", missing)
         .add("tracks", tracks)
+        .add_json("critical_path", json_list(path))
         .add_json("spans", json_list(spans));
   }
 

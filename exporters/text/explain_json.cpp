@@ -1,6 +1,7 @@
 #include "analysis/info.hpp"
 #include "exporters/text/explain_text.hpp"
 #include "exporters/text/info_text.hpp"
+#include "exporters/text/path_text.hpp"
 #include "exporters/text/steps_text.hpp"
 
 namespace opscope::exporters {
@@ -51,15 +52,67 @@ JsonObject kernel_breakdown_object(const analysis::Explanation& explanation) {
     if (kernels.size() == kMaxKernelsInJson) break;
     kernels.push_back(JsonObject()
                           .add("name", row.name)
+                          .add("short_name", analysis::short_kernel_name(row.name))
+                          .add("class", analysis::kKernelClassKeys[static_cast<size_t>(row.kind)])
                           .add("type", row.type())
                           .add("count", row.calls.count)
                           .add("total_ns", row.calls.total_ns)
                           .add("max_ns", row.calls.longest_ns));
   }
+  std::map<analysis::KernelClass, uint64_t> class_ns;
+  for (const analysis::KernelRow& row : explanation.kernels) class_ns[row.kind] += row.calls.total_ns;
+  JsonObject classes;
+  for (const auto& [kind, ns] : class_ns) classes.add(analysis::kKernelClassKeys[static_cast<size_t>(kind)], ns);
   return JsonObject()
       .add("ns_by_type", types)
+      .add("ns_by_class", classes)
       .add("kernels", kernels)
       .add("kernels_left_out", explanation.kernels.size() - kernels.size());
+}
+
+std::vector<JsonObject> collective_objects(const analysis::Explanation& explanation) {
+  std::vector<JsonObject> objects;
+  for (const analysis::CollectiveRow& row : explanation.collectives) {
+    objects.emplace_back()
+        .add("name", row.name)
+        .add("ranks", row.ranks)
+        .add("count", row.totals.calls)
+        .add("bytes", row.totals.bytes)
+        .add("total_ns", row.totals.total_ns)
+        .add("transfer_ns", row.totals.transfer_ns)
+        .add("bytes_per_second", row.bandwidth());
+  }
+  return objects;
+}
+
+JsonObject& add_location(JsonObject& object, const analysis::CodeLocation& code) {
+  return object.add("function", code.function).add("file", code.file).add("line", code.line);
+}
+
+JsonObject finding_object(const analysis::Finding& finding) {
+  JsonObject object;
+  object.add("kind", finding.kind).add("message", finding.message).add("cost_ns", finding.cost_ns);
+  if (finding.saving_ns) {
+    object.add("saving_ns", *finding.saving_ns).add("saving_assumes", finding.assumed_fix);
+  } else {
+    object.add("saving_ns", nullptr);
+  }
+  if (finding.rank) object.add("rank", *finding.rank);
+  if (finding.code) add_location(object, *finding.code);
+  if (finding.state != trace::ThreadState::kUnknown) object.add("state", trace::name_of(finding.state));
+  std::vector<JsonObject> steps;
+  for (const trace::Step& step : finding.steps) {
+    steps.emplace_back()
+        .add("step", step.number)
+        .add("total_ns", step.duration_ns())
+        .add("args", arguments_object(step));
+  }
+  if (!steps.empty()) object.add("steps", steps);
+  std::vector<JsonObject> reasons;
+  for (const analysis::CompilerNote& note : finding.reasons)
+    add_location(reasons.emplace_back(), note.where).add("reason", note.reason);
+  if (!reasons.empty()) object.add("reasons", reasons);
+  return object.add("estimated", finding.is_estimate).add("evidence", finding.evidence).add("advice", finding.advice);
 }
 
 }  // namespace
@@ -73,23 +126,8 @@ JsonObject step_object(const analysis::TimedStep& step) {
 
 JsonObject explanation_object(const analysis::Explanation& explanation) {
   std::vector<JsonObject> findings;
-  for (const analysis::Finding& finding : explanation.findings) {
-    JsonObject& object = findings.emplace_back();
-    object.add("kind", finding.kind).add("message", finding.message).add("cost_ns", finding.cost_ns);
-    if (finding.rank) object.add("rank", *finding.rank);
-    if (const auto& code = finding.code)
-      object.add("function", code->function).add("file", code->file).add("line", code->line);
-    if (finding.state != trace::ThreadState::kUnknown) object.add("state", trace::name_of(finding.state));
-    std::vector<JsonObject> steps;
-    for (const trace::Step& step : finding.steps) {
-      steps.push_back(JsonObject()
-                          .add("step", step.number)
-                          .add("total_ns", step.duration_ns())
-                          .add("args", arguments_object(step)));
-    }
-    if (!steps.empty()) object.add("steps", steps);
-    object.add("estimated", finding.is_estimate).add("evidence", finding.evidence).add("advice", finding.advice);
-  }
+  findings.reserve(explanation.findings.size());
+  for (const analysis::Finding& finding : explanation.findings) findings.push_back(finding_object(finding));
   const trace::FileInfo all = analysis::combine(explanation.file_infos);
   JsonObject json;
   if (const auto& generation = explanation.generation) {
@@ -105,6 +143,9 @@ JsonObject explanation_object(const analysis::Explanation& explanation) {
       .add("between_steps", split_object(explanation.breakdown.between_calls))
       .add("steps", steps_object(explanation.steps))
       .add("kernel_breakdown", kernel_breakdown_object(explanation))
+      .add("collectives", collective_objects(explanation))
+      .add("parallelism", explanation.parallelism)
+      .add_json("critical_path", explanation.critical_path ? path_object(*explanation.critical_path).text() : "null")
       .add("unexplained", explanation.unexplained)
       .add("notes", explanation.notes)
       .add("dropped", all.dropped.total())

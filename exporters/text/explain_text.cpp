@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include "analysis/wording.hpp"
+#include "base/excess.hpp"
+#include "exporters/text/paragraphs.hpp"
+#include "exporters/text/path_text.hpp"
 #include "exporters/text/table.hpp"
 #include "exporters/text/text.hpp"
 
@@ -13,47 +16,15 @@ namespace {
 
 using Basis = analysis::Breakdown::Basis;
 
-constexpr size_t kExplainColumns = 110;
 constexpr size_t kMaxKernelsInText = 5;
-constexpr size_t kKernelNameColumns = 70;
-
-// Returns `lead` followed by the text, escaped and wrapped. Later lines are indented by the width of `lead`.
-std::string paragraph(std::string_view lead, std::string_view users_text) {
-  const std::string text = printable(users_text);
-  std::string out(lead);
-  size_t column = lead.size();
-  for (size_t at = 0; at < text.size();) {
-    const size_t end = std::min(text.find(' ', at), text.size());
-    const std::string_view word = std::string_view(text).substr(at, end - at);
-    if (column > lead.size() && column + 1 + display_width(word) > kExplainColumns) {
-      out.append("\n").append(column = lead.size(), ' ');
-    } else if (at > 0) {
-      out += ' ';
-      ++column;
-    }
-    out += word;
-    column += display_width(word);
-    at = end + 1;
-  }
-  return out + "\n";
-}
-
-// Returns "name 40%, name 12%", largest first. Shares that round to 0% are left out.
-std::string list_shares(std::vector<std::pair<uint64_t, std::string>> parts, uint64_t total_ns) {
-  std::sort(parts.rbegin(), parts.rend());
-  std::vector<std::string> texts;
-  for (auto& [ns, name] : parts) {
-    std::replace(name.begin(), name.end(), '_', ' ');
-    if (ns > total_ns / 200) texts.push_back(name + " " + analysis::format_share(ns, total_ns));
-  }
-  return fmt::format("{}", fmt::join(texts, ", "));
-}
+constexpr size_t kMaxCollectivesInText = 6;
 
 std::string idle_causes_text(const analysis::Breakdown& breakdown, std::string_view row) {
   std::vector<std::pair<uint64_t, std::string>> causes;
   for (size_t at = 0; at < breakdown.idle_ns.size(); ++at) {
     const bool outside = breakdown.basis != Basis::kDevice && at == static_cast<size_t>(analysis::Wait::kHostWork);
     causes.emplace_back(breakdown.idle_ns[at], outside ? "outside operators" : analysis::kWaitNames[at]);
+    std::ranges::replace(causes.back().second, '_', ' ');
   }
   const std::string list = list_shares(std::move(causes), breakdown.split.total_ns());
   return list.empty()
@@ -133,9 +104,9 @@ std::string kernels_text(const analysis::Explanation& explanation) {
   table.add_row({"Kernels", "share", "total", "count", "name"});
   const size_t shown = std::min(explanation.kernels.size(), kMaxKernelsInText);
   for (const analysis::KernelRow& row : std::span(explanation.kernels).first(shown)) {
-    table.add_row({std::string(row.type()), analysis::format_share(row.calls.total_ns, total_ns),
-                   format_duration(row.calls.total_ns), format_count(row.calls.count),
-                   analysis::shortened(row.name, kKernelNameColumns)});
+    table.add_row({std::string(analysis::kKernelClassWords[static_cast<size_t>(row.kind)]),
+                   analysis::format_share(row.calls.total_ns, total_ns), format_duration(row.calls.total_ns),
+                   format_count(row.calls.count), analysis::short_kernel_name(row.name)});
   }
   const analysis::Breakdown& breakdown = explanation.breakdown;
   std::vector<std::pair<uint64_t, std::string>> types;
@@ -143,13 +114,61 @@ std::string kernels_text(const analysis::Explanation& explanation) {
     types.emplace_back(breakdown.overlaps_ns[kinds], analysis::name_of_overlap(kinds));
   }
   const std::string list = list_shares(std::move(types), breakdown.split.total_ns() - breakdown.split.idle_ns);
-  return table.text() + (list.empty() ? list : paragraph("Busy time by type: ", list)) + "\n";
+  std::vector<NamedShare> classes(analysis::kKernelClassWords.size());
+  for (const analysis::KernelRow& row : explanation.kernels) {
+    const auto at = static_cast<size_t>(row.kind);
+    classes[at] = {classes[at].first + row.calls.total_ns, std::string(analysis::kKernelClassWords[at])};
+  }
+  return table.text() + paragraph("Device work by class: ", list_shares(std::move(classes), total_ns)) +
+         (list.empty() ? list : paragraph("Busy time by type: ", list)) + "\n";
+}
+
+std::string collectives_text(const analysis::Explanation& explanation) {
+  const std::span<const analysis::CollectiveRow> rows = explanation.collectives;
+  if (rows.empty()) return "";
+  Table table({Align::kLeft, Align::kRight, Align::kRight, Align::kRight, Align::kRight, Align::kRight, Align::kRight});
+  table.add_row({"Collectives", "ranks", "count", "data", "total", "waiting", "bandwidth"});
+  for (const analysis::CollectiveRow& row : rows.first(std::min(rows.size(), kMaxCollectivesInText))) {
+    const bool has_bytes = row.totals.bytes > 0;
+    table.add_row({analysis::shortened(row.name, 60), row.ranks > 0 ? format_count(row.ranks) : "?",
+                   format_count(row.totals.calls), has_bytes ? format_size(row.totals.bytes) : "?",
+                   format_duration(row.totals.total_ns),
+                   explanation.critical_path->processes.empty()
+                       ? "?"
+                       : format_duration(excess(row.totals.total_ns, row.totals.transfer_ns)),
+                   has_bytes ? format_size(static_cast<uint64_t>(std::min(row.bandwidth(), 1e18))) + "/s" : "?"});
+  }
+  return table.text() +
+         (explanation.parallelism.empty() ? "" : "The collectives are those of " + explanation.parallelism + ".\n") +
+         "\n";
+}
+
+std::string critical_path_text(const analysis::Explanation& explanation) {
+  const std::optional<analysis::CriticalPath>& path = explanation.critical_path;
+  if (!path) return "";
+  const std::string whose =
+      explanation.steps ? fmt::format("the mean {}", explanation.steps->kind.noun()) : "the trace";
+  std::string out = path_text(fmt::format("Critical path of {} ({})", whose, format_duration(path->length_ns)), *path);
+  for (const std::string& assumption : path->assumptions) out += paragraph("  ", assumption);
+  return out + "\n";
+}
+
+std::string saving_text(const analysis::Explanation& explanation, const analysis::Finding& finding) {
+  if (!finding.saving_ns) return "";
+  const uint64_t step_ns = explanation.critical_path->length_ns;
+  const char* noun = explanation.steps->kind.noun();
+  return paragraph("   Saves:    ",
+                   *finding.saving_ns <= step_ns / 1000
+                       ? fmt::format("Nothing, even if {}: something else bounds the {}.", finding.assumed_fix, noun)
+                       : fmt::format("{} of the mean {} ({}), if {}.", format_duration(*finding.saving_ns), noun,
+                                     analysis::format_share(*finding.saving_ns, step_ns), finding.assumed_fix));
 }
 
 }  // namespace
 
 std::string explain_text(const analysis::Explanation& explanation) {
-  std::string out = split_text(explanation) + kernels_text(explanation);
+  std::string out = split_text(explanation) + kernels_text(explanation) + collectives_text(explanation) +
+                    critical_path_text(explanation);
   if (explanation.findings.empty()) {
     out += explanation.unexplained.empty() ? "No findings: nothing stands out.\n\n"
                                            : "No findings, but not all of the time is accounted for.\n\n";
@@ -162,6 +181,7 @@ std::string explain_text(const analysis::Explanation& explanation) {
                                  ? "?"
                                  : (finding.is_estimate ? "~" : "") + format_duration(finding.cost_ns);
     out += fmt::format("{}. [{}] {}\n", ++number, cost, printable(finding.message));
+    out += saving_text(explanation, finding);
     if (!finding.evidence.empty()) out += paragraph("   Evidence: ", finding.evidence);
     if (!finding.advice.empty()) out += paragraph("   Try:      ", finding.advice);
     out += "\n";

@@ -170,7 +170,8 @@ std::string info_text(const std::vector<FileInfo>& file_infos) {
     }
     table.add_row({"pid", std::to_string(file_info.pid)});
     for (const auto& [key, value] : file_info.metadata) {
-      if (key != "exception_stack") table.add_row({key, value});  // It is shown with the last stacks.
+      // The stack is shown with the last stacks, and the tensors' addresses mean nothing to a reader.
+      if (key != "exception_stack" && !key.starts_with("tensors.")) table.add_row({key, value});
     }
     out += (out.empty() ? "" : "\n") + table.text() + in_flight_text({file_info}) + last_stacks_text(file_info);
   }
@@ -191,6 +192,10 @@ std::string info_json(const std::vector<FileInfo>& file_infos) {
                         .add("complete", file_info.complete)
                         .add("last_resident_bytes", file_info.last_resident_bytes)
                         .add("ending", ending_json(file_info.ending)));
+    for (const char* key : {"hook", "hook_reason"}) {
+      if (const auto found = file_info.metadata.find(key); found != file_info.metadata.end())
+        files.back().add(key, found->second);
+    }
   }
   JsonObject json = file_info_json(analysis::combine(file_infos));
   if (const auto sample = trace::sample_of(file_infos)) json.add("sample", *sample);

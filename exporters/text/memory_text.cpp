@@ -1,10 +1,12 @@
 #include "exporters/text/memory_text.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
+#include "base/text.hpp"
 #include "exporters/text/table.hpp"
 #include "exporters/text/text.hpp"
 
@@ -55,6 +57,60 @@ std::string holders_table(const MemoryPeak& peak) {
   return table.text();
 }
 
+// The numbers in a path become stars, so that a model's repeated layers share a row.
+std::string without_numbers(std::string_view path) {
+  std::vector<std::string> parts = split(path, '.');
+  for (std::string& part : std::span(parts).subspan(std::min<size_t>(parts.size(), 1))) {
+    if (parse_number<uint64_t>(part)) part = "*";
+  }
+  return fmt::format("{}", fmt::join(parts, "."));
+}
+
+double sum_of(const analysis::BytesByKind& bytes) { return std::accumulate(bytes.begin(), bytes.end(), 0.0); }
+
+void add_bytes(analysis::BytesByKind& sum, const analysis::BytesByKind& more) {
+  std::ranges::transform(sum, more, sum.begin(), [](uint64_t a, uint64_t b) { return static_cast<int64_t>(a + b); });
+}
+
+std::string kinds_table(const analysis::MemoryKinds& kinds) {
+  constexpr size_t kModulesShown = 8;
+  Table table({Align::kRight, Align::kRight, Align::kRight, Align::kRight, Align::kRight, Align::kLeft});
+  table.add_row({"Parameters", "Gradients", "Optimizer state", "Activations", "The rest", "Module"});
+  const auto add = [&](const analysis::BytesByKind& bytes, const std::string& name) {
+    std::vector<std::string> cells;
+    for (const int64_t part : bytes) cells.push_back(part != 0 ? format_signed_size(part) : "-");
+    cells.push_back(name);
+    table.add_row(std::move(cells));
+  };
+  add(kinds.bytes, "(the whole peak)");
+  std::map<std::string, analysis::BytesByKind> folded;
+  for (const auto& [module, bytes] : kinds.by_module) add_bytes(folded[without_numbers(module)], bytes);
+  std::vector<std::pair<std::string, analysis::BytesByKind>> rows(folded.begin(), folded.end());
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return sum_of(row.second); });
+  analysis::BytesByKind others{};
+  for (size_t at = 0; at < rows.size() && (rows.size() > 1 || !rows[0].first.empty()); ++at) {
+    at < kModulesShown ? add(rows[at].second, rows[at].first.empty() ? "(no module)" : rows[at].first)
+                       : add_bytes(others, rows[at].second);
+  }
+  if (rows.size() > kModulesShown) add(others, fmt::format("({})", count_of(rows.size() - kModulesShown, "other")));
+  std::string text = table.text();
+  if (kinds.unsorted_bytes > 0)
+    text += fmt::format("The rest includes {} that was allocated earlier, and may be of any kind.\n",
+                        format_signed_size(kinds.unsorted_bytes));
+  if (kinds.uncounted_bytes > 0) {
+    text +=
+        fmt::format("The peak leaves out {} of parameters and optimizer state, whose allocation was not recorded.\n",
+                    format_signed_size(kinds.uncounted_bytes));
+  }
+  return text;
+}
+
+JsonObject kinds_json(const analysis::BytesByKind& bytes) {
+  JsonObject object;
+  for (size_t kind = 0; kind < bytes.size(); ++kind) object.add(analysis::kMemoryKindKeys[kind], bytes[kind]);
+  return object;
+}
+
 JsonObject holder_json(const MemoryHolder& holder) {
   JsonObject object;
   object.add("name", holder.name);
@@ -78,7 +134,8 @@ std::string memory_text(const std::vector<MemoryPeak>& peaks) {
     if (peak.peak_bytes < largest_bytes[peak.device] / 100) {  // For example, the peak of a DataLoader's worker.
       ++left_out;
     } else {
-      text += (text.empty() ? "" : "\n") + memory_heading(peak, several) + holders_table(peak);
+      text += (text.empty() ? "" : "\n") + memory_heading(peak, several) + holders_table(peak) + "\n" +
+              kinds_table(peak.kinds);
     }
   }
   if (left_out > 0)
@@ -99,6 +156,10 @@ std::vector<JsonObject> memory_json(const std::vector<MemoryPeak>& peaks) {
     object.add("net_bytes", peak.net_bytes).add("allocated_bytes", peak.allocated_bytes);
     object.add("allocations", peak.allocations).add("peak_reserved_bytes", peak.peak_reserved_bytes);
     object.add("alive_at_peak", alive).add("earlier_bytes", peak.earlier_bytes);
+    std::vector<JsonObject> modules;
+    for (const auto& [module, bytes] : peak.kinds.by_module) modules.push_back(kinds_json(bytes).add("module", module));
+    object.add("bytes_by_kind", kinds_json(peak.kinds.bytes)).add("by_module", modules);
+    object.add("unsorted_bytes", peak.kinds.unsorted_bytes).add("uncounted_bytes", peak.kinds.uncounted_bytes);
   }
   return objects;
 }

@@ -143,6 +143,10 @@ opscope_status opscope_info(const char* const* inputs, opscope_result** result);
 opscope_status opscope_summary(const char* const* inputs, const char* const* part, const char* by, const char* sort,
                                size_t top, opscope_result** result);
 opscope_status opscope_explain(const char* const* inputs, const char* const* part, opscope_result** result);
+/* `speed_ups` holds strings such as "aten::mm=2", and `causes` strings such as "data_loading". Each is NULL, or ends
+ * with NULL. */
+opscope_status opscope_whatif(const char* const* inputs, const char* const* part, const char* const* speed_ups,
+                              const char* const* causes, opscope_result** result);
 /* The counts in its result are those of `after`. */
 opscope_status opscope_diff(const char* const* before, const char* const* after, const char* const* part,
                             const char* by, opscope_result** result);

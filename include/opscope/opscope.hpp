@@ -212,6 +212,15 @@ class Trace {
     });
   }
 
+  // Predicts the step after a change. A speed-up is as in "aten::mm=2", and a cause as in "data_loading".
+  Result whatif(const std::vector<std::string>& speed_ups, const std::vector<std::string>& causes = {},
+                const Part& part = {}) const {
+    return detail::result_of([&](auto result) {
+      return opscope_whatif(detail::c_list(inputs_).data(), detail::c_list(detail::settings_of(part)).data(),
+                            detail::c_list(speed_ups).data(), detail::c_list(causes).data(), result);
+    });
+  }
+
   // What changed from this run to `after`.
   Result diff(const Trace& after, const std::string& by = "op", const Part& part = {}) const {
     return detail::result_of([&](auto result) {

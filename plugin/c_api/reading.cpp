@@ -10,6 +10,7 @@
 #include "exporters/text/explain_text.hpp"
 #include "exporters/text/info_text.hpp"
 #include "exporters/text/summary_text.hpp"
+#include "exporters/text/whatif_text.hpp"
 #include "importers/open.hpp"
 #include "plugin/c_api/boundary.hpp"
 #include "plugin/options/selection.hpp"
@@ -130,6 +131,19 @@ opscope_status opscope_explain(const char* const* inputs, const char* const* par
     owned.describe(trace, explanation.file_infos);
     owned.own_text = exporters::explain_text(explanation);
     owned.own_json = exporters::explain_json(explanation);
+  });
+}
+
+opscope_status opscope_whatif(const char* const* inputs, const char* const* part, const char* const* speed_ups,
+                              const char* const* causes, opscope_result** result) {
+  return produce(result, [&](OwnedResult& owned) {
+    const analysis::WhatIfQuery query{opscope::plugin::list_of(speed_ups), opscope::plugin::list_of(causes)};
+    query.check();
+    Trace trace = open_part(inputs, part);
+    const analysis::WhatIf prediction = analysis::what_if(trace, query);
+    owned.describe(trace, prediction.file_infos);
+    owned.own_text = exporters::whatif_text(prediction);
+    owned.own_json = exporters::whatif_json(prediction);
   });
 }
 

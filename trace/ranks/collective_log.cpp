@@ -17,10 +17,6 @@ uint64_t scrambled(uint64_t value) {
   return (value ^ value >> 29) * 0xd6e8feb86659fd93;
 }
 
-bool mentions_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::any_of(parts.begin(), parts.end(), [&](auto part) { return mentions(text, part); });
-}
-
 // For a span that has a collective: whether the span runs on a device, or queues the collective on one.
 bool communicates_on_device(const Track& track, const Name& name) {
   return track.kind == Track::Kind::kStream || mentions_any(name.text, {"ccl", "record_param_comms"});
@@ -100,7 +96,8 @@ std::optional<CollectiveCall> CollectiveWatcher::call_of(const Track& track, con
                         *group,
                         static_cast<uint16_t>(name),
                         span.cut,
-                        !on_device || track.kind == Track::Kind::kStream};
+                        !on_device || track.kind == Track::Kind::kStream,
+                        on_device};
 }
 
 std::optional<uint16_t> CollectiveWatcher::group_of(const Collective& collective, bool on_device) {

@@ -33,6 +33,7 @@ struct CollectiveCall {
   uint16_t name;
   bool cut;
   bool timed;  // True if `end_ns` is when the collective completed, and not just when it was queued.
+  bool on_device = false;
 
   bool is_finished() const { return timed && !cut; }
 };

@@ -3,7 +3,9 @@
 
 #include "analysis/explain/collectors/collector.hpp"
 #include "analysis/wording.hpp"
+#include "base/text.hpp"
 #include "trace/model/name_cache.hpp"
+#include "trace/names/scope_names.hpp"
 
 namespace opscope::analysis {
 
@@ -26,9 +28,17 @@ class CollectiveCollector : public Collector {
                                     : kinds_.get(span.name, [&] { return collective_kind_of(span.name.text); });
     auto& times_ns = is_on_device(event.activity()) ? stats_.collectives.on_device_ns : stats_.collectives.on_host_ns;
     if (!event.is_open_at_end) times_ns[static_cast<size_t>(kind)] += event.duration_ns();
+    constexpr uint64_t kMinTensorBytes = 1024;
+    if (kind != CollectiveKind::kAllReduce) return;
+    if (span.details.collective != nullptr) is_small_ = span.details.collective->bytes < kMinTensorBytes;
+    if (!event.ends_activity() || !mentions(span.name.text, "c10d") || std::exchange(is_small_, false)) return;
+    const trace::Name* outermost = event.self.outermost_operator;
+    const bool is_backward = outermost != nullptr && trace::names_backward_node(outermost->text);
+    ++(is_backward ? stats_.collectives.backward_all_reduces : stats_.collectives.forward_all_reduces);
   }
 
   trace::NameCache<CollectiveKind> kinds_;
+  bool is_small_ = false;  // The size may be on a span inside the call.
 };
 
 }  // namespace opscope::analysis

@@ -9,8 +9,6 @@ namespace {
 
 // A copy call that takes longer than this has waited for the device.
 constexpr int64_t kBlockingCopyNs = 100'000;
-// Launching device work normally takes less time than this.
-constexpr int64_t kMaxLaunchNs = 1'000'000;
 constexpr size_t kMaxSlowLaunches = 100'000;
 
 }  // namespace

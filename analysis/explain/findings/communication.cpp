@@ -34,9 +34,26 @@ std::string describe_kind(CollectiveKind kind) {
              : fmt::format(" The collectives are mainly {}.", kWords[static_cast<size_t>(kind)]);
 }
 
-const char* advice_for_collectives(CollectiveKind kind, bool trains) {
+// Each layer that is split over devices has an all-reduce in the forward pass, and one in the backward pass.
+bool splits_layers(const CommunicationFigures& rank) {
+  const CollectiveTimes& kinds = rank.kinds;
+  return kinds.forward_all_reduces >= 4 * std::max<size_t>(rank.steps, 1) &&
+         (!kinds.has_backward || 2 * kinds.backward_all_reduces >= kinds.forward_all_reduces);
+}
+
+const CommunicationFigures& most_exposed(std::span<const CommunicationFigures> ranks) {
+  return *std::ranges::max_element(ranks, {}, &CommunicationFigures::exposed_ns);
+}
+
+const char* advice_for_collectives(CollectiveKind kind, const CommunicationFigures& rank) {
+  const bool trains = rank.kinds.has_backward;
   switch (kind) {
     case CollectiveKind::kAllReduce:
+      if (trains && splits_layers(rank)) {
+        return "Each layer waits for its all-reduce, as in tensor parallelism. Split the layers over fewer devices, "
+               "and "
+               "keep those in one machine. Or overlap the two, with sequence parallelism and async tensor parallelism.";
+      }
       return trains ? "Start the all-reduces earlier with smaller DDP buckets, or send less data: accumulate gradients "
                       "under no_sync(), or compress them with a communication hook."
                     : "Overlap the all-reduces with compute, or make them a smaller share: use a larger batch, or "
@@ -71,6 +88,23 @@ void find_host_communication(const ProcessStats& stats, const TimeUse& use, std:
        "Make fewer, larger collective calls. If the backend is gloo, use nccl for tensors on a GPU."});
 }
 
+std::string_view parallelism_of(std::span<const CommunicationFigures> ranks) {
+  if (ranks.empty()) return "";
+  const CommunicationFigures& rank = most_exposed(ranks);
+  switch (main_kind_of(rank.kinds, rank.of_device)) {
+    case CollectiveKind::kAllReduce:
+      return splits_layers(rank) ? "tensor parallelism" : (rank.kinds.has_backward ? "data parallelism" : "");
+    case CollectiveKind::kSharding:
+      return rank.kinds.has_backward ? "sharded data parallelism" : "";
+    case CollectiveKind::kAllToAll:
+      return "sharded embeddings or experts";
+    case CollectiveKind::kPointToPoint:
+      return "pipeline parallelism";
+    default:
+      return "";
+  }
+}
+
 std::optional<Finding> describe_communication(std::span<const CommunicationFigures> ranks, uint64_t straggler_ns) {
   CommunicationFigures sum;
   for (const CommunicationFigures& rank : ranks) {
@@ -79,7 +113,7 @@ std::optional<Finding> describe_communication(std::span<const CommunicationFigur
     sum.exposed_ns += rank.exposed_ns;
   }
   if (sum.in_collectives_ns == 0) return std::nullopt;
-  const CommunicationFigures& worst = *std::ranges::max_element(ranks, {}, &CommunicationFigures::exposed_ns);
+  const CommunicationFigures& worst = most_exposed(ranks);
   const uint64_t count = ranks.size();
   const CollectiveKind kind = main_kind_of(worst.kinds, worst.of_device);
   std::string evidence = fmt::format("{} in collectives for {}, and compute overlaps {} of that time.",
@@ -95,7 +129,7 @@ std::optional<Finding> describe_communication(std::span<const CommunicationFigur
                              count > 1 ? "The average rank" : "The job", format_duration(sum.exposed_ns / count),
                              format_share(sum.exposed_ns, sum.total_ns),
                              straggler_ns > 0 ? ", including the wait for a straggler" : ""),
-                 evidence + describe_kind(kind), advice_for_collectives(kind, worst.kinds.has_backward)};
+                 evidence + describe_kind(kind), advice_for_collectives(kind, worst)};
 }
 
 bool is_costly_communication(const Finding& finding, std::span<const CommunicationFigures> ranks) {

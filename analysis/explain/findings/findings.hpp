@@ -4,8 +4,10 @@
 
 #include <vector>
 
+#include "analysis/explain/compiler_notes.hpp"
 #include "analysis/explain/extra_work.hpp"
 #include "analysis/finding.hpp"
+#include "analysis/graph/replay.hpp"
 
 namespace opscope::analysis {
 
@@ -21,10 +23,11 @@ void find_device_gaps(const ProcessStats& stats, const TimeUse& use, std::vector
 void find_host_communication(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
 void find_tiny_operators(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
 void find_slow_optimizer(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
-void find_recompilation(const ProcessStats& stats, const TimeUse& use, std::vector<Finding>& findings);
-// `start_wall_ns` is the wall time of the trace's time zero.
-void find_recompile_limit(const ProcessStats& stats, const TimeUse& use, int64_t start_wall_ns,
-                          std::vector<Finding>& findings);
+void find_recompilation(const ProcessStats& stats, const TimeUse& use, const CompilerNotes& notes,
+                        std::vector<Finding>& findings);
+void find_recompile_limit(const CompilerNotes& notes, std::vector<Finding>& findings);
+void find_eager_fallback(const CompilerNotes& notes, std::vector<Finding>& findings);
+void find_graph_breaks(const CompilerNotes& notes, std::vector<Finding>& findings);
 void find_in_flight(const ProcessStats& stats, std::vector<Finding>& findings);
 // For a job that hung or died, returns the time since any host thread began or ended a span. Device work is ignored.
 std::optional<uint64_t> quiet_ns_of(const ProcessStats& stats);
@@ -76,10 +79,16 @@ struct CommunicationFigures {
   uint64_t in_collectives_ns = 0;
   uint64_t exposed_ns = 0;
   CollectiveTimes kinds{};
+  size_t steps = 0;
 };
+// As in "data parallelism". Empty if the collectives do not tell.
+std::string_view parallelism_of(std::span<const CommunicationFigures> ranks);
 // `straggler_ns` is how long the ranks waited for a straggler. Returns nothing if there was no collective.
 std::optional<Finding> describe_communication(std::span<const CommunicationFigures> ranks, uint64_t straggler_ns);
 bool is_costly_communication(const Finding& finding, std::span<const CommunicationFigures> ranks);
+
+// Returns the device work that could be avoided. Whether that would make the step shorter is for a replay to say.
+std::vector<Finding> find_avoidable_work(const Timeline& timeline, const Observed& observed);
 
 struct Remarks {
   std::vector<std::string> unexplained;

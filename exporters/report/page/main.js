@@ -22,6 +22,7 @@ chooser.onchange = showProcess;
 $("#process").hidden = report.processes.length < 2;
 showHeading();
 showFindings();
+showCriticalPath();
 showSplit();
 showOperators();
 showLeftOut();

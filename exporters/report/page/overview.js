@@ -1,4 +1,4 @@
-// The heading, the findings, the split of time, and the charts of steps and memory.
+// The heading, the findings, the critical path, the split of time, and the charts of steps and memory.
 
 const CHART = { left: 62, top: 8, bottom: 20 };
 const CURVE_COLORS = ["#4c6ef5", "#14b8a6", "#f08c00", "#ae63e4", "#e64980", "#74b816", "#15aabf", "#868e96"];
@@ -18,15 +18,34 @@ function showHeading() {
 }
 
 function showFindings() {
-  const { findings, unexplained, notes } = report.explanation;
-  const items = findings.map(({ cost_ns, estimated, message, evidence, advice }) =>
+  const { findings, unexplained, notes, critical_path } = report.explanation;
+  const items = findings.map(({ cost_ns, saving_ns, saving_assumes, estimated, message, evidence, advice }) =>
     element("li", "", element("div", "cost", cost_ns > 0 ? `${estimated ? "~" : ""}${duration(cost_ns)}` : "!"),
-      element("div", "", element("h3", "", message), element("p", "", evidence),
+      element("div", "", element("h3", "", message),
+        saving_ns === null ? "" : element("p", "", element("b", "", "Saves: "),
+          `${duration(saving_ns)} of the mean step (${share(saving_ns, critical_path.length_ns)}), if ${saving_assumes}.`),
+        element("p", "", evidence),
         advice ? element("p", "", element("b", "", "Try: "), advice) : "")));
   items.push(...unexplained.map((text) => element("li", "", element("div", "cost", "?"),
     element("div", "", element("h3", "", "Not all of the time is accounted for"), element("p", "", text)))));
   $("#findings ol").append(...(items.length > 0 ? items : [element("li", "healthy", "Nothing stands out.")]));
   $("#findings .note").textContent = notes.join(" ");
+}
+
+function showCriticalPath() {
+  const path = report.explanation.critical_path;
+  $("#path").hidden = !path;
+  if (!path) return;
+  const parts = Object.entries(path.ns_by_part).map(([key, ns]) => ({ name: report.path_parts[key], ns })).sort((a, b) => b.ns - a.ns);
+  const lists = [["Kind of work", parts], ["Operator", path.by_operator], ["Kernel", path.by_kernel], ["Module", path.by_module],
+    ["Function", path.by_function], ["Process", path.by_process]];
+  for (const [title, all] of lists) {
+    const rows = all.filter(({ ns }) => ns > path.length_ns / 200).slice(0, 5).map(({ name, ns }) =>
+      element("tr", "", Object.assign(element("td", "", name), { title: name }), element("td", "", duration(ns)), element("td", "", share(ns, path.length_ns))));
+    if (rows.length > 0) $("#path .lists").append(element("div", "", element("h3", "", title), element("table", "", element("tbody", "", ...rows))));
+  }
+  $("#path .note").textContent = [`The chain of work that makes ${path.steps > 0 ? "the mean step" : "the trace"} take ${duration(path.length_ns)}.`,
+    "Making anything else faster gains nothing.", ...path.assumptions].join(" ");
 }
 
 function showSplit() {

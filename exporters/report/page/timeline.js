@@ -7,11 +7,20 @@ const TALLEST_TIMELINE = 478;
 const SHORTEST_VIEW_NS = 50;
 const THREAD = 0;
 
+// Both lists are in time order.
+function markCritical(row, path) {
+  let at = 0;
+  for (const span of row) {
+    while (at < path.length && path[at].end <= span.begin) at++;
+    span.critical = at < path.length && path[at].begin < span.end;
+  }
+}
+
 // Lays out an excerpt: sorts its spans into rows, and gives each track its position. Threads come before streams.
 function layOut(excerpt) {
   const tracks = new Map(excerpt.tracks.map((track) => {
     const name = report.texts[track.name] + (track.kind === THREAD ? ` ${track.tid}` : "");
-    return [track.index, { ...track, title: track.lane > 0 ? `${name} +${track.lane}` : name, rows: [] }];
+    return [track.index, { ...track, title: track.lane > 0 ? `${name} +${track.lane}` : name, rows: [], path: [] }];
   }));
   const spans = excerpt.spans.map(([index, depth, begin, length, nameId, categoryId, details, tid, ns]) => {
     const [name, category] = [report.texts[nameId], report.categories[categoryId] ?? "lost"];
@@ -19,6 +28,8 @@ function layOut(excerpt) {
       details: report.texts[details], launch: tid === undefined ? null : { tid, ns } };
   }).sort((a, b) => a.begin - b.begin || a.depth - b.depth);
   for (const span of spans) (span.track.rows[span.depth] ??= []).push(span);
+  for (const [index, begin, length] of excerpt.critical_path.toSorted((a, b) => a[1] - b[1])) tracks.get(index).path.push({ begin, end: begin + length });
+  for (const { rows, path } of tracks.values()) rows.forEach((row) => markCritical(row, path));
   const ordered = [...tracks.values()].sort((a, b) => a.kind - b.kind || a.tid - b.tid || a.lane - b.lane);
   let height = 0;
   for (const track of ordered) {
@@ -33,10 +44,12 @@ const topOf = (span) => span.track.top + TRACK_PADDING + span.depth * ROW;
 class Timeline {
   canvas = $("#timeline .tracks canvas");
   scroller = $("#timeline .tracks");
-  search = $("#timeline input");
+  search = $("#timeline input[type=search]");
+  onlyPath = $("#timeline .only-path input");
 
   constructor() {
     this.scroller.onscroll = () => this.draw();
+    this.onlyPath.onchange = () => this.draw();
     this.search.oninput = () => this.find();
     this.search.onkeydown = ({ key, shiftKey }) => key === "Enter" && this.goToMatch(shiftKey ? -1 : 1);
     $("#timeline .zoom-in").onclick = () => this.zoom(0.5);
@@ -56,7 +69,7 @@ class Timeline {
   }
 
   showProcess({ timelines }) {
-    const parts = document.querySelectorAll("#timeline :is(.axis, .tracks, input, .buttons, .range, .matches, .details)");
+    const parts = document.querySelectorAll("#timeline :is(.axis, .tracks, .only-path, input, .buttons, .range, .matches, .details)");
     for (const part of parts) part.hidden = timelines.length === 0;
     this.excerpt = null;
     $("#timeline .note span").textContent = "The trace has no timeline. Record in trace or flight mode.";
@@ -65,10 +78,13 @@ class Timeline {
 
   show(excerpt) {
     Object.assign(this, layOut(excerpt), { excerpt, from: 0, length: excerpt.length_ns });
+    $("#timeline .only-path").hidden = excerpt.critical_path.length === 0;
+    this.onlyPath.checked &&= excerpt.critical_path.length > 0;
     const visible = Math.min(this.height, TALLEST_TIMELINE);
     this.canvas.style.height = `${visible}px`;
     $("#timeline .height").style.height = `${this.height - visible}px`;
     $("#timeline .note span").textContent = (excerpt.missing && `Left out: ${excerpt.missing} `) +
+      (excerpt.critical_path.length > 0 ? "The red line above a track is the critical path. " : "") +
       "Scroll or press W and S to zoom, drag to move, click a span for its details.";
     this.select(null);
     this.find();
@@ -162,6 +178,7 @@ class Timeline {
     if (!span) return;
     const facts = [["Duration", duration(span.end - span.begin)], ["Start", `${((this.excerpt.begin_ns + span.begin) / 1e9).toFixed(6)} s`], ["Category", span.category],
       ["Track", span.track.title]];
+    if (span.critical) facts.push(["Critical path", "yes"]);
     if (this.launchers.length > 0) facts.push(["Launched by", this.launchers.slice(-3).map(({ name }) => name).join(" › ")]);
     for (const line of span.details.split("\n").filter(Boolean)) {
       const [key, ...rest] = line.split(": ");
@@ -182,6 +199,13 @@ class Timeline {
     pen.translate(0, -scrolled);
     const visible = this.tracks.filter(({ top, rows }) => top < scrolled + height && top + (rows.length + 1) * ROW > scrolled);
     for (const track of visible) track.rows.forEach((row) => this.drawRow(pen, x, width, row));
+    pen.fillStyle = theme("path");
+    for (const { top, path } of visible) {
+      for (const { begin, end } of path) {
+        const [left, right] = [Math.max(x(begin), GUTTER), Math.min(x(end), width)];
+        if (left <= right) pen.fillRect(left, top + 1, Math.max(right - left, 0.5), TRACK_PADDING - 2);
+      }
+    }
     if (this.selected) this.drawSelection(pen, x, width);
     pen.clearRect(0, 0, GUTTER, this.height);
     for (const { top, title } of visible) {
@@ -214,7 +238,8 @@ class Timeline {
       const found = span.matches && this.matches.length > 0;
       if (right < left || (right < painted && !found)) continue;
       painted = left + Math.max(right - left, 1);
-      pen.globalAlpha = span.matches ? 1 : 0.2;
+      const bright = span.matches && (span.critical || !this.onlyPath.checked);
+      pen.globalAlpha = bright ? 1 : 0.2;
       pen.fillStyle = span.color;
       pen.fillRect(left, topOf(span), right - left > 3 ? right - left - 1 : painted - left, ROW - 1);
       if (right - left < 28) continue;
@@ -223,7 +248,7 @@ class Timeline {
       pen.rect(left, topOf(span), right - left - 3, ROW);
       pen.clip();
       pen.globalAlpha = 1;
-      pen.fillStyle = span.matches ? "#161b28" : this.dimText;
+      pen.fillStyle = bright ? "#161b28" : this.dimText;
       pen.fillText(span.name, left + 4, topOf(span) + ROW / 2);
       pen.restore();
     }

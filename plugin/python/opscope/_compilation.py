@@ -9,12 +9,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-import time
 from collections.abc import Iterator
-from types import BuiltinFunctionType, CodeType, ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
-from ._interpreter import native, set_metadata
+from ._interpreter import native
 from ._native import encode_name, library
 from ._patches import Patches
 
@@ -64,24 +63,6 @@ def _patch_compilations(callback: ModuleType) -> None:
         return install_in_span
 
     _patches.replace(callback.CompilationCallbackHandler, "install_callbacks", wrap)
-
-
-def _patch_recompile_limit(convert_frame: ModuleType) -> None:
-    """Note each function that torch.compile gives up on. From then on it runs eagerly, which leaves no other sign."""
-
-    def wrap(exceeds_limit: Any) -> Any:
-        @functools.wraps(exceeds_limit)
-        def exceeds_limit_and_note(*args: Any, **kwargs: Any) -> Any:
-            result = exceeds_limit(*args, **kwargs)
-            code = sys._getframe(1).f_locals.get("code")
-            if result[0] and isinstance(code, CodeType):
-                place = f"{code.co_filename}:{code.co_firstlineno}:{code.co_name}"
-                set_metadata(f"recompile_limit.{place}", str(time.time_ns()))
-            return result
-
-        return exceeds_limit_and_note
-
-    _patches.replace(convert_frame, "exceeds_recompile_limit", wrap)
 
 
 def _cpu_kernels(scope: dict[str, Any]) -> list[tuple[str, Any]]:
@@ -139,7 +120,6 @@ def _patch_triton_kernels(heuristics: ModuleType) -> None:
 _patches = Patches(
     {
         "torch._dynamo.callback": _patch_compilations,
-        "torch._dynamo.convert_frame": _patch_recompile_limit,
         "torch._inductor.async_compile": _patch_cpu_kernels,
         "torch._inductor.runtime.triton_heuristics": _patch_triton_kernels,
     }

@@ -67,6 +67,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "opscope_info": (c_int, _LIST, _OUT),
     "opscope_summary": (c_int, _LIST, _LIST, c_char_p, c_char_p, c_size_t, _OUT),
     "opscope_explain": (c_int, _LIST, _LIST, _OUT),
+    "opscope_whatif": (c_int, _LIST, _LIST, _LIST, _LIST, _OUT),
     "opscope_diff": (c_int, _LIST, _LIST, _LIST, c_char_p, _OUT),
     "opscope_diff_runs": (c_int, _LIST, _LIST, _LIST, c_char_p, c_size_t, _OUT),
     "opscope_export": (c_int, _LIST, _LIST, c_char_p, c_char_p, _OUT),

@@ -8,7 +8,7 @@ import weakref
 from types import FrameType
 from typing import Any
 
-from . import _settings
+from . import _settings, _tensors
 from ._native import is_being_compiled, library
 
 
@@ -36,6 +36,7 @@ class _Hook:
         if followed is None or self.missed > _PATIENCE:
             self.followed, self.missed = weakref.ref(optimizer), 0
         if self.missed == 0:
+            _tensors.note()
             library().opscope_optimizer_step()
             _settings.count_step()
 

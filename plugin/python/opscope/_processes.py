@@ -10,7 +10,7 @@ import os
 import sys
 from typing import Any
 
-from . import _settings, _threads
+from . import _settings, _tensors, _threads
 from ._native import library
 
 _VARIABLE = "OPSCOPE_PARENT"
@@ -18,6 +18,7 @@ _VARIABLE = "OPSCOPE_PARENT"
 
 def _finish() -> None:
     _settings.check()
+    _tensors.note()
     _threads.name_living()
     library().opscope_stop_at_exit()
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from . import (
     _compilation,
+    _compiler_notes,
     _context,
     _endings,
     _exceptions,
@@ -19,6 +20,7 @@ from . import (
     _sampler,
     _settings,
     _tasks,
+    _tensors,
     _threads,
     _torch_profiler,
 )
@@ -46,6 +48,8 @@ _WATCHERS = (
     _settings,
     _garbage,
     _compilation,
+    _compiler_notes,
+    _tensors,
     _torch_profiler,
 )
 _watching = threading.RLock()
@@ -72,6 +76,7 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 def _stop(index: int | None) -> str | None:
     _settings.check()
+    _tensors.note()
     _threads.name_living()
     check(library().opscope_stop() if index is None else library().opscope_stop_run(index))
     path = os.fsdecode(library().opscope_run_path())
@@ -110,6 +115,7 @@ def is_enabled() -> bool:
 def step() -> None:
     """End a step and start the next. Once this is called, optimizer steps no longer count."""
     if not is_being_compiled():
+        _tensors.note()
         check(library().opscope_step())
         _settings.count_step()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import _notebook, _pandas
@@ -47,9 +47,26 @@ def _row_limit(top: int | None) -> int:
 
 
 class Explanation(str):
-    """The findings as text. `findings` holds the list that `opscope explain --json` prints."""
+    """The findings as text. `findings` and `critical_path` are as in what `opscope explain --json` prints."""
 
     findings: list[dict[str, Any]]
+    critical_path: dict[str, Any] | None
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class WhatIf(str):
+    """A prediction as text. Its attributes are as in what `opscope whatif --json` prints, and `["key"]` works too."""
+
+    measured_step_ns: int
+    replayed_step_ns: int
+    predicted_step_ns: int
+    critical_path: dict[str, Any]
+    assumptions: list[str]
+
+    def __getitem__(self, key: Any) -> Any:
+        return vars(self)[key] if isinstance(key, str) else super().__getitem__(key)
 
     def __repr__(self) -> str:
         return str(self)
@@ -90,11 +107,27 @@ class Trace:
         return _diff_of(after._read(compare, c_part(part), c_string(by)))
 
     def explain(self, **part: str | int | None) -> Explanation:
-        """Return what slows the job, largest cost first. `steps`, `from_` and `to` select a part of the trace."""
+        """Return what slows the job, largest saving first. `steps`, `from_` and `to` select a part of the trace."""
         result = self._read(library().opscope_explain, c_part(part))
         explanation = Explanation(result.text.rstrip("\n"))
-        explanation.findings = json.loads(result.json)["findings"]
+        facts = json.loads(result.json)
+        explanation.findings, explanation.critical_path = facts["findings"], facts["critical_path"]
         return explanation
+
+    def whatif(
+        self, *, speed_up: Mapping[str, float] | None = None, remove: str | Iterable[str] = (), **part: str | int | None
+    ) -> WhatIf:
+        """Predict the mean step after a change.
+
+        `speed_up` says how many times as fast each pattern runs, as in `{"aten::mm": 2}`. `remove` names causes of idle
+        time or kinds of findings. `steps`, `from_` and `to` select a part of the trace.
+        """
+        speed_ups = c_list([f"{pattern}={factor}" for pattern, factor in (speed_up or {}).items()])
+        causes = c_list([remove] if isinstance(remove, str) else list(remove))
+        result = self._read(library().opscope_whatif, c_part(part), speed_ups, causes)
+        prediction = WhatIf(result.text.rstrip("\n"))
+        vars(prediction).update(json.loads(result.json))
+        return prediction
 
     def to_pandas(self, **part: str | int | None) -> Any:
         """Return a DataFrame with one row per span. `steps`, `from_` and `to` select a part of the trace."""
