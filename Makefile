@@ -33,7 +33,7 @@ TIDY_CPP_FLAGS := --extra-arg=-Wreserved-identifier --checks='-bugprone-reserved
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
 .PHONY: demo dev dev-programs test test-dev test-cpp test-python test-asan test-tsan test-kills test-damage \
-  test-churn test-opinfo test-gate test-requests corpus corpus-env test-oldest test-installs interop interop-env gpu-check \
+  test-churn test-opinfo test-gate test-requests test-whatif corpus corpus-env test-oldest test-installs interop interop-env gpu-check \
   gpu-wheel fuzz bench lint format install env test-env clean
 .NOTPARALLEL:
 
@@ -90,6 +90,10 @@ test-gate: test-env install
 
 test-requests: test-env install
 	PYTHONPATH=tests $(PY) -m proofs.slow_requests
+
+test-whatif: test-env install
+	env cmake --build $(BUILD)/wheel --target test_device
+	PYTHONPATH=tests $(PY) -m proofs.whatif $(WHATIF_FLAGS)
 
 # JOBS_TO_SCORE="leak hang" runs only those jobs.
 corpus: test-env corpus-env install

@@ -44,10 +44,11 @@ bool Reach::matches_place(const Place& place) const {
   if (place.has(Place::kWork)) return matches(short_kernel_name(places.text(place.name)));
   if (place.module == places[place.parent].module) return false;
   for (std::string_view module = places.text(place.module); !module.empty();) {
-    if (matches(module)) return true;
+    const auto known = timeline_.module_classes.find(module);
+    if (matches(module) || (known != timeline_.module_classes.end() && matches(known->second))) return true;
     module = module.substr(0, mentions(module, ".") ? module.rfind('.') : 0);
   }
-  return place.name != 0 && matches(places.text(place.module_class));
+  return false;
 }
 
 std::vector<bool> Reach::stacks_reached(const trace::Samples& samples) const {

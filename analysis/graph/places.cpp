@@ -16,9 +16,13 @@ uint16_t tags_of_span(const trace::Name& name) {
   // Older versions of torch.profiler file the spans around a DataLoader and an optimizer under operators.
   const bool is_operator = name.category == trace::Category::kOperator && !trace::names_data_loading(text) &&
                            !trace::names_optimizer_step(text);
+  // They also have no span of the engine around autograd's nodes.
+  const bool is_backward =
+      trace::names_backward_node(text) ||
+      (is_operator && (text.starts_with("torch::autograd::") || (mentions(text, "Backward") && !mentions(text, "::"))));
   return static_cast<uint16_t>(
       tag_if(is_operator, Place::kInOperator) | tag_if(trace::names_optimizer_step(text), Place::kInOptimizer) |
-      tag_if(trace::names_backward_node(text), Place::kInBackward) |
+      tag_if(is_backward, Place::kInBackward) |
       tag_if(trace::names_data_loading(text) && mentions(text, "_MultiProcessing"), Place::kWaitsForWorkers) |
       tag_if(is_call || text.starts_with("aten::"), Place::kNative) | tag_if(is_call, Place::kDeviceCall) |
       tag_if(is_launch_call(name), Place::kLaunchCall));
@@ -49,8 +53,7 @@ PlaceId Places::find_or_add(PlaceId parent, TextId name, TextId module, uint32_t
   return id;
 }
 
-PlaceId Places::span(PlaceId parent, const trace::Name& name, TextId name_id, TextId module, TextId module_class,
-                     uint32_t product) {
+PlaceId Places::span(PlaceId parent, const trace::Name& name, TextId name_id, TextId module, uint32_t product) {
   return find_or_add(parent, name_id, module, product, [&](Place& place, PlaceId id) {
     const uint16_t own = tags_of_span(name);
     // Python's stack is the same for everything inside an ATen operator.
@@ -61,7 +64,6 @@ PlaceId Places::span(PlaceId parent, const trace::Name& name, TextId name_id, Te
     }
     place.tags = static_cast<uint16_t>((place.tags & Place::kInherited) | own);
     place.activity = nested_activity(place.activity, activity_of(name));
-    if (module != 0) place.module_class = module_class;
     if (product != 0) place.product = product;
   });
 }

@@ -43,7 +43,6 @@ struct Place {
   PlaceId parent = 0;
   TextId name = 0;  // 0 outside all spans, and for a pause.
   TextId module = 0;
-  TextId module_class = 0;
   TextId called_operator = 0;  // The outermost operator that does not merely contain others, or else the outermost.
   PlaceId sampled = 0;         // The place whose samples describe this one.
   uint32_t product = 0;        // An index into Timeline::products, or 0.
@@ -68,8 +67,7 @@ class Places {
   std::string_view text(TextId id) const { return texts_[id]; }
 
   // Each of these returns `parent` if the table is full.
-  PlaceId span(PlaceId parent, const trace::Name& name, TextId name_id, TextId module, TextId module_class,
-               uint32_t product);
+  PlaceId span(PlaceId parent, const trace::Name& name, TextId name_id, TextId module, uint32_t product);
   // `kind` sets this pause apart from others in the same span. Pauses of one kind share their samples.
   PlaceId pause(PlaceId parent, TextId module, uint32_t kind);
   PlaceId work(PlaceId launcher, TextId name, Activity activity, uint16_t tags);

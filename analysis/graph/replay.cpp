@@ -14,8 +14,7 @@ namespace {
 class ProcessReplay {
  public:
   explicit ProcessReplay(Stage stage) : stage_(std::move(stage)), streams_(stage_), threads_(stage_, streams_) {
-    for (size_t index = 0; index < threads_.threads().size(); ++index)
-      plan(threads_.threads()[index].stop_ns, kThread, index);
+    for (size_t index = 0; index < threads_.threads().size(); ++index) plan_thread(index);
     for (size_t index = 0; index < streams_.streams().size(); ++index) plan_launch(index);
   }
 
@@ -28,7 +27,7 @@ class ProcessReplay {
     for (awaited_.reset(); !agenda_.empty() && next_ns() <= limit_ns && !awaited_;) {
       const Event event = agenda_.top();
       agenda_.pop();
-      if (event.kind == kThread) run_thread(event.index, limit_ns);
+      if (event.kind <= kIdleThread) run_thread(event.index, limit_ns);
       if (event.kind == kLaunch) launch(event.index);
       if (event.kind != kStream) continue;
       Stream& stream = streams_.streams()[event.index];
@@ -48,7 +47,7 @@ class ProcessReplay {
   }
 
  private:
-  enum Kind : uint8_t { kThread, kLaunch, kStream };  // In the order in which they go at the same moment.
+  enum Kind : uint8_t { kThread, kIdleThread, kLaunch, kStream };  // In the order in which they go at the same moment.
   struct Event {
     int64_t ns;
     Kind kind;
@@ -63,6 +62,13 @@ class ProcessReplay {
     if (ns != trace::Window::kNoEnd) agenda_.push({ns, kind, index});
   }
 
+  // A thread that is in no operator may be waiting for one that ends at the same moment.
+  void plan_thread(size_t index) {
+    const ReplayedThread& thread = threads_.threads()[index];
+    plan(thread.stop_ns, stage_.timeline.places[thread.piece.place].has(Place::kInOperator) ? kThread : kIdleThread,
+         index);
+  }
+
   void plan_launch(size_t index) {
     Stream& stream = streams_.streams()[index];
     if (const WorkItem* item = StreamReplay::next_item(stream))
@@ -74,7 +80,7 @@ class ProcessReplay {
     const int64_t until_ns = std::min(limit_ns, next_ns());
     do threads_.advance(thread);
     while (thread.stop_ns < until_ns);
-    plan(thread.stop_ns, kThread, index);
+    plan_thread(index);
   }
 
   void launch(size_t index) {

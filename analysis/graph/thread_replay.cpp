@@ -61,8 +61,8 @@ ThreadReplay::ThreadReplay(Stage& stage, StreamReplay& streams)
   }
   for (ReplayedThread& thread : threads_) {
     std::ranges::stable_sort(thread.edges, std::greater(), &ReplayedThread::StepEdge::ns);
-    thread.runs_steps = !thread.edges.empty();
-    thread.runs_backward = !thread.runs_steps && thread.tape.backward_operators > 4 * thread.tape.forward_operators;
+    thread.runs_steps = !thread.edges.empty() || &thread == main;
+    thread.runs_backward = &thread != main && thread.tape.backward_operators > 4 * thread.tape.forward_operators;
     next_stop(thread);
   }
 }

@@ -48,12 +48,11 @@ class TimelineReader final : public trace::Consumer {
     if (own.thread == nullptr) {
       own.open_work += is_device_work(name.category) ? 1 : 0;
     } else if (const NameFacts facts = facts_of(name); facts.is_place) {
-      const TextId module = module_.id_of(timeline_.places, details.module);
+      const TextId module = module_of(details);
       own.thread->pass(begin_ns, place, module);
       const bool is_outermost = !timeline_.places[place].has(Place::kInOperator);
       const uint32_t product = facts.is_product && !details.inputs.empty() ? product_of(name, details) : 0;
-      place = timeline_.places.span(place, name, facts.id, module, class_.id_of(timeline_.places, details.module_type),
-                                    product);
+      place = timeline_.places.span(place, name, facts.id, module, product);
       if (is_outermost) own.thread->count(timeline_.places[place]);
     } else if (facts.is_step_span) {
       own.thread->note_step_span();
@@ -140,14 +139,14 @@ class TimelineReader final : public trace::Consumer {
   };
 
   // Consecutive spans mostly have the same module.
-  struct LastText {
-    TextId last = 0;
-
-    TextId id_of(Places& places, std::string_view text) {
-      if (text.empty()) return 0;
-      return places.text(last) == text ? last : last = places.text_id(clip_text(text, kMaxTextBytes));
-    }
-  };
+  TextId module_of(const trace::Details& details) {
+    if (details.module.empty()) return 0;
+    if (timeline_.places.text(module_) == details.module) return module_;
+    const std::string_view path = clip_text(details.module, kMaxTextBytes);
+    if (!details.module_type.empty() && !timeline_.module_classes.contains(path))
+      timeline_.module_classes.emplace(path, clip_text(details.module_type, kMaxTextBytes));
+    return module_ = timeline_.places.text_id(path);
+  }
 
   // Python's functions come from the samples. The span around a step has a new name each time.
   [[gnu::noinline]] NameFacts compute_facts(const trace::Name& name) {
@@ -193,7 +192,7 @@ class TimelineReader final : public trace::Consumer {
   std::vector<PerTrack> tracks_;
   std::map<std::pair<uint32_t, int64_t>, StreamWriter> streams_;
   trace::NameCache<NameFacts> facts_;
-  LastText module_, class_;
+  TextId module_ = 0;
   std::unordered_map<std::string, uint32_t> products_;
 };
 
@@ -261,6 +260,7 @@ void read_timeline(trace::Trace& trace, size_t process, trace::Steps steps, cons
   timeline.rank = trace.processes()[process].rank;
   timeline.steps = std::move(steps);
   timeline.samples = trace.read_samples(process);
+  for (auto& [path, name] : trace.module_types()) timeline.module_classes.emplace(path, std::move(name));
   TimelineReader reader(timeline);
   trace::CollectiveWatcher collectives(reader, kMaxReplayedCollectives);
   timeline.file_info = trace.read_one(process, collectives, progress);

@@ -2,6 +2,7 @@
 // its work. Sources send their tracks one after another, and a replay needs them side by side, so they go on tapes.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -97,6 +98,7 @@ struct Timeline {
   trace::FileInfo file_info;
 
   Places places;
+  std::map<std::string, std::string, std::less<>> module_classes;  // By path.
   TapeStore store{4 << 20};
   std::vector<ThreadTape> threads;
   std::vector<StreamTape> streams;

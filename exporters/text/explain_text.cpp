@@ -96,17 +96,31 @@ std::string split_text(const analysis::Explanation& explanation) {
   return table.text() + idle_causes_text(breakdown, main) + steps_text(explanation) + "\n";
 }
 
+// The variants of one kernel share a row.
+std::vector<analysis::KernelRow> largest_by_short_name(const std::vector<analysis::KernelRow>& kernels) {
+  std::map<std::string, analysis::KernelRow> by_name;
+  for (const analysis::KernelRow& row : kernels) {
+    const std::string name = analysis::short_kernel_name(row.name);
+    by_name.try_emplace(name, analysis::KernelRow{name, row.activity, {}, row.kind}).first->second.calls.add(row.calls);
+  }
+  std::vector<analysis::KernelRow> rows;
+  rows.reserve(by_name.size());
+  for (auto& [name, row] : by_name) rows.push_back(std::move(row));
+  std::ranges::stable_sort(rows, std::greater(), [](const analysis::KernelRow& row) { return row.calls.total_ns; });
+  rows.resize(std::min(rows.size(), kMaxKernelsInText));
+  return rows;
+}
+
 std::string kernels_text(const analysis::Explanation& explanation) {
   if (explanation.kernels.empty()) return "";
   uint64_t total_ns = 0;
   for (const analysis::KernelRow& row : explanation.kernels) total_ns += row.calls.total_ns;
   Table table({Align::kLeft, Align::kRight, Align::kRight, Align::kRight, Align::kLeft});
   table.add_row({"Kernels", "share", "total", "count", "name"});
-  const size_t shown = std::min(explanation.kernels.size(), kMaxKernelsInText);
-  for (const analysis::KernelRow& row : std::span(explanation.kernels).first(shown)) {
+  for (const analysis::KernelRow& row : largest_by_short_name(explanation.kernels)) {
     table.add_row({std::string(analysis::kKernelClassWords[static_cast<size_t>(row.kind)]),
                    analysis::format_share(row.calls.total_ns, total_ns), format_duration(row.calls.total_ns),
-                   format_count(row.calls.count), analysis::short_kernel_name(row.name)});
+                   format_count(row.calls.count), row.name});
   }
   const analysis::Breakdown& breakdown = explanation.breakdown;
   std::vector<std::pair<uint64_t, std::string>> types;

@@ -51,8 +51,8 @@ def details(page):
 
 
 def search(page, words):
-    page.fill("#timeline input", words)
-    page.press("#timeline input", "Enter")
+    page.fill("#timeline input[type=search]", words)
+    page.press("#timeline input[type=search]", "Enter")
 
 
 def training(pid=100):
@@ -208,3 +208,20 @@ def test_a_sampled_recordings_table_marks_estimates_and_has_no_self_time(page):
     lines = texts(page, "#operators tbody tr")
     assert {line.startswith("aten::empty"): line.count("~") for line in lines} == {True: 2, False: 0}
     assert "50% of the operator calls" in page.inner_text("#operators .note")
+
+
+def test_the_critical_path_is_listed_and_marked_and_a_finding_has_its_saving(page):
+    job = Job()
+    for _ in job.steps(5):
+        job.launch("hidden", 1000)
+        job.run(LOADER, 5990)
+        job.launch(MARKUP, 4000)
+        job.drain()
+    show(page, job.save())
+    assert texts(page, "#path tr")[:2] == ["data loading5.99 ms59.8%", "kernels4.00 ms40.0%"]
+    assert "Saves: 5.00 ms" in texts(page, "#findings li")[0]
+    page.check(".only-path input")
+    for name, is_on_path in (("hidden", None), ("onerror", "yes")):
+        page.fill("#timeline input[type=search]", name)
+        page.press("#timeline input[type=search]", "Enter")
+        assert details(page).get("Critical path") == is_on_path

@@ -29,8 +29,9 @@ class CollectiveCollector : public Collector {
     auto& times_ns = is_on_device(event.activity()) ? stats_.collectives.on_device_ns : stats_.collectives.on_host_ns;
     if (!event.is_open_at_end) times_ns[static_cast<size_t>(kind)] += event.duration_ns();
     constexpr uint64_t kMinTensorBytes = 1024;
-    if (kind != CollectiveKind::kAllReduce) return;
-    if (span.details.collective != nullptr) is_small_ = span.details.collective->bytes < kMinTensorBytes;
+    if (kind != CollectiveKind::kAllReduce || is_on_device(event.activity())) return;
+    if (span.details.collective != nullptr)
+      is_small_ = span.details.collective->bytes > 0 && span.details.collective->bytes < kMinTensorBytes;
     if (!event.ends_activity() || !mentions(span.name.text, "c10d") || std::exchange(is_small_, false)) return;
     const trace::Name* outermost = event.self.outermost_operator;
     const bool is_backward = outermost != nullptr && trace::names_backward_node(outermost->text);

@@ -31,7 +31,8 @@ def _gist(reason: str) -> str:
     """Dynamo gives a title, then an explanation, hints and links. Keep the title and the explanation's first line."""
     title, *rest = [line.strip() for line in reason.strip().splitlines()] or [""]
     details = [line.removeprefix("Explanation: ") for line in rest if line.startswith("Explanation: ")]
-    return " ".join([title.rstrip(".") + ".", *details[:1]])[:300].rstrip(".")
+    parts = [title, *rest[:1]] if title.endswith(":") else [title.rstrip(".") + ".", *details[:1]]
+    return " ".join(parts)[:300].rstrip(".")
 
 
 def _note_compilation(metrics: Any) -> None:

@@ -31,12 +31,15 @@ def _subclasses(base: type) -> Iterator[type]:
 def _instances(*bases: type) -> list[Any]:
     """Return the live objects of these classes.
 
-    It all happens in one call of C code. Otherwise another thread could run while the list holds a tuple that it is
-    still building, and would fail.
+    The list of all objects is filled, searched and emptied in one call of C code. Otherwise another thread could run
+    while the list holds a tuple that it is still building, and would fail.
     """
     wanted = {id(each) for base in bases for each in _subclasses(base)}
-    objects, again = itertools.tee(itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()])))
-    return list(itertools.compress(objects, map(wanted.__contains__, map(id, map(type, again)))))
+    objects: list[Any] = []
+    fill = map(objects.extend, itertools.starmap(gc.get_objects, [()]))
+    search = itertools.compress(objects, map(wanted.__contains__, map(id, map(type, objects))))
+    found = list(itertools.chain(fill, search, itertools.starmap(objects.clear, [()])))
+    return found[1:-1]
 
 
 def _walk(module: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:

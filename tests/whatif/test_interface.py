@@ -1,0 +1,131 @@
+"""What `whatif` prints, what it refuses, and what it does on recordings and on real GPU traces."""
+
+import time
+
+import pytest
+import torch
+
+import opscope
+from support import perfetto
+from support.commands import cli, steps_of
+from support.planted import Job, explained, predicted
+from support.traces import TRACES, needs_traces
+
+
+@pytest.fixture
+def trace():
+    job = Job()
+    for _ in job.steps(5):
+        job.launch("hidden", 1000)
+        job.run("aten::sort", 5990, "cpu_op")
+        job.launch("last", 4000)
+        job.drain()
+    return job.save()
+
+
+def test_the_text_has_the_three_steps_the_next_bound_and_the_assumptions(trace):
+    text = cli("whatif", "--speed-up", "aten::sort=inf", trace).stdout
+    lines = [line.split()[:3] for line in text.splitlines()]
+    assert all(line in lines for line in (["Measured", "10.0", "ms"], ["Replayed", "10.0", "ms"]))
+    assert ["Predicted", "5.01", "ms"] in lines
+    assert "What would then bound the step: kernels 100%" in text and "Assumptions:" in text
+    assert "no gain" in cli("whatif", trace, "--speed-up", "hidden=2").stdout
+
+
+def test_python_gives_the_same_answer_as_the_command(trace):
+    result = opscope.load(trace).whatif(speed_up={"last": 2, "aten::s*": 2}, remove="blocking_sync")
+    command = predicted(trace, "--speed-up", "last=2", "--speed-up", "aten::s*=2", "--remove", "blocking_sync")
+    assert result.predicted_step_ns == result["predicted_step_ns"] == command["predicted_step_ns"] < 4_000_000
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        (["--speed-up", "aten::srot=2"], 1, "matches no operator, kernel, scope, module or function"),
+        (["--speed-up", "aten::sort"], 2, "give a pattern and a factor"),
+        (["--speed-up", "aten::sort=0"], 2, "give a pattern and a factor"),
+        (["--speed-up", "aten::sort=nan"], 2, "give a pattern and a factor"),
+        (["--remove", "noise"], 2, "choose from data_loading"),
+        (["--remove", "straggler"], 1, "no such finding"),
+    ],
+)
+def test_a_change_that_makes_no_sense_is_an_error(trace, flags, status, words):
+    done = cli("whatif", trace, *flags, status=status)
+    assert words in done.stderr and done.stdout == ""
+
+
+def test_it_declines_without_steps_launches_or_a_timeline():
+    job = Job()
+    job.run("aten::sort", 5000, "cpu_op")
+    assert "no whole step" in cli("whatif", job.save(), status=1).stderr
+    assert explained("trace.json")["critical_path"]["by_operator"] == [{"name": "aten::sort", "ns": 5_000_000}]
+    for _ in job.steps(4):
+        job.add("gemm", "kernel", job.now, 900, tid=7, device=0, stream=7)
+        job.wait(1000)
+    assert "which calls launched" in cli("whatif", job.save(), status=1).stderr
+    with opscope.profile("stats.opscope", mode="stats"):
+        torch.ones(1)
+    assert "stats mode" in cli("whatif", "stats.opscope", status=1).stderr
+
+
+class Pause(torch.nn.Module):
+    def forward(self, x):
+        y = x + 1
+        time.sleep(0.02)
+        return y * 2
+
+
+def write_log():
+    time.sleep(0.04)
+
+
+def test_scopes_modules_and_functions_of_a_recording_match_by_the_clock():
+    model, spent = torch.nn.Sequential(torch.nn.ReLU(), Pause()), {"Pause": [], "write_log": []}
+    with opscope.profile("run.opscope", modules=True, stack_rate=500) as profile:
+        for _ in range(12):
+            with opscope.scope("request"):
+                for name, work in (("Pause", lambda: model(torch.ones(4))), ("write_log", write_log)):
+                    start_ns = time.perf_counter_ns()
+                    with opscope.scope(f"in {name}"):
+                        work()
+                    spent[name].append(time.perf_counter_ns() - start_ns)
+            time.sleep(0.01)
+    for pattern, name in (("Pause", "Pause"), ("1", "Pause"), ("in Pause", "Pause"), ("write_log", "write_log")):
+        result = opscope.load(profile.path).whatif(speed_up={pattern: 2}, unit="request")
+        gain_ns = sum(spent[name][-result.steps :]) / result.steps / 2
+        assert result.replayed_step_ns - result.predicted_step_ns == pytest.approx(gain_ns, rel=0.3), pattern
+    path = profile.explain().critical_path
+    assert path["by_module"][0]["name"] == "1" and "write_log" in [row["function"] for row in path["by_function"]]
+
+
+def test_the_perfetto_export_marks_the_path(trace):
+    cli("export", trace, "-o", "trace.pftrace")
+    marked = "select distinct name from slice join args using (arg_set_id) where key like '%critical%path'"
+    counters = "select count(*) from counter_track where name like 'critical path on %'"
+    names, [[tracks]] = perfetto.query("trace.pftrace", marked, counters)
+    assert {"aten::sort", "last"} <= {name for [name] in names} and ["hidden"] not in names and tracks == 2
+
+
+@needs_traces
+@pytest.mark.parametrize("path", sorted([*TRACES.glob("*.gz"), *TRACES.glob("*ranks")]), ids=lambda path: path.name)
+def test_an_unchanged_replay_of_a_real_trace_is_as_long_as_its_steps(path):
+    if explained(path)["steps"]["count"] == 0:
+        assert "no whole step" in cli("whatif", path, status=1).stderr
+        return
+    result = predicted(path)
+    for ns in (result["replayed_step_ns"], result["critical_path"]["length_ns"]):
+        assert ns == pytest.approx(result["measured_step_ns"], rel=0.02)
+    assert "unknown" not in result["critical_path"]["ns_by_part"]
+
+
+@needs_traces
+def test_removing_launches_comes_near_what_a_cuda_graph_gained():
+    after_ns = [row["total_ns"] for row in steps_of(TRACES / "graphs-after.json.gz")]
+    result = predicted(TRACES / "graphs-before.json.gz", "--remove", "launch")
+    assert result["predicted_step_ns"] == pytest.approx(sum(after_ns) / len(after_ns), rel=0.2)
+
+
+@needs_traces
+def test_a_real_job_that_waits_for_its_loader_gains_most_of_that_wait():
+    first = explained(TRACES / "resnet-workers0.json.gz")["findings"][0]
+    assert first["kind"] == "data_loading" and first["saving_ns"] == pytest.approx(first["cost_ns"] / 6, rel=0.2)
