@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 import context
+import critical_path
 import formats
 import import_time
 import instructions
@@ -42,7 +43,7 @@ IN_THE_JOB = (
     "context",
     "sampling",
 )
-PARTS = (*IN_THE_JOB, "summary", "windows", "formats", "json", "ranks")
+PARTS = (*IN_THE_JOB, "summary", "windows", "formats", "json", "ranks", "path")
 
 
 def main() -> None:
@@ -101,6 +102,8 @@ def main() -> None:
             reading_json.measure(folder, hta_python=arguments.hta_python)
         if "ranks" in arguments.only:
             ranks.measure(folder, rounds=3)
+        if "path" in arguments.only:
+            critical_path.measure(folder, arguments.hta_python)
     if "import" in arguments.only:
         import_time.measure(rounds=5)
 

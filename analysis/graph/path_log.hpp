@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <map>
 #include <span>
 #include <string_view>
@@ -34,10 +33,12 @@ enum class PathPart : uint8_t {
 inline constexpr size_t kPathParts = static_cast<size_t>(PathPart::kUnknown) + 1;
 
 struct NodeId {
-  static constexpr uint64_t kNone = ~uint64_t{0} >> 8;
+  static constexpr int kIndexBits = 56;
 
-  uint64_t process : 8 = 0;
-  uint64_t index : 56 = kNone;
+  uint64_t value = 0;  // The first node of a process has the index 1.
+
+  size_t process() const { return value >> kIndexBits; }
+  uint64_t index() const { return value & ((uint64_t{1} << kIndexBits) - 1); }
 };
 
 // A point on a thread or a stream: when it came in the trace, and when it comes in the replay.
@@ -62,8 +63,11 @@ struct PathNode {
   double replayed_length_ns;
   int64_t measured_end_ns;
   uint32_t track;
-  uint32_t place : 24;
-  PathPart part : 8;
+  uint32_t slot;  // Its place and its part.
+
+  static uint32_t slot_of(PlaceId place, PathPart part) {
+    return place * uint32_t{kPathParts} + static_cast<uint32_t>(part);
+  }
 };
 
 // A time in which the critical path stayed on one track.
@@ -91,12 +95,12 @@ class PathLog {
 
   NodeId add(size_t process, const PathNode& node) {
     Nodes& own = nodes_[process];
-    if (own.nodes.size() == kMaxNodes) forget_before(process, own.first + 1);
-    own.nodes.push_back(node);
-    return {process & 0xff, (own.first + own.nodes.size() - 1) & NodeId::kNone};
+    if (own.next - own.first == own.ring.size()) make_room(own);
+    own[own.next] = node;
+    return {process << NodeId::kIndexBits | own.next++};
   }
-  uint64_t next_index(size_t process) const { return nodes_[process].first + nodes_[process].nodes.size(); }
-  void forget_before(size_t process, uint64_t index);
+  uint64_t next_index(size_t process) const { return nodes_[process].next; }
+  void forget_before(size_t process, uint64_t index) { nodes_[process].first = std::max(nodes_[process].first, index); }
 
   struct Stretch {
     double begin_ns;
@@ -111,11 +115,15 @@ class PathLog {
   static constexpr size_t kMaxNodes = 1 << 20;
 
   struct Nodes {
-    std::deque<PathNode> nodes;
-    uint64_t first = 0;
+    std::vector<PathNode> ring;  // Its size is a power of two.
+    uint64_t first = 1;
+    uint64_t next = 1;
     std::vector<double> ns;  // By place and part.
+
+    PathNode& operator[](uint64_t index) { return ring[index & (ring.size() - 1)]; }
   };
 
+  [[gnu::noinline]] static void make_room(Nodes& own);
   void add_run(size_t process, const PathNode& node, double skipped_ns, double ns);
 
   std::vector<size_t> processes_;

@@ -9,6 +9,8 @@
 namespace opscope::analysis {
 namespace {
 
+constexpr int kRecentBits = 12;
+
 uint16_t tags_of_span(const trace::Name& name) {
   const std::string_view text = name.text;
   const auto tag_if = [](bool holds, Place::Tag tag) { return holds ? tag : 0; };
@@ -30,7 +32,7 @@ uint16_t tags_of_span(const trace::Name& name) {
 
 }  // namespace
 
-Places::Places() : places_(1) {
+Places::Places() : recent_(1 << kRecentBits), places_(1) {
   texts_.intern("");
   keys_.intern("");
 }
@@ -38,12 +40,15 @@ Places::Places() : places_(1) {
 // A new place starts as a copy of its parent.
 template <typename Fill>
 PlaceId Places::find_or_add(PlaceId parent, TextId name, TextId module, uint32_t variant, Fill fill) {
+  Recent& recent =
+      recent_[(parent * 0x9e3779b1U + name * 0x85ebca6bU + (module + variant) * 0xc2b2ae35U) >> (32 - kRecentBits)];
+  if (recent.id != 0 && recent.key[0] == parent && recent.key[1] == name && recent.key[2] == module &&
+      recent.key[3] == variant)
+    return recent.id;
   if (is_full()) return parent;
-  const std::array key{parent, name, module, variant};
-  const PlaceId id = keys_.intern(bytes_of(key));
-  if (id < places_.size()) [[likely]] {
-    return id;
-  }
+  recent.key = {parent, name, module, variant};
+  const PlaceId id = recent.id = keys_.intern(bytes_of(recent.key));
+  if (id < places_.size()) return id;
   Place place = places_[parent];
   place.parent = parent;
   place.name = name;

@@ -3,6 +3,7 @@
 // change affects it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string_view>
@@ -87,7 +88,14 @@ class Places {
   PlaceId find_or_add(PlaceId parent, TextId name, TextId module, uint32_t variant, Fill fill);
 
   Interner texts_;
+  using Key = std::array<uint32_t, 4>;
+  struct Recent {
+    Key key{};
+    PlaceId id = 0;
+  };
+
   Interner keys_;
+  std::vector<Recent> recent_;  // A small cache in front of keys_.
   std::vector<Place> places_;
   std::map<PlaceId, SampledTimes> samples_;
 };

@@ -76,10 +76,7 @@ class ProcessReplay {
   }
 
   void run_thread(size_t index, int64_t limit_ns) {
-    ReplayedThread& thread = threads_.threads()[index];
-    const int64_t until_ns = std::min(limit_ns, next_ns());
-    do threads_.advance(thread);
-    while (thread.stop_ns < until_ns);
+    threads_.run(threads_.threads()[index], std::min(limit_ns, next_ns()));
     plan_thread(index);
   }
 

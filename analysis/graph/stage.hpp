@@ -44,7 +44,7 @@ struct Stage {
     if (to_ns <= from.measured_ns) return from.moved_to(to_ns);
     const double length_ns = static_cast<double>(to_ns - from.measured_ns) * kept;
     const NodeId node = log != nullptr && length_ns > 0
-                            ? log->add(process, {from.node, length_ns, to_ns, track, place & 0xffffff, part})
+                            ? log->add(process, {from.node, length_ns, to_ns, track, PathNode::slot_of(place, part)})
                             : from.node;
     return {to_ns, from.replayed_ns + length_ns, node};
   }

@@ -100,6 +100,40 @@ void ThreadReplay::next_stop(ReplayedThread& thread) {
   thread.stop_ns = thread.edges.empty() ? thread.piece_end_ns : std::min(thread.piece_end_ns, thread.edges.back().ns);
 }
 
+void ThreadReplay::run(ReplayedThread& thread, int64_t until_ns) {
+  do {
+    advance(thread);
+    if (thread.at.measured_ns == thread.piece_end_ns) run_plain_pieces(thread, until_ns);
+    next_stop(thread);
+  } while (thread.stop_ns < until_ns);
+}
+
+// Nearly all pieces are too short to be waits. This does for them what advance() does, in a tight loop.
+[[gnu::flatten]] void ThreadReplay::run_plain_pieces(ReplayedThread& thread, int64_t until_ns) {
+  if (!thread.edges.empty()) until_ns = std::min(until_ns, thread.edges.back().ns);
+  const Stage& stage = stage_;
+  auto [measured_ns, replayed_ns, node] = thread.at;
+  for (const Piece* piece = nullptr; (piece = thread.pieces.peek()) != nullptr; thread.pieces.skip()) {
+    const auto length_ns = static_cast<int64_t>(piece->length_ns);
+    const PlaceId id = piece->place;
+    const Place& place = stage.timeline.places[id];
+    if (length_ns >= kSlowDeviceCallNs || measured_ns + length_ns >= until_ns || piece->has_call || piece->launches ||
+        place.activity == Activity::kSync || place.activity == Activity::kCommunication) {
+      break;
+    }
+    if (stage.observed != nullptr && steady_.holds(measured_ns)) stage.observe(id, length_ns);
+    const double kept_ns =
+        static_cast<double>(length_ns) * stage_.effects.kept_at(id, piece->is_issuing ? kIssuing : 0);
+    measured_ns += length_ns;
+    replayed_ns += kept_ns;
+    if (stage.log == nullptr || kept_ns == 0) continue;
+    node = stage.log->add(stage.process, {node, kept_ns, measured_ns, thread.tape.track,
+                                          PathNode::slot_of(id, part_of_host_time(place))});
+  }
+  thread.at = {measured_ns, replayed_ns, node};
+  thread.piece_end_ns = measured_ns;
+}
+
 [[gnu::flatten]] void ThreadReplay::advance(ReplayedThread& thread) {
   if (&thread != current_) previous_ = std::exchange(current_, &thread);
   const Place& place = stage_.timeline.places[thread.piece.place];
@@ -107,7 +141,6 @@ void ThreadReplay::next_stop(ReplayedThread& thread) {
   const bool may_wait = thread.piece.has_call || place.activity == Activity::kSync ||
                         length_ns >= (place.has(Place::kDeviceCall) ? kSlowDeviceCallNs : kPossibleWaitNs);
   thread.at = may_wait ? after_pause(thread, place) : work(thread, thread.at, thread.stop_ns, 0);
-  next_stop(thread);
 }
 
 Moment ThreadReplay::work(const ReplayedThread& thread, const Moment& from, int64_t to_ns, uint8_t use) {

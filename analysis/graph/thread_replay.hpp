@@ -42,8 +42,9 @@ class ThreadReplay {
   ThreadReplay(Stage& stage, StreamReplay& streams);
 
   std::deque<ReplayedThread>& threads() { return threads_; }
-  // Replays the thread up to `stop_ns`, and sets the next stop, which is kNoEnd at the thread's end.
-  void advance(ReplayedThread& thread);
+  // Replays the thread up to `stop_ns`, and on for as long as its next stop is before `until_ns`. At the thread's end,
+  // the next stop is kNoEnd.
+  void run(ReplayedThread& thread, int64_t until_ns);
   // Call it when the replay has come to the launch of the stream's next work.
   Launcher launcher_of(Stream& stream, const WorkItem& item);
 
@@ -56,6 +57,8 @@ class ThreadReplay {
     Moment begin{};
   };
 
+  void advance(ReplayedThread& thread);
+  void run_plain_pieces(ReplayedThread& thread, int64_t until_ns);
   void next_stop(ReplayedThread& thread);
   Moment work(const ReplayedThread& thread, const Moment& from, int64_t to_ns, uint8_t use);
   Moment after_pause(ReplayedThread& thread, const Place& place);

@@ -18,6 +18,14 @@ std::string_view common_module(std::string_view a, std::string_view b) {
   return a.substr(0, shared);
 }
 
+// It is put together in a register, because the processor stalls when it loads a value that it has just stored in
+// parts.
+Piece piece_of(int64_t length_ns, PlaceId place, bool launches, bool has_call) {
+  static_assert(std::endian::native == std::endian::little);
+  const uint64_t rest = place | (uint64_t{launches} | uint64_t{has_call} << 1) << Places::kIdBits;
+  return std::bit_cast<Piece>(static_cast<uint64_t>(length_ns) | rest << Piece::kLengthBits);
+}
+
 }  // namespace
 
 ThreadWriter::ThreadWriter(Timeline& timeline, const trace::Track& track, const trace::Window& steady)
@@ -39,12 +47,11 @@ void ThreadWriter::pass(int64_t ns, PlaceId place, TextId module) {
   now_ns_ += length_ns;
   // A piece holds at most 73 minutes.
   constexpr int64_t kMaxLengthNs = (int64_t{1} << Piece::kLengthBits) - 1;
-  constexpr uint64_t kPlaceMask = (1U << Places::kIdBits) - 1;
   constexpr int64_t kMaxPieces = 1 << 16;  // More can only come from a damaged time.
   int64_t left_ns = std::min(length_ns, kMaxPieces * kMaxLengthNs);
-  for (; left_ns > kMaxLengthNs; left_ns -= kMaxLengthNs) add({kMaxLengthNs, place & kPlaceMask, false, false, false});
-  add({static_cast<uint64_t>(left_ns) & kMaxLengthNs, place & kPlaceMask, std::exchange(launches_, false),
-       std::exchange(request_, std::nullopt).has_value(), false});
+  for (; left_ns > kMaxLengthNs; left_ns -= kMaxLengthNs) add(piece_of(kMaxLengthNs, place, false, false));
+  add(piece_of(left_ns, place, std::exchange(launches_, false), request_.has_value()));
+  request_.reset();
 }
 
 // Long pauses are told apart by the span before them and by their order of magnitude, so that a rare long one does not

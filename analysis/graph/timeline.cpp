@@ -68,8 +68,8 @@ class TimelineReader final : public trace::Consumer {
     if (own.thread == nullptr) {
       if (is_device_work(span.name.category) && --own.open_work == 0) add_work(track, span, facts);
     } else if (facts.is_place) {
-      const Place place = timeline_.places[entry.data];
-      own.thread->pass(span.end_ns, entry.data, place.module);
+      own.thread->pass(span.end_ns, entry.data, timeline_.places[entry.data].module);
+      const Place& place = timeline_.places[entry.data];
       own.thread->note_end(facts.id, place.module);
       timeline_.has_device_calls |= place.has(Place::kDeviceCall);
       if (facts.activity == Activity::kDataLoading && place.has(Place::kWaitsForWorkers) &&

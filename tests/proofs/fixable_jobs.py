@@ -45,7 +45,7 @@ def slow_logging(fixed):
     train(200, None if fixed else log_metrics)
 
 
-@fixable("occasional_work")
+@fixable("outlier_step")
 def checkpoints(fixed):
     ballast = [torch.randn(1 << 20) for _ in range(40)]
 
@@ -105,7 +105,12 @@ def collections(fixed):
 @fixable("optimizer_step")
 def unfused_optimizer(fixed):
     model = nn.Sequential(nn.Linear(512, 32), *(nn.Linear(32, 32) for _ in range(100)))
-    train(150, model=model, make_optimizer=lambda parameters, rate: torch.optim.Adam(parameters, rate, fused=fixed))
+    batches = [torch.randn(8, 512)] * 200
+    train(
+        batches=batches,
+        model=model,
+        make_optimizer=lambda parameters, rate: torch.optim.Adam(parameters, rate, fused=fixed),
+    )
 
 
 @fixable("debug_setting")

@@ -44,7 +44,7 @@ def predict(job, run):
         return result["measured_step_ns"], result["predicted_step_ns"]
     step_ns = predicted(run)["measured_step_ns"]
     savings = [finding["saving_ns"] for finding in explained(run)["findings"] if finding["kind"] == job.change]
-    return step_ns, step_ns - max(savings, default=0)
+    return step_ns, step_ns - max(savings)
 
 
 def main():

@@ -88,6 +88,7 @@ def test_the_advice_about_all_reduces_fits_the_parallelism(layers, parallelism, 
     def all_reduce():
         with job.span("c10d::allreduce_", "cpu_op"):
             job.launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 2000)
+            job.wait(1)
 
     for _ in job.steps(4):
         job.launch(HALF_GEMM, 9000)
@@ -96,6 +97,7 @@ def test_the_advice_about_all_reduces_fits_the_parallelism(layers, parallelism, 
         for _ in range(6):
             with job.span("autograd::engine::evaluate_function: MmBackward0", "cpu_op"):
                 all_reduce()
+                job.wait(1)
     result = explained(job.save())
     assert result["parallelism"] == f"{parallelism} parallelism" and advice in result["findings"][0]["advice"]
 
