@@ -29,6 +29,8 @@ PLACEHOLDERS = {
     "KEY": "module",
     "COLUMN": "total",
     "N": "3",
+    "PATTERN=FACTOR": "aten::addmm=2",
+    "CAUSE": "data_loading",
     "T": "100ms",
     "PART": "--steps 10-12",
 }
@@ -56,6 +58,8 @@ def expected_output(verb, line):
         return rf"Usage: .*{verb}"
     if verb in ("summary", "diff"):
         return ROWS[value_of("--by", line, "op")]
+    if verb == "whatif":
+        return r'Predicted +[1-9]|"predicted_step_ns":[1-9]'
     if "--json" in line:
         return {"explain": r'"compute_ns":\s*[1-9]', "info": r'"spans":\s*[1-9]', "ctl": r'"pid":\s*[1-9]'}[verb]
     if verb == "ctl":

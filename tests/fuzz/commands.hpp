@@ -8,6 +8,7 @@
 #include "exporters/text/explain_text.hpp"
 #include "exporters/text/info_text.hpp"
 #include "exporters/text/summary_text.hpp"
+#include "exporters/text/whatif_text.hpp"
 #include "importers/open.hpp"
 #include "tests/support/rules.hpp"
 
@@ -33,6 +34,7 @@ inline void run_commands(trace::Trace& trace) {
   exporters::OutputFile out("/dev/null", false);
   exporters::write_chrome(trace, out, {});
   exporters::summary_text(analysis::summarize(trace, {.by = "step"}));
+  exporters::whatif_text(analysis::what_if(trace, {{"*=2"}, {"launch"}}));
 }
 
 template <typename Use>

@@ -11,7 +11,7 @@ from . import _native
 from ._native import Error
 from ._profiler import Profile, disable, doctor, enable, is_enabled, profile, snapshot, start, step, stop
 from ._scope import scope
-from ._trace import Diff, Explanation, Summary, Trace, diff, load
+from ._trace import Diff, Explanation, Summary, Trace, WhatIf, diff, load
 
 __all__ = [
     "Diff",
@@ -20,6 +20,7 @@ __all__ = [
     "Profile",
     "Summary",
     "Trace",
+    "WhatIf",
     "diff",
     "disable",
     "doctor",
