@@ -61,6 +61,14 @@ std::vector<std::string> assumptions_for(const JobReplay& job, const std::vector
         "faster host.");
   if (hides_operators(first.file_info))
     all.emplace_back("Some operators were not recorded, and count as the span around them.");
+  for (const Change& change : changes) {
+    if (change.target == Change::Target::kPattern && Reach(first, change).misses_submodules()) {
+      all.push_back(
+          fmt::format("The trace has several models, so '{}' takes only the operators directly in its model. Give the "
+                      "paths of the modules inside it too.",
+                      change.pattern));
+    }
+  }
   if (first.steps.are_calls) all.emplace_back("The time between calls stays as it was, and no call waits in a queue.");
   if (first.workers.count > 0)
     all.emplace_back(
@@ -105,7 +113,7 @@ WhatIf what_if(trace::Trace& trace, const WhatIfQuery& query, const trace::Progr
       throw Failure("'{}' matches no operator, kernel, scope, module or function in the steps of this trace{}",
                     change.pattern, examples_in(describe_path(trace, job, job.unchanged().path)));
     }
-    tried.reached_ns = static_cast<uint64_t>(reached_ns / static_cast<double>(job.step_count() * job.size()));
+    tried.reached_ns = static_cast<uint64_t>(reached_ns / static_cast<double>(job.step_count()));
   }
   const ReplayResult predicted = changes.empty() ? job.unchanged() : job.with(changes, true);
   const Timeline& first = job.timeline(0);

@@ -97,8 +97,9 @@ struct Explanation {
   size_t process_of_steps = 0;
   std::optional<GenerationFigures> generation;  // From the process that made the most tokens.
   std::vector<KernelRow> kernels;               // Summed over all processes, most time first.
-  std::vector<CollectiveRow> collectives;       // Of the process with the longest steps, most time first.
-  std::string parallelism;                      // As in "data parallelism". Empty if the collectives do not tell.
+  std::vector<CollectiveRow> collectives;       // Of the process that spends the most time in them, most time first.
+  size_t process_of_collectives = 0;
+  std::string parallelism;  // As in "data parallelism". Empty if the collectives do not tell.
   std::optional<CriticalPath> critical_path;
   PathRuns path_runs;                    // Only in the typical and the slowest step of each process.
   std::vector<std::string> unexplained;  // Time that nothing accounts for, and how to find out more.

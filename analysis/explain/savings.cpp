@@ -40,12 +40,35 @@ std::vector<trace::Window> windows_to_highlight(const Explanation& explanation,
   return windows;
 }
 
-std::vector<CollectiveRow> collectives_in(const Observed& observed) {
-  std::vector<CollectiveRow> rows;
-  rows.reserve(observed.collectives.size());
-  for (const auto& [key, totals] : observed.collectives) rows.push_back({key.first, key.second, totals});
-  std::ranges::stable_sort(rows, std::greater(), [](const CollectiveRow& row) { return row.totals.total_ns; });
-  return rows;
+void add_collectives(const JobReplay& job, Explanation& explanation) {
+  uint64_t most_ns = 0;
+  for (size_t index = 0; index < job.size(); ++index) {
+    std::vector<CollectiveRow> rows;
+    uint64_t total_ns = 0;
+    for (const auto& [key, totals] : job.observed(index).collectives) {
+      rows.push_back({key.first, key.second, totals});
+      total_ns += totals.total_ns;
+    }
+    if (total_ns <= most_ns) continue;
+    most_ns = total_ns;
+    std::ranges::stable_sort(rows, std::greater(), [](const CollectiveRow& row) { return row.totals.total_ns; });
+    explanation.collectives = std::move(rows);
+    explanation.process_of_collectives = job.timeline(index).process;
+  }
+}
+
+// The findings judge shares of the whole trace, in which a long start-up can drown what every step waits for.
+void note_loading(JobReplay& job, Explanation& explanation) {
+  const CriticalPath& path = *explanation.critical_path;
+  const uint64_t loading_ns = path.parts_ns[static_cast<size_t>(PathPart::kDataLoading)];
+  if (explanation.breakdown.basis != Breakdown::Basis::kDevice || !reaches_percent(loading_ns, path.length_ns, 20) ||
+      std::ranges::count(explanation.findings, "data_loading", &Finding::kind) > 0) {
+    return;
+  }
+  const double saving_ns = job.unchanged().step_ns - job.with({parse_cause("data_loading")}, false).step_ns;
+  explanation.notes.push_back(fmt::format(
+      "Data loading is {} of the steps' critical path. Without it, the mean step would be {} shorter.",
+      format_share(loading_ns, path.length_ns), format_duration(static_cast<uint64_t>(std::max(saving_ns, 0.0)))));
 }
 
 void set_saving(JobReplay& job, Finding& finding) {
@@ -85,11 +108,12 @@ void add_savings(trace::Trace& trace, std::vector<trace::Steps> steps, const tra
   JobReplay job(trace, std::move(processes), std::move(windows), progress);
   explanation.critical_path = describe_path(trace, job, job.unchanged().path);
   explanation.path_runs = runs_of(job.unchanged().path);
-  explanation.collectives = collectives_in(job.observed(0));
+  add_collectives(job, explanation);
 
   const std::string obstacle = obstacle_to_prediction(job);
   if (obstacle.empty()) {
     for (Finding& finding : explanation.findings) set_saving(job, finding);
+    note_loading(job, explanation);
   } else if (explanation.steps && !explanation.findings.empty()) {
     explanation.notes.push_back(fmt::format("What a fix would save cannot be told from this trace: {}.", obstacle));
   }

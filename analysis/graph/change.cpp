@@ -108,6 +108,10 @@ std::optional<Change> fix_for(const Finding& finding) {
   change.text += " " + (finding.code ? describe(*finding.code) : "the host's work");
   change.code = finding.code.value_or(CodeLocation{});
   if (!finding.code) change.target = Target::kAnyHostTime;
+  if (finding.code && finding.state == trace::ThreadState::kWaitingForLock)
+    return Change{.target = Target::kWaitInFunction,
+                  .text = describe(*finding.code) + " never has to wait",
+                  .code = *finding.code};
   return change;
 }
 

@@ -32,9 +32,10 @@ struct Change {
     kLayoutConversions,
     kPageableCopies,
     kSlowProducts,
-    // These four need a finding, which says where or how much.
+    // These five need a finding, which says where or how much.
     kStraggler,
     kFunction,
+    kWaitInFunction,
     kAnyHostTime,
     kSlowSteps,
   };

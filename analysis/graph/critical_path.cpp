@@ -96,6 +96,11 @@ std::vector<std::string> assumptions_of(const trace::Trace& trace, const JobRepl
         "The DataLoader's workers are not in the trace. The job waits for them often, so they are taken to be "
         "always busy.");
   }
+  if (first.steps_take_turns) {
+    all.emplace_back(
+        "The requests take turns on one thread, and only each one's own turns are followed. An await keeps its length, "
+        "unless a pattern matches a scope around it, so shorter queues are not predicted.");
+  }
   if (seen.unlinked_work_ns > 0)
     all.emplace_back("Some streams have no launches in the trace, so their work keeps its measured gaps.");
   if (first.lost_ns > 0) {
@@ -128,7 +133,7 @@ CriticalPath describe_path(const trace::Trace& trace, const JobReplay& job, cons
       parts_ns[static_cast<size_t>(part)] += ns;
       if (job.size() > 1) processes.add(process_title(trace.processes()[timeline.process]), ns);
       if (part == PathPart::kWorkers) add_workers_functions(timeline.workers, ns, functions);
-      if (part == PathPart::kWorkers || part == PathPart::kUnknown || part == PathPart::kQueued) continue;
+      if (part == PathPart::kWorkers || part >= PathPart::kAwaiting || part == PathPart::kQueued) continue;
       operators.add(places.text(place.called_operator), ns);
       modules.add(places.text(place.module), ns);
       if (place.has(Place::kWork)) {
@@ -160,6 +165,8 @@ std::string obstacle_to_prediction(const JobReplay& job) {
   if (first.steps.basis == trace::Steps::Basis::kNone) return kNoStepsToReplay;
   if (static_cast<double>(first.lost_ns) > steps_ns / 10)
     return "more than a tenth of its steps' records were dropped; record again with a larger `buffer` or `max_size`";
+  if (first.steps_take_turns && first.steps.has_unowned_time)
+    return "its requests overlap on one thread, and it does not say which of them ran when";
   if (job.observed(0).unlinked_work_ns > job.observed(0).work_ns / 2) {
     return "it does not say which calls launched the device's work, so the host and the device cannot be related; "
            "record the CPU's activity too";

@@ -23,6 +23,7 @@ inline constexpr std::array<std::pair<std::string_view, std::string_view>, kPath
      {"kernels", "kernels"},
      {"copies", "copies"},
      {"communication", "communication"},
+     {"awaiting", "awaiting, or waiting for its turn"},
      {"unknown", "not followed"}}};
 
 struct PathRow {

@@ -27,6 +27,14 @@ std::optional<double> share_of_peak(const Timeline& timeline, const Product& pro
 Reach::Reach(const Timeline& timeline, const Change& change)
     : timeline_(timeline), change_(change), stacks_(stacks_reached(timeline.samples)) {
   if (change.target != Change::Target::kPattern) return;
+  // In a recording, a model is named after its class, and the paths of its modules do not start with that name.
+  size_t models = 0;
+  for (const auto& [path, name] : timeline.module_classes) {
+    if (path != name || name.ends_with("Loss")) continue;
+    ++models;
+    matches_model_ |= matches(name);
+  }
+  covers_modules_ = matches_model_ && models == 1;
   places_.resize(timeline.places.size());
   for (PlaceId id = 1; id < places_.size(); ++id)
     places_[id] = places_[timeline.places[id].parent] || matches_place(timeline.places[id]);
@@ -43,6 +51,7 @@ bool Reach::matches_place(const Place& place) const {
   if (matches(places.text(place.name))) return true;
   if (place.has(Place::kWork)) return matches(short_kernel_name(places.text(place.name)));
   if (place.module == places[place.parent].module) return false;
+  if (covers_modules_ && !places.text(place.module).ends_with("Loss")) return true;
   for (std::string_view module = places.text(place.module); !module.empty();) {
     const auto known = timeline_.module_classes.find(module);
     if (matches(module) || (known != timeline_.module_classes.end() && matches(known->second))) return true;
@@ -52,7 +61,7 @@ bool Reach::matches_place(const Place& place) const {
 }
 
 std::vector<bool> Reach::stacks_reached(const trace::Samples& samples) const {
-  if (change_.target != Change::Target::kPattern && change_.target != Change::Target::kFunction) return {};
+  if (change_.target != Change::Target::kPattern && change_.code.function.empty()) return {};
   std::vector<bool> functions;
   functions.reserve(samples.functions.size());
   for (const trace::Function& function : samples.functions) {
@@ -71,6 +80,16 @@ double Reach::sampled_share(PlaceId place, uint8_t use) const {
                   [&](trace::StackId stack, trace::ThreadState state) -> bool {
                     return stacks_.empty() ? state == trace::ThreadState::kWaitingForGil : stacks_[stack];
                   });
+}
+
+std::vector<LooseScope> Reach::loose_scopes() const {
+  std::vector<LooseScope> scopes;
+  if (change_.target != Change::Target::kPattern) return scopes;
+  for (Tape<LooseScope>::Reader reader(timeline_.store, timeline_.loose_scopes); reader.peek() != nullptr;
+       reader.skip()) {
+    if (matches(timeline_.places.text(reader.peek()->name))) scopes.push_back(*reader.peek());
+  }
+  return scopes;
 }
 
 double Reach::share_in_workers() const {
@@ -98,6 +117,11 @@ double Reach::share_at(PlaceId id, uint8_t use) const {
       return places_[id] ? 1 : sampled_share(id, use);
     case Target::kFunction:
       return sampled_share(id, use);
+    case Target::kWaitInFunction:
+      return share_of(timeline_.places.samples_at(id), (use & kAfterWait) != 0,
+                      [&](trace::StackId stack, trace::ThreadState state) {
+                        return state == trace::ThreadState::kWaitingForLock && stack < stacks_.size() && stacks_[stack];
+                      });
     case Target::kOptimizer:
       return place.has(Place::kInOptimizer) && !place.has(Place::kInBackward) && !communicates;
     case Target::kHostCommunication:
@@ -167,6 +191,13 @@ Effects::Effects(const Timeline& timeline, std::span<const Change> changes)
     targets_ |= 1U << static_cast<unsigned>(change.target);
     is_ignored_ |= change.target == Change::Target::kStraggler && timeline.rank == change.rank;
   }
+}
+
+bool Effects::removes_wait_at(PlaceId place) const {
+  for (size_t at = 0; at < changes_.size(); ++at) {
+    if (changes_[at].target == Change::Target::kWaitInFunction && reaches_[at].share_at(place, 0) >= 0.5) return true;
+  }
+  return false;
 }
 
 double Effects::compute(PlaceId place, uint8_t use) const {

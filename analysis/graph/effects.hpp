@@ -27,6 +27,9 @@ class Reach {
   double share_at(PlaceId place, uint8_t use) const;
   // The share of the time in which the DataLoader's workers fetch data.
   double share_in_workers() const;
+  std::vector<LooseScope> loose_scopes() const;
+  // Whether the pattern names a model, and it is unknown which modules belong to that.
+  bool misses_submodules() const { return matches_model_ && !covers_modules_; }
   bool reaches_function() const { return std::ranges::count(stacks_, true) > 0; }
 
  private:
@@ -41,6 +44,8 @@ class Reach {
   const Change& change_;
   std::vector<bool> places_;  // Whether the pattern matches the place, or one around it.
   std::vector<bool> stacks_;
+  bool matches_model_ = false;
+  bool covers_modules_ = false;
 };
 
 // The share of its time that each place keeps under all the changes together.
@@ -54,6 +59,9 @@ class Effects {
     double& kept = kept_[place * kPieceUses + use];
     return kept >= 0 ? kept : kept = compute(place, use);
   }
+  bool removes_wait_at(PlaceId place) const;
+  std::span<const Change> changes() const { return changes_; }
+  const Reach& reach(size_t change) const { return reaches_[change]; }
   double kept_in_workers() const { return kept_in_workers_; }
   bool removes(Change::Target target) const { return (targets_ >> static_cast<unsigned>(target) & 1) != 0; }
   // Whether the other ranks no longer wait for this one.

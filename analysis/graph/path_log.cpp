@@ -46,6 +46,10 @@ void PathLog::walk(const Moment& from, std::span<const Stretch> stretches) {
   }
 }
 
+void PathLog::add_awaiting(size_t process, double ns) {
+  if (ns > 0) totals_.ns[{process, Places::kOutside, PathPart::kAwaiting}] += ns;
+}
+
 void PathLog::add_run(size_t process, const PathNode& node, double skipped_ns, double ns) {
   const int64_t end_ns = node.measured_end_ns - std::llround(skipped_ns);
   const PathRun run{process, node.track, end_ns - std::llround(ns), end_ns};

@@ -28,6 +28,7 @@ enum class PathPart : uint8_t {
   kKernels,
   kCopies,
   kCommunication,
+  kAwaiting,
   kUnknown,
 };
 inline constexpr size_t kPathParts = static_cast<size_t>(PathPart::kUnknown) + 1;
@@ -108,6 +109,8 @@ class PathLog {
   };
   // Walks back from `from`, and adds what lies in the stretches to the totals. They are in replayed time, in order.
   void walk(const Moment& from, std::span<const Stretch> stretches);
+  // For time in which no thread worked for a step.
+  void add_awaiting(size_t process, double ns);
   PathTotals finish();
 
  private:

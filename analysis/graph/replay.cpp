@@ -187,7 +187,7 @@ ReplayResult JobReplay::replay(std::span<const Change> changes, PathLog* log, bo
     }
     Effects effects(own, changes);
     const bool walks = !effects.is_ignored() && !std::exchange(has_walker, true);
-    processes.emplace_back(Stage{own, index, std::move(effects), log, StepClock(own.steps, index, log, walks), meetings,
+    processes.emplace_back(Stage{own, index, std::move(effects), log, StepClock(own, index, log, walks), meetings,
                                  observes ? &observed_[index] : nullptr});
   }
   run_together(processes, meetings);
@@ -209,7 +209,7 @@ double JobReplay::share_for_budget(const Change& change) const {
   double critical_ns = 0;
   for (const auto& [key, ns] : unchanged_.path.ns) {
     const auto& [process, place, part] = key;
-    if (part != PathPart::kWorkers && part != PathPart::kUnknown)
+    if (part != PathPart::kWorkers && part < PathPart::kAwaiting)
       critical_ns += ns * reaches[process].share_at(place, 0);
   }
   return std::min(1.0, static_cast<double>(change.budget_ns) / std::max(critical_ns, 1.0));
@@ -231,8 +231,9 @@ ReplayResult JobReplay::with(std::vector<Change> changes, bool finds_path) {
 }
 
 double JobReplay::reached_ns(const Change& change) const {
-  double total_ns = 0;
+  double most_ns = 0;
   for (size_t index = 0; index < size(); ++index) {
+    double total_ns = 0;
     const Reach reach(timeline(index), change);
     const std::vector<double>& place_ns = observed_[index].place_ns;
     for (PlaceId place = 0; place < place_ns.size(); ++place) {
@@ -243,8 +244,12 @@ double JobReplay::reached_ns(const Change& change) const {
     const Workers& workers = timeline(index).workers;
     total_ns += reach.share_in_workers() * workers.busy_share * workers.count *
                 static_cast<double>(steady.to_ns - steady.from_ns);
+    for (const LooseScope& scope : reach.loose_scopes())
+      total_ns +=
+          steady.holds(scope.window.from_ns) ? static_cast<double>(scope.window.to_ns - scope.window.from_ns) : 0;
+    most_ns = std::max(most_ns, total_ns);
   }
-  return total_ns;
+  return most_ns;
 }
 
 }  // namespace opscope::analysis

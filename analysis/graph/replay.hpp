@@ -41,7 +41,8 @@ class JobReplay {
   size_t size() const { return timelines_.size(); }
   const Timeline& timeline(size_t index) const { return *timelines_[index]; }
   const Observed& observed(size_t index) const { return observed_[index]; }
-  // How much time of the steady steps a change reaches, on any thread, stream or worker.
+  // How much time of the steady steps a change reaches, on any thread, stream or worker of the process where it is
+  // most.
   double reached_ns(const Change& change) const;
 
  private:

@@ -9,14 +9,15 @@ constexpr size_t kStepsAhead = 2;
 
 }  // namespace
 
-StepClock::StepClock(const trace::Steps& steps, size_t process, PathLog* log, bool walks)
-    : steps_(steps),
+StepClock::StepClock(const Timeline& timeline, size_t process, PathLog* log, bool walks)
+    : steps_(timeline.steps),
+      take_turns_(timeline.steps_take_turns),
       process_(process),
       log_(log),
       walks_(walks && log != nullptr),
-      first_steady_(static_cast<size_t>(steps.steady().data() - steps.list.data())),
-      steady_count_(steps.steady().size()),
-      states_(steps.list.size()) {}
+      first_steady_(static_cast<size_t>(steps_.steady().data() - steps_.list.data())),
+      steady_count_(steps_.steady().size()),
+      states_(steps_.list.size()) {}
 
 void StepClock::begin_on_host(size_t step, const Moment& at) {
   states_[step].begin = at;
@@ -24,6 +25,17 @@ void StepClock::begin_on_host(size_t step, const Moment& at) {
 }
 
 void StepClock::end_on_host(size_t step, const Moment& at) { end_work(step, at, false); }
+
+// Of several threads that work for a step at once, only the first to end counts.
+void StepClock::add_turn(size_t step, const Moment& begin, const Moment& end) {
+  State& state = states_[step];
+  if (begin.measured_ns < state.last_turn_end_ns) return;
+  state.last_turn_end_ns = end.measured_ns;
+  state.change_ns += end.shift_ns() - begin.shift_ns();
+  state.turns_ns += end.replayed_ns - begin.replayed_ns;
+  const PathLog::Stretch stretch{begin.replayed_ns, end.replayed_ns};
+  if (walks_ && is_steady(step)) log_->walk(end, {&stretch, 1});
+}
 
 void StepClock::launch(size_t step) {
   if (step != trace::Steps::kNone) ++states_[step].unfinished;
@@ -43,7 +55,11 @@ void StepClock::settle() {
   const State& step = states_[index];
   const Moment begin = steps_.overlap ? step.begin : later(step.begin, last_end_);
   last_end_ = steps_.overlap ? step.end : later(step.end, last_end_);
-  if (is_steady(index)) {
+  if (is_steady(index) && take_turns_) {
+    const double length_ns = std::max(static_cast<double>(steps_.list[index].duration_ns()) + step.change_ns, 0.0);
+    total_ns_ += length_ns;
+    if (walks_) log_->add_awaiting(process_, length_ns - step.turns_ns);
+  } else if (is_steady(index)) {
     const trace::Step& measured = steps_.list[index];
     total_ns_ += static_cast<double>(measured.duration_ns()) + last_end_.shift_ns() - begin.shift_ns();
     if (walks_) {

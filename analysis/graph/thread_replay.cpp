@@ -50,19 +50,14 @@ ThreadReplay::ThreadReplay(Stage& stage, StreamReplay& streams)
         &threads_.emplace_back(ReplayedThread{tape, {timeline.store, tape.pieces}, {timeline.store, tape.requests}});
   }
   ReplayedThread* main = &*std::ranges::max_element(threads_, {}, [](const ReplayedThread& thread) {
-    return std::pair(thread.tape.has_step_spans, thread.tape.forward_operators);
+    return std::pair(thread.tape.has_step_spans, thread.tape.forward_ns);
   });
   communicator_ = main;
-  for (size_t index = timeline.steps.list.size(); index-- > 0;) {
-    const trace::Step& step = timeline.steps.list[index];
-    ReplayedThread& thread = by_tid_.contains(step.tid) ? *by_tid_[step.tid] : *main;
-    thread.edges.push_back({step.host.to_ns, index, false});
-    thread.edges.push_back({step.host.from_ns, index, true});
-  }
+  auto edges = plan_edges(stage, main->tape.tid);
   for (ReplayedThread& thread : threads_) {
-    std::ranges::stable_sort(thread.edges, std::greater(), &ReplayedThread::StepEdge::ns);
-    thread.runs_steps = !thread.edges.empty() || &thread == main;
-    thread.runs_backward = &thread != main && thread.tape.backward_operators > 4 * thread.tape.forward_operators;
+    if (by_tid_[thread.tape.tid] == &thread) thread.edges = std::move(edges[thread.tape.tid]);
+    thread.runs_steps = &thread == main || std::ranges::count(thread.edges, Edge::Kind::kStep, &Edge::kind) > 0;
+    thread.runs_backward = &thread != main && thread.tape.backward_ns / 4 > thread.tape.forward_ns;
     next_stop(thread);
   }
 }
@@ -75,11 +70,29 @@ bool ThreadReplay::is_bound_by_workers(const Timeline& timeline) {
                                     : timeline.loader_wait_ns >= (steady.to_ns - steady.from_ns) / 10;
 }
 
-void ThreadReplay::next_stop(ReplayedThread& thread) {
-  for (; !thread.edges.empty() && thread.edges.back().ns <= thread.at.measured_ns; thread.edges.pop_back()) {
-    const auto& [ns, step, begins] = thread.edges.back();
-    begins ? stage_.steps.begin_on_host(step, thread.at) : stage_.steps.end_on_host(step, thread.at);
+void ThreadReplay::cross(ReplayedThread& thread, const Edge& edge) {
+  if (edge.kind == Edge::Kind::kStep)
+    return edge.begins ? stage_.steps.begin_on_host(edge.index, thread.at)
+                       : stage_.steps.end_on_host(edge.index, thread.at);
+  if (edge.kind == Edge::Kind::kTurn) {
+    if (!edge.begins) stage_.steps.add_turn(edge.index, thread.turn_begin, thread.at);
+    thread.turn_begin = thread.at;
+    return;
   }
+  std::vector<size_t>& open = thread.open_scopes;
+  if (edge.begins) {
+    open.push_back(edge.index);
+  } else {
+    open.erase(std::ranges::find(open, edge.index));
+  }
+  thread.kept_in_scopes = 1;
+  for (size_t change = 0; change < stage_.effects.changes().size(); ++change)
+    thread.kept_in_scopes *= std::ranges::count(open, change) > 0 ? stage_.effects.changes()[change].kept : 1;
+}
+
+void ThreadReplay::next_stop(ReplayedThread& thread) {
+  for (; !thread.edges.empty() && thread.edges.back().ns <= thread.at.measured_ns; thread.edges.pop_back())
+    cross(thread, thread.edges.back());
   if (thread.at.measured_ns == thread.piece_end_ns) {
     const Piece* next = thread.pieces.peek();
     if (next == nullptr) {
@@ -90,11 +103,15 @@ void ThreadReplay::next_stop(ReplayedThread& thread) {
     thread.pieces.skip();
     thread.piece_end_ns += static_cast<int64_t>(thread.piece.length_ns);
     const Place& place = stage_.timeline.places[thread.piece.place];
+    thread.blocked_since.reset();
     if (thread.piece.launches) thread.launching_place = thread.piece.place;
     if (place.activity == Activity::kCommunication && place.has(Place::kInOperator)) communicator_ = &thread;
     if (thread.piece.length_ns >= kPossibleWaitNs && !place.has(Place::kNative)) {
       std::shift_right(pauses_.begin(), pauses_.end(), 1);
       pauses_.front() = {&thread, thread.at};
+      const bool is_unborn = thread.at.measured_ns == 0 && !thread.runs_steps;
+      if (threads_.size() > 1 && (is_unborn || blocked_share(thread.piece.place) >= 0.5))
+        thread.blocked_since = thread.at;
     }
   }
   thread.stop_ns = thread.edges.empty() ? thread.piece_end_ns : std::min(thread.piece_end_ns, thread.edges.back().ns);
@@ -122,8 +139,8 @@ void ThreadReplay::run(ReplayedThread& thread, int64_t until_ns) {
       break;
     }
     if (stage.observed != nullptr && steady_.holds(measured_ns)) stage.observe(id, length_ns);
-    const double kept_ns =
-        static_cast<double>(length_ns) * stage_.effects.kept_at(id, piece->is_issuing ? kIssuing : 0);
+    const double kept_ns = static_cast<double>(length_ns) * thread.kept_in_scopes *
+                           stage_.effects.kept_at(id, piece->is_issuing ? kIssuing : 0);
     measured_ns += length_ns;
     replayed_ns += kept_ns;
     if (stage.log == nullptr || kept_ns == 0) continue;
@@ -147,8 +164,9 @@ Moment ThreadReplay::work(const ReplayedThread& thread, const Moment& from, int6
   const PlaceId id = thread.piece.place;
   if (stage_.observed != nullptr && to_ns == thread.stop_ns && steady_.holds(from.measured_ns))
     stage_.observe(id, to_ns - from.measured_ns);
-  return stage_.extend(from, to_ns, stage_.effects.kept_at(id, use | (thread.piece.is_issuing ? kIssuing : 0)),
-                       part_of_host_time(stage_.timeline.places[id]), id, thread.tape.track);
+  return stage_.extend(
+      from, to_ns, thread.kept_in_scopes * stage_.effects.kept_at(id, use | (thread.piece.is_issuing ? kIssuing : 0)),
+      part_of_host_time(stage_.timeline.places[id]), id, thread.tape.track);
 }
 
 [[gnu::noinline]] Moment ThreadReplay::after_pause(ReplayedThread& thread, const Place& place) {
@@ -170,6 +188,7 @@ Moment ThreadReplay::work(const ReplayedThread& thread, const Moment& from, int6
   if (!place.has(Place::kNative) && end_ns - thread.at.measured_ns >= kPossibleWaitNs) {
     std::optional<Moment> on_host = collective_awaited(thread, place);
     if (!on_host && (on_host = thread_awaited(thread)) && is_steady) ++stage_.observed->thread_waits;
+    if (on_host && stage_.effects.removes_wait_at(thread.piece.place)) on_host = Moment{on_host->measured_ns, 0};
     join(awaited, on_host);
   }
   const uint8_t use = awaited ? kAfterWait : 0;
@@ -283,19 +302,41 @@ std::optional<Moment> ThreadReplay::collective_awaited(const ReplayedThread& thr
 }
 
 // The step's thread and autograd's always take turns. Other threads wait for each other only if they were seen blocked.
-std::optional<Moment> ThreadReplay::thread_awaited(const ReplayedThread& thread) {
-  const bool is_blocked = threads_.size() > 1 && blocked_share(thread.piece.place) >= 0.5;
-  for (const auto& [other, begin] : pauses_) {
-    if (other == nullptr || begin.measured_ns <= thread.at.measured_ns) break;
+// Threads that are woken together, as in a pool, do not wait for each other, so a step's thread is the likelier cause.
+const ThreadReplay::Pause* ThreadReplay::pause_awaited(const ReplayedThread& thread, bool is_blocked) const {
+  const Pause* latest = nullptr;
+  for (const Pause& pause : pauses_) {
+    const ReplayedThread* other = pause.thread;
+    if (other == nullptr || pause.begin.measured_ns <= thread.at.measured_ns) break;
     if (other == &thread) continue;
     const bool take_turns = (thread.runs_backward && other->runs_steps) || (thread.runs_steps && other->runs_backward);
-    const bool still_pauses = other->piece_end_ns - static_cast<int64_t>(other->piece.length_ns) == begin.measured_ns;
-    if ((take_turns && still_pauses) || (is_blocked && thread.stop_ns - begin.measured_ns <= kThreadWakeNs))
-      return begin;
+    const bool still_pauses =
+        other->piece_end_ns - static_cast<int64_t>(other->piece.length_ns) == pause.begin.measured_ns;
+    if (take_turns && still_pauses) return &pause;
+    if (!is_blocked || thread.stop_ns - pause.begin.measured_ns > kThreadWakeNs) continue;
+    if (latest == nullptr || (other->runs_steps && !latest->thread->runs_steps)) latest = &pause;
   }
-  const bool follows_other = previous_ != nullptr && previous_->at.measured_ns > thread.at.measured_ns &&
-                             thread.stop_ns - previous_->at.measured_ns <= kThreadWakeNs;
-  return is_blocked && follows_other ? std::optional(previous_->at) : std::nullopt;
+  return latest;
+}
+
+// A thread that has handed work to several others waits for all that have finished, and not just for the last.
+std::optional<Moment> ThreadReplay::thread_awaited(ReplayedThread& thread) {
+  constexpr size_t kMaxHelpers = 256;
+  const bool is_blocked = thread.blocked_since.has_value();
+  std::optional<Moment> awaited;
+  if (const Pause* pause = pause_awaited(thread, is_blocked)) {
+    awaited = pause->begin;
+    if (is_blocked && pause->thread->helpers.size() < kMaxHelpers) pause->thread->helpers.push_back(&thread);
+  } else if (is_blocked && previous_ != nullptr && previous_->at.measured_ns > thread.at.measured_ns &&
+             thread.stop_ns - previous_->at.measured_ns <= kThreadWakeNs) {
+    awaited = previous_->at;
+  }
+  if (!awaited) return awaited;
+  for (const ReplayedThread* helper : std::exchange(thread.helpers, {})) {
+    if (is_blocked && helper->blocked_since && helper->blocked_since->measured_ns > thread.at.measured_ns)
+      join(awaited, helper->blocked_since);
+  }
+  return awaited;
 }
 
 // Workers that are always busy deliver at their own pace, whatever the job does meanwhile.
@@ -319,7 +360,8 @@ Launcher ThreadReplay::launcher_of(Stream& stream, const WorkItem& item) {
   const PlaceId id = thread.piece.place;
   const bool may_be_blocked = stream.queue.size() >= kFullQueue;
   const Moment at = stage_.extend(
-      thread.at, ns, may_be_blocked ? 0 : stage_.effects.kept_at(id, thread.piece.is_issuing ? kIssuing : 0),
+      thread.at, ns,
+      may_be_blocked ? 0 : thread.kept_in_scopes * stage_.effects.kept_at(id, thread.piece.is_issuing ? kIssuing : 0),
       part_of_host_time(place), id, thread.tape.track);
   if (stream.is_on_host()) return {at, Places::kOutside, thread.tape.tid, thread.tape.track};
   return {at,

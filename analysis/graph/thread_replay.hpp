@@ -9,25 +9,20 @@
 #include <unordered_map>
 #include <vector>
 
+#include "analysis/graph/edges.hpp"
 #include "analysis/graph/stream_replay.hpp"
 
 namespace opscope::analysis {
 
 struct ReplayedThread {
-  struct StepEdge {
-    int64_t ns;
-    size_t step;
-    bool begins;
-  };
-
   const ThreadTape& tape;
   Tape<Piece>::Reader pieces;
   Tape<DeviceRequest>::Reader requests;
-  std::vector<StepEdge> edges{};  // Of the steps that this thread runs, the latest first.
+  std::vector<Edge> edges{};  // The latest first.
   bool runs_steps = false;
   bool runs_backward = false;  // It is one of autograd's own threads.
 
-  // The current piece lasts from `at` to `piece_end_ns`. A step's edge inside it makes the replay stop there first.
+  // The current piece lasts from `at` to `piece_end_ns`. An edge inside it makes the replay stop there first.
   Piece piece{};
   Moment at{};
   int64_t piece_end_ns = 0;
@@ -35,6 +30,11 @@ struct ReplayedThread {
   PlaceId launching_place = Places::kOutside;
   Finishes awaited{};
   Stream* stream = nullptr;  // The stream of its last launch.
+  Moment turn_begin{};
+  std::vector<size_t> open_scopes{};  // The changes whose loose scopes it is in.
+  double kept_in_scopes = 1;
+  std::optional<Moment> blocked_since{};         // Set while it waits for another thread.
+  std::vector<const ReplayedThread*> helpers{};  // The threads that it has woken since its own last wait.
 };
 
 class ThreadReplay {
@@ -53,12 +53,13 @@ class ThreadReplay {
 
  private:
   struct Pause {
-    const ReplayedThread* thread = nullptr;
+    ReplayedThread* thread = nullptr;
     Moment begin{};
   };
 
   void advance(ReplayedThread& thread);
   void run_plain_pieces(ReplayedThread& thread, int64_t until_ns);
+  void cross(ReplayedThread& thread, const Edge& edge);
   void next_stop(ReplayedThread& thread);
   Moment work(const ReplayedThread& thread, const Moment& from, int64_t to_ns, uint8_t use);
   Moment after_pause(ReplayedThread& thread, const Place& place);
@@ -66,7 +67,8 @@ class ThreadReplay {
   std::optional<Moment> device_awaited(const ReplayedThread& thread, const Stream* stream, bool whole_device) const;
   std::optional<Moment> hidden_device_wait(const ReplayedThread& thread, const Place& place) const;
   std::optional<Moment> collective_awaited(const ReplayedThread& thread, const Place& place);
-  std::optional<Moment> thread_awaited(const ReplayedThread& thread);
+  std::optional<Moment> thread_awaited(ReplayedThread& thread);
+  const Pause* pause_awaited(const ReplayedThread& thread, bool is_blocked) const;
   Moment batch_awaited(const ReplayedThread& thread);
   double blocked_share(PlaceId place);
 

@@ -37,12 +37,21 @@ void ThreadWriter::pass(int64_t ns, PlaceId place, TextId module) {
   const int64_t length_ns = std::max<int64_t>(ns - now_ns_, 0);
   if (length_ns == 0 && !launches_ && !request_) return;
   const Place& where = timeline_.places[place];
+  if (where.has(Place::kInBackward)) {
+    tape_.backward_ns += length_ns;
+  } else if (where.has(Place::kNative)) {
+    tape_.forward_ns += length_ns;
+  }
   const bool is_pause =
       !where.has(Place::kNative) && (length_ns >= kPossibleWaitNs || (module != 0 && where.module == 0));
-  if (is_pause || (where.has(Place::kDeviceCall) && length_ns > kMaxLaunchNs)) [[unlikely]] {
+  const bool is_first_pause = now_ns_ == 0 && place == Places::kOutside;
+  if (is_first_pause) [[unlikely]] {
+    place = timeline_.places.pause(place, 0, ~uint32_t{0});
+  } else if (is_pause || (where.has(Place::kDeviceCall) && length_ns > kMaxLaunchNs)) [[unlikely]] {
     place = place_of_pause(place, module, length_ns);
   }
-  if (ns > next_sample_ns_) take_samples(place, ns);
+  // Before its first span, the thread may not even have existed, so its few samples say nothing about that time.
+  if (ns > next_sample_ns_ && !is_first_pause) take_samples(place, ns);
   if (request_) tape_.requests.add(timeline_.store, *request_);
   now_ns_ += length_ns;
   // A piece holds at most 73 minutes.
@@ -115,11 +124,6 @@ void ThreadWriter::flush(bool is_issuing) {
     tape_.pieces.add(timeline_.store, piece);
   }
   undecided_.clear();
-}
-
-void ThreadWriter::count(const Place& place) {
-  if (place.has(Place::kInOperator))
-    ++(place.has(Place::kInBackward) ? tape_.backward_operators : tape_.forward_operators);
 }
 
 // The last pause is a piece too, if a step goes on after the thread's last span.

@@ -22,8 +22,6 @@ class ThreadWriter {
   void note_step_span() { tape_.has_step_spans = true; }
   void note_launch() { launches_ = true; }
   void note_request(const DeviceRequest& request) { request_ = request; }
-  // Call it for each span that lies in no operator.
-  void count(const Place& place);
   // Moves the tape to the timeline.
   void finish();
 

@@ -50,10 +50,8 @@ class TimelineReader final : public trace::Consumer {
     } else if (const NameFacts facts = facts_of(name); facts.is_place) {
       const TextId module = module_of(details);
       own.thread->pass(begin_ns, place, module);
-      const bool is_outermost = !timeline_.places[place].has(Place::kInOperator);
       const uint32_t product = facts.is_product && !details.inputs.empty() ? product_of(name, details) : 0;
       place = timeline_.places.span(place, name, facts.id, module, product);
-      if (is_outermost) own.thread->count(timeline_.places[place]);
     } else if (facts.is_step_span) {
       own.thread->note_step_span();
     }
@@ -65,6 +63,9 @@ class TimelineReader final : public trace::Consumer {
     const auto& entry = stack_.end(track, span);
     const NameFacts facts = facts_of(span.name);
     if (facts.activity == Activity::kGarbageCollection) timeline_.collections.push_back({span.begin_ns, span.end_ns});
+    if (span.name.category == trace::Category::kScope && track.kind == trace::Track::Kind::kThread &&
+        (track.lane != 0 || facts.is_loose))
+      timeline_.loose_scopes.add(timeline_.store, {{span.begin_ns, span.end_ns}, track.tid, facts.id});
     if (own.thread == nullptr) {
       if (is_device_work(span.name.category) && --own.open_work == 0) add_work(track, span, facts);
     } else if (facts.is_place) {
@@ -135,6 +136,7 @@ class TimelineReader final : public trace::Consumer {
     bool is_place;
     bool is_product;
     bool is_step_span;
+    bool is_loose;
     KernelTraits kernel;
   };
 
@@ -155,11 +157,14 @@ class TimelineReader final : public trace::Consumer {
                           activity != Activity::kGarbageCollection && !is_step_span(name);
     constexpr std::array<std::string_view, 4> kProducts{"aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm"};
     const bool is_named = is_place && !timeline_.places.is_full();
+    const bool is_loose =
+        timeline_.steps_take_turns && name.category == trace::Category::kScope && activity == Activity::kNothing;
     return {is_named ? timeline_.places.text_id(clip_text(name.text, kMaxTextBytes)) : 0,
             activity,
-            is_place,
+            is_place && !is_loose,
             std::ranges::count(kProducts, name.text) > 0,
             is_step_span(name),
+            is_loose,
             is_on_device(activity) ? traits_of_kernel(name.text, activity) : KernelTraits{}};
   }
 
@@ -245,6 +250,13 @@ Workers workers_from(std::vector<trace::Samples> children, const trace::Window& 
   return workers;
 }
 
+bool take_turns(const trace::Steps& steps) {
+  std::unordered_map<uint32_t, int64_t> ends_ns;
+  return steps.overlap && std::ranges::any_of(steps.list, [&](const trace::Step& step) {
+           return step.host.from_ns < std::exchange(ends_ns[step.tid], step.host.to_ns);
+         });
+}
+
 }  // namespace
 
 trace::Window Timeline::steady_window() const {
@@ -259,6 +271,7 @@ void read_timeline(trace::Trace& trace, size_t process, trace::Steps steps, cons
   timeline.process = process;
   timeline.rank = trace.processes()[process].rank;
   timeline.steps = std::move(steps);
+  timeline.steps_take_turns = take_turns(timeline.steps);
   timeline.samples = trace.read_samples(process);
   for (auto& [path, name] : trace.module_types()) timeline.module_classes.emplace(path, std::move(name));
   TimelineReader reader(timeline);

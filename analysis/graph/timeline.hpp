@@ -45,8 +45,8 @@ struct ThreadTape {
   uint32_t track = 0;
   uint32_t tid = 0;
   bool has_step_spans = false;
-  uint64_t forward_operators = 0;  // Outermost ones.
-  uint64_t backward_operators = 0;
+  int64_t forward_ns = 0;  // In ATen operators outside the backward pass.
+  int64_t backward_ns = 0;
   Tape<Piece> pieces{};
   Tape<DeviceRequest> requests{};
 };
@@ -70,6 +70,13 @@ struct StreamTape {
   int64_t stream = 0;
   bool has_launches = false;
   std::vector<Tape<WorkItem>> lanes{};
+};
+
+// A scope that does not nest with its thread's other spans, because it belongs to one of several asyncio tasks.
+struct LooseScope {
+  trace::Window window;
+  uint32_t tid;
+  TextId name;
 };
 
 // All calls of one matrix product with the same sizes.
@@ -102,6 +109,7 @@ struct Timeline {
   TapeStore store{4 << 20};
   std::vector<ThreadTape> threads;
   std::vector<StreamTape> streams;
+  Tape<LooseScope> loose_scopes;
   std::vector<trace::Window> collections;  // Python's garbage collections, in order.
   trace::CollectiveLog collectives;
   std::vector<Product> products{Product{}};
@@ -111,6 +119,7 @@ struct Timeline {
   uint64_t loader_waits = 0;
   int64_t loader_wait_ns = 0;
   int64_t lost_ns = 0;  // The time of the steady steps whose records were dropped, on the track that lost most.
+  bool steps_take_turns = false;  // Several steps are open on one thread at a time.
   bool has_device_work = false;
   bool has_device_calls = false;
   bool has_wait_calls = false;  // It has calls that make a stream wait.

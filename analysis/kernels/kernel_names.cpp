@@ -22,12 +22,26 @@ struct KernelName {
   std::vector<std::string> inner;  // The identifiers in its template arguments.
 };
 
+// For a name that is too long or was cut: its identifiers, with those after the first template's as the arguments.
+std::string outline_of_mangled(std::string_view name) {
+  std::string outline;
+  for (size_t at = 0; (at = name.find_first_of("123456789", at)) != name.npos;) {
+    size_t length = 0;
+    at = static_cast<size_t>(std::from_chars(name.data() + at, name.data() + name.size(), length).ptr - name.data());
+    outline.append(name.substr(at, length));
+    at += std::min(length, name.size() - at);
+    outline += name.substr(at).starts_with('I') && !mentions(outline, "<") ? "<" : " ";
+  }
+  return outline;
+}
+
 std::string demangled(std::string_view name) {
   std::string text(name);
-  if (!name.starts_with("_Z") || name.size() > kMaxMangledBytes) return text;
+  if (!name.starts_with("_Z")) return text;
+  if (name.size() > kMaxMangledBytes) return outline_of_mangled(name);
   const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(text.c_str(), nullptr, nullptr, nullptr),
                                                      free);
-  return plain ? plain.get() : text;
+  return plain ? plain.get() : outline_of_mangled(name);
 }
 
 // The function is the last identifier before the parameters that lies in no brackets.
@@ -98,7 +112,7 @@ KernelClass class_of_compute(std::string_view name) {
   if (has({"nchwtonhwc", "nhwctonchw", "transpose_", "batched_transpose", "catarray", "aten::cat", "tensortransform"}))
     return KernelClass::kCopy;
   if (has({"convol", "conv1d", "conv2d", "conv3d", "conv_", "scudnn", "hcudnn", "4cudnn", "8cudnn", "6cudnn", "fprop",
-           "dgrad", "wgrad", "winograd"}))
+           "dgrad", "wgrad", "winograd", "fft1d_", "fft2d_"}))
     return KernelClass::kConvolution;
   if (has({"gemm", "gemv", "matmul", "cijk_", "nvjet", "bmm", "addmm", "aten::mm", "_scaled_mm", "aten::linear",
            "splitkreduce", "triton_tem"}))

@@ -66,6 +66,7 @@ class FateFinder final : public trace::Consumer {
              const trace::Details& /*details*/) override {
     const JobPhase outer = stack_.top(track).data;
     const JobPhase phase = stack_.begin(track, outer.inside(name)).data;
+    if (phase.in_optimizer && !outer.in_optimizer) optimizer_steps_ns.push_back(ns);
     if (outer.in_operator || phase.in_backward || !(phase.in_operator || phase.in_optimizer)) return;
     last_forward_ns = std::max(last_forward_ns, ns);
     for (PeakFates& device : devices_) {
@@ -91,27 +92,30 @@ class FateFinder final : public trace::Consumer {
   }
 
   int64_t last_forward_ns = 0;
+  std::vector<int64_t> optimizer_steps_ns;
 
  private:
   std::vector<PeakFates>& devices_;
   trace::SpanStack<JobPhase> stack_;
 };
 
-MemoryKind kind_by_fate(const LiveBlock& block, const PeakFates& device, int64_t last_forward_ns) {
+MemoryKind kind_by_fate(const LiveBlock& block, const PeakFates& device, const FateFinder& run) {
   const Fate& fate = device.fates.at(block.address);
   if (block.phase.in_backward) {
     const bool outlives_backward =
         device.forward_before_ns > block.allocated_ns || device.forward_after_ns <= fate.freed_ns;
-    return outlives_backward && !fate.freed_in.in_backward ? MemoryKind::kGradients : MemoryKind::kOther;
+    return outlives_backward && !fate.freed_in.in_backward ? MemoryKind::kGradients : MemoryKind::kActivations;
   }
   if (block.builds_model) return MemoryKind::kParameters;
   if (block.phase.loads_data || !block.phase.in_operator) return MemoryKind::kOther;
   if (fate.freed_in.in_backward) return MemoryKind::kActivations;
   if (block.phase.in_optimizer) return fate.freed_in.in_optimizer ? MemoryKind::kOther : MemoryKind::kOptimizerState;
-  return fate.freed_ns < last_forward_ns || !block.module.empty() ? MemoryKind::kActivations : MemoryKind::kOther;
+  const auto next_step = std::ranges::upper_bound(run.optimizer_steps_ns, block.allocated_ns);
+  if (run.optimizer_steps_ns.end() - next_step >= 2 && next_step[1] < fate.freed_ns) return MemoryKind::kOther;
+  return fate.freed_ns < run.last_forward_ns || !block.module.empty() ? MemoryKind::kActivations : MemoryKind::kOther;
 }
 
-MemoryKinds kinds_at(const PeakFates& device, int64_t last_forward_ns) {
+MemoryKinds kinds_at(const PeakFates& device, const FateFinder& run) {
   MemoryKinds kinds;
   const auto add = [&](MemoryKind kind, const std::string& module, int64_t bytes) {
     for (BytesByKind* sums : {&kinds.bytes, &kinds.by_module[module]}) {
@@ -127,7 +131,7 @@ MemoryKinds kinds_at(const PeakFates& device, int64_t last_forward_ns) {
       add(noted->second.kind, noted->second.module, block.bytes);
     } else {
       // If the job noted its parameters, what else a model is built with are its buffers.
-      const MemoryKind kind = kind_by_fate(block, device, last_forward_ns);
+      const MemoryKind kind = kind_by_fate(block, device, run);
       add(kind == MemoryKind::kParameters && !device.noted.empty() ? MemoryKind::kOther : kind, block.module,
           block.bytes);
     }
@@ -181,9 +185,10 @@ std::vector<MemoryKinds> sort_memory(trace::Trace& trace, size_t process, const 
   }
   FateFinder finder(devices);
   trace.read_one(process, finder);
+  std::ranges::sort(finder.optimizer_steps_ns);
   std::vector<MemoryKinds> all;
   all.reserve(devices.size());
-  for (const PeakFates& device : devices) all.push_back(kinds_at(device, finder.last_forward_ns));
+  for (const PeakFates& device : devices) all.push_back(kinds_at(device, finder));
   return all;
 }
 

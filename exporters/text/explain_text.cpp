@@ -141,7 +141,10 @@ std::string collectives_text(const analysis::Explanation& explanation) {
   const std::span<const analysis::CollectiveRow> rows = explanation.collectives;
   if (rows.empty()) return "";
   Table table({Align::kLeft, Align::kRight, Align::kRight, Align::kRight, Align::kRight, Align::kRight, Align::kRight});
-  table.add_row({"Collectives", "ranks", "count", "data", "total", "waiting", "bandwidth"});
+  const trace::Process& process = explanation.processes[explanation.process_of_collectives].process;
+  table.add_row(
+      {explanation.processes.size() > 1 ? "Collectives of " + analysis::process_title(process) : "Collectives", "ranks",
+       "count", "data", "total", "waiting", "bandwidth"});
   for (const analysis::CollectiveRow& row : rows.first(std::min(rows.size(), kMaxCollectivesInText))) {
     const bool has_bytes = row.totals.bytes > 0;
     table.add_row({analysis::shortened(row.name, 60), row.ranks > 0 ? format_count(row.ranks) : "?",
@@ -171,11 +174,12 @@ std::string saving_text(const analysis::Explanation& explanation, const analysis
   if (!finding.saving_ns) return "";
   const uint64_t step_ns = explanation.critical_path->length_ns;
   const char* noun = explanation.steps->kind.noun();
-  return paragraph("   Saves:    ",
-                   *finding.saving_ns <= step_ns / 1000
-                       ? fmt::format("Nothing, even if {}: something else bounds the {}.", finding.assumed_fix, noun)
-                       : fmt::format("{} of the mean {} ({}), if {}.", format_duration(*finding.saving_ns), noun,
-                                     analysis::format_share(*finding.saving_ns, step_ns), finding.assumed_fix));
+  return paragraph(
+      "   Saves:    ",
+      *finding.saving_ns <= step_ns / 1000
+          ? fmt::format("Nothing, even if {}: the mean {} does not wait for that.", finding.assumed_fix, noun)
+          : fmt::format("{} of the mean {} ({}), if {}.", format_duration(*finding.saving_ns), noun,
+                        analysis::format_share(*finding.saving_ns, step_ns), finding.assumed_fix));
 }
 
 }  // namespace

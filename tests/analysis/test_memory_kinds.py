@@ -60,6 +60,19 @@ def test_each_kind_has_the_size_of_its_tensors_in_each_module():
     assert "Optimizer state" in cli("summary", "run.opscope").stdout
 
 
+def test_what_a_module_keeps_for_many_steps_is_no_activation():
+    class Caching(nn.Linear):
+        def forward(self, x):
+            if not hasattr(self, "cache"):
+                self.cache = torch.zeros(8 << 20)
+            return super().forward(x)
+
+    with opscope.profile("run.opscope", memory=True, modules=True):
+        model = Caching(WIDTH, WIDTH)
+        train(model, torch.optim.SGD(model.parameters()), torch.randn(BATCH, WIDTH))
+    assert peak_of()[1]["Caching"]["other"] == model.cache.nbytes
+
+
 def test_looking_for_the_parameters_keeps_no_tensor_alive():
     model = new_model()
     torch.optim.SGD([torch.ones(1)]).step()  # The first optimizer imports much, and that keeps its frames alive.

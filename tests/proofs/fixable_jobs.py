@@ -1,11 +1,13 @@
 """Real jobs with a planted cause. Each takes `fixed`, and then runs with the fix that opscope advises or is asked about."""
 
+import asyncio
 import dataclasses
 import gc
 import io
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import torch
 import torch.distributed as dist
@@ -153,6 +155,41 @@ def changing_shapes(fixed):
 def half_the_blocks(fixed):
     blocks = nn.Sequential(*(nn.Linear(512, 512) for _ in range(3 if fixed else 6)))
     train(100, model=nn.Sequential(nn.Linear(512, 512), blocks, nn.Linear(512, 10)))
+
+
+def fan_out(long_s):
+    def fetch(name, seconds):
+        with opscope.scope(name):
+            time.sleep(seconds)
+
+    model, batch = new_model(), torch.randn(256, 512)
+    with ThreadPoolExecutor(2) as pool, torch.no_grad():
+        for _ in range(60):
+            with opscope.scope("request"):
+                wait([pool.submit(fetch, "features", long_s), pool.submit(fetch, "profile", 0.025)])
+                model(batch)
+
+
+@fixable("features=4")
+def one_of_two_futures(fixed):
+    fan_out(0.01 if fixed else 0.04)
+
+
+@fixable("database=2")
+def requests_that_take_turns(fixed):
+    model, batch = new_model().requires_grad_(False), torch.randn(256, 512)
+
+    async def handle(number):
+        await asyncio.sleep(0.02 * number)
+        with opscope.scope("request"):
+            with opscope.scope("database"):
+                await asyncio.sleep(0.025 if fixed else 0.05)
+            model(batch)
+
+    async def serve():
+        await asyncio.gather(*map(handle, range(100)))
+
+    asyncio.run(serve())
 
 
 def train_in_parallel(prepare):

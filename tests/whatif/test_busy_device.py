@@ -36,6 +36,11 @@ def busy_job(kernels, host_us=0, facts=A100):
         (CONVOLUTION, "convolution", CONVOLUTION),
         (TO_NHWC, "copy", "nchwToNhwcKernel"),
         ("ncclDevKernel_AllGather_RING_LL(ncclDevComm*)", "communication", "ncclDevKernel_AllGather_RING_LL"),
+        (
+            "_ZN7cutlass6KernelINS_4conv6kernel23ImplicitGemmConvolutionINS1_11thread",
+            "convolution",
+            "ImplicitGemmConvolution",
+        ),
         ("_ZN4mine4sortILi4EEEvPf", "other", "sort"),
     ],
 )

@@ -1,6 +1,12 @@
 """What `whatif` prints, what it refuses, and what it does on recordings and on real GPU traces."""
 
+import asyncio
+import contextlib
+import queue
+import statistics
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -75,12 +81,17 @@ class Pause(torch.nn.Module):
         return y * 2
 
 
+class Model(torch.nn.Sequential):
+    def forward(self, x):
+        return super().forward(x) + 1
+
+
 def write_log():
     time.sleep(0.04)
 
 
 def test_scopes_modules_and_functions_of_a_recording_match_by_the_clock():
-    model, spent = torch.nn.Sequential(torch.nn.ReLU(), Pause()), {"Pause": [], "write_log": []}
+    model, spent = Model(torch.nn.ReLU(), Pause()), {"Pause": [], "write_log": []}
     with opscope.profile("run.opscope", modules=True, stack_rate=500) as profile:
         for _ in range(12):
             with opscope.scope("request"):
@@ -90,12 +101,94 @@ def test_scopes_modules_and_functions_of_a_recording_match_by_the_clock():
                         work()
                     spent[name].append(time.perf_counter_ns() - start_ns)
             time.sleep(0.01)
-    for pattern, name in (("Pause", "Pause"), ("1", "Pause"), ("in Pause", "Pause"), ("write_log", "write_log")):
+    for pattern, name in (
+        ("Pause", "Pause"),
+        ("1", "Pause"),
+        ("Model", "Pause"),
+        ("in Pause", "Pause"),
+        ("write_log", "write_log"),
+    ):
         result = opscope.load(profile.path).whatif(speed_up={pattern: 2}, unit="request")
         gain_ns = sum(spent[name][-result.steps :]) / result.steps / 2
         assert result.replayed_step_ns - result.predicted_step_ns == pytest.approx(gain_ns, rel=0.3), pattern
     path = profile.explain().critical_path
     assert path["by_module"][0]["name"] == "1" and "write_log" in [row["function"] for row in path["by_function"]]
+
+
+class Clock(dict):
+    """Times each scope, so that the right values hold on a stalled machine too."""
+
+    @contextlib.contextmanager
+    def scope(self, name):
+        with opscope.scope(name):
+            start_ns = time.perf_counter_ns()
+            yield
+            self.setdefault(name, []).append(time.perf_counter_ns() - start_ns)
+
+    def sleep(self, name, seconds):
+        with self.scope(name):
+            time.sleep(seconds)
+
+    def mean_ns(self, name):
+        return statistics.mean(self[name])
+
+
+def gain_ns(pattern):
+    result = predicted("run.opscope", "--unit", "request", "--speed-up", pattern)
+    return result["replayed_step_ns"] - result["predicted_step_ns"]
+
+
+def test_requests_that_take_turns_gain_only_their_own_time():
+    clock = Clock()
+
+    async def handle(number):
+        await asyncio.sleep(0.03 * number)
+        with clock.scope("request"):
+            with clock.scope("database"):
+                await asyncio.sleep(0.1)
+            clock.sleep("model", 0.02)
+
+    async def serve():
+        await asyncio.gather(*map(handle, range(20)))
+
+    with opscope.profile("run.opscope"):
+        asyncio.run(serve())
+    for name in ("model", "database"):
+        assert gain_ns(f"{name}=2") == pytest.approx(clock.mean_ns(name) / 2, rel=0.2)
+
+
+def test_a_request_waits_for_all_the_work_that_it_hands_to_a_pool():
+    clock = Clock()
+    with opscope.profile("run.opscope"), ThreadPoolExecutor(2) as pool:
+        for _ in range(20):
+            with clock.scope("request"):
+                for future in [pool.submit(clock.sleep, "long", 0.06), pool.submit(clock.sleep, "short", 0.04)]:
+                    future.result()
+                clock.sleep("reply", 0.01)
+    # A hand-over that a stall delays is not recognised, and then gains nothing. So only upper bounds are certain.
+    assert 0 < gain_ns("long=inf") < (clock.mean_ns("long") + clock.mean_ns("request") - clock.mean_ns("short")) / 2
+    assert gain_ns("short=2") < clock.mean_ns("short") / 4
+
+
+def test_a_wait_for_a_queue_can_be_saved():
+    clock, batches = Clock(), queue.Queue(1)
+
+    def produce():
+        for _ in range(30):
+            clock.sleep("decode", 0.04)
+            batches.put(torch.ones(1))
+
+    def next_batch():
+        with clock.scope("wait"):
+            return batches.get()
+
+    with opscope.profile("run.opscope") as profile:
+        threading.Thread(target=produce).start()
+        for _ in range(30):
+            (next_batch() * torch.ones(500, 500)).exp()
+            opscope.step()
+    (finding,) = [one for one in profile.explain().findings if one.get("function") == "next_batch"]
+    assert finding["saving_ns"] == pytest.approx(clock.mean_ns("wait"), rel=0.3)
 
 
 def test_the_perfetto_export_marks_the_path(trace):
@@ -123,6 +216,12 @@ def test_removing_launches_comes_near_what_a_cuda_graph_gained():
     after_ns = [row["total_ns"] for row in steps_of(TRACES / "graphs-after.json.gz")]
     result = predicted(TRACES / "graphs-before.json.gz", "--remove", "launch")
     assert result["predicted_step_ns"] == pytest.approx(sum(after_ns) / len(after_ns), rel=0.2)
+
+
+@needs_traces
+def test_a_real_job_that_waits_for_autograds_thread_gains_nearly_all_the_idle_time_from_faster_launches():
+    first = explained(TRACES / "nccl.json.gz")["findings"][0]
+    assert first["kind"] == "launch_bound" and first["saving_ns"] == pytest.approx(first["cost_ns"] / 3, rel=0.35)
 
 
 @needs_traces

@@ -20,7 +20,7 @@ bool is_recompilation(const ProcessStats& stats, const TimeUse& use, const Compi
 
 // As in "forward (model.py:12): the reason." for each of the first few.
 std::string list_notes(std::span<const CompilerNote> notes) {
-  constexpr size_t kMaxListed = 5;
+  constexpr size_t kMaxListed = 3;
   std::string text;
   for (const CompilerNote& note : notes.first(std::min(notes.size(), kMaxListed))) {
     text += fmt::format(" {}{}{}.", describe(note.where), note.reason.empty() ? "" : ": ", shortened(note.reason, 240));
@@ -95,7 +95,7 @@ void find_recompile_limit(const CompilerNotes& notes, std::vector<Finding>& find
 void find_eager_fallback(const CompilerNotes& notes, std::vector<Finding>& findings) {
   if (notes.fallbacks.empty()) return;
   add_finding({"eager_fallback", 0,
-               fmt::format("torch.compile gave up on {}, which runs in eager mode", name_functions(notes.fallbacks)),
+               fmt::format("torch.compile gave up on {}, and fell back to eager mode", name_functions(notes.fallbacks)),
                list_notes(notes.fallbacks).substr(1) + kUnknownGain,
                "Move what cannot be traced out of the function, or out of its loop. With fullgraph=True, torch.compile "
                "raises an error that explains it."},

@@ -84,7 +84,7 @@ class Timeline {
     this.canvas.style.height = `${visible}px`;
     $("#timeline .height").style.height = `${this.height - visible}px`;
     $("#timeline .note span").textContent = (excerpt.missing && `Left out: ${excerpt.missing} `) +
-      (excerpt.critical_path.length > 0 ? "The red line above a track is the critical path. " : "") +
+      (excerpt.critical_path.length > 0 ? "The red line above a track is the critical path. Where it is missing, the path is in another process or step. " : "") +
       "Scroll or press W and S to zoom, drag to move, click a span for its details.";
     this.select(null);
     this.find();

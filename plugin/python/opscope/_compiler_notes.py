@@ -29,6 +29,8 @@ def _note(kind: str, file: str, line: object, function: str, reason: object = ""
 
 def _gist(reason: str) -> str:
     """Dynamo gives a title, then an explanation, hints and links. Keep the title and the explanation's first line."""
+    if reason.startswith("generic_jump"):
+        return "A branch depends on a tensor's value"
     title, *rest = [line.strip() for line in reason.strip().splitlines()] or [""]
     details = [line.removeprefix("Explanation: ") for line in rest if line.startswith("Explanation: ")]
     parts = [title, *rest[:1]] if title.endswith(":") else [title.rstrip(".") + ".", *details[:1]]
@@ -39,7 +41,7 @@ def _note_compilation(metrics: Any) -> None:
     if metrics.co_name is None:  # It compiled a backward pass.
         return
     if metrics.recompile_reason:
-        guard = re.sub(r"^\d+/\d+: ", "", metrics.recompile_reason)
+        guard = re.sub(r"^\d+/\d+: | +# .*", "", metrics.recompile_reason)  # Drops its number and its comment.
         _note(f"recompile {metrics.compile_id}", metrics.co_filename, metrics.co_firstlineno, metrics.co_name, guard)
     if any(code.co_name == metrics.co_name and code.co_filename == metrics.co_filename for code in list(_strict)):
         return
