@@ -18,7 +18,8 @@ std::optional<CodeLocation> parse_code_location(std::string_view text) {
 }
 
 // A key is KIND.FILE:LINE:NAME, where KIND may end in a compilation's id. A value is the wall time and the reason.
-std::vector<CompilerNote> notes_of_kind(const trace::FileInfo& file_info, std::string_view kind, double last_wall_ns) {
+std::vector<CompilerNote> notes_of_kind(const trace::FileInfo& file_info, std::string_view kind, double first_wall_ns,
+                                        double last_wall_ns) {
   std::multimap<int64_t, CompilerNote> by_time;
   for (const auto& [key, value] : file_info.metadata) {
     const size_t dot = key.find('.');
@@ -26,7 +27,7 @@ std::vector<CompilerNote> notes_of_kind(const trace::FileInfo& file_info, std::s
     const size_t space = std::min(value.find(' '), value.size());
     const int64_t wall_ns = parse_number<int64_t>(value.substr(0, space)).value_or(0);
     const std::optional<CodeLocation> where = parse_code_location(std::string_view(key).substr(dot + 1));
-    if (where && static_cast<double>(wall_ns) <= last_wall_ns)
+    if (where && static_cast<double>(wall_ns) >= first_wall_ns && static_cast<double>(wall_ns) <= last_wall_ns)
       by_time.emplace(wall_ns, CompilerNote{*where, value.substr(std::min(space + 1, value.size()))});
   }
   std::vector<CompilerNote> notes;
@@ -58,9 +59,19 @@ std::vector<CompilerNote> breaks_in(const trace::Samples& samples) {
 CompilerNotes compiler_notes_of(const ProcessStats& stats, const TimeUse& use, int64_t start_wall_ns) {
   const int64_t end_ns = stats.only_totals ? trace::Window::kNoEnd : use.extent.end_ns;
   const auto read = [&](std::string_view kind) {
-    return notes_of_kind(stats.file_info, kind, static_cast<double>(start_wall_ns) + static_cast<double>(end_ns));
+    // A break or a fall-back stays in force, and a recompilation is over.
+    return notes_of_kind(stats.file_info, kind, kind == "recompile" ? static_cast<double>(start_wall_ns) : 0,
+                         static_cast<double>(start_wall_ns) + static_cast<double>(end_ns));
   };
   CompilerNotes notes{read("graph_break"), read("recompile"), read("eager_fallback"), read("recompile_limit")};
+  const auto is_unused = [&](const CompilerNote& note) {
+    return !stats.has_compiled_code &&
+           std::ranges::none_of(stats.samples.functions, [&](const trace::Function& function) {
+             return function.name == note.where.function && function.file.ends_with(note.where.file);
+           });
+  };
+  std::erase_if(notes.breaks, is_unused);
+  std::erase_if(notes.fallbacks, is_unused);
   std::reverse(notes.guards.begin(), notes.guards.end());
   if (notes.breaks.empty() && stats.file_info.format != "opscope") notes.breaks = breaks_in(stats.samples);
   for (CompilerNote& limit : notes.limits) {

@@ -110,6 +110,7 @@ struct ProcessStats {
   std::map<std::string, Calls> tiny_by_name;
   std::map<std::string, Calls> tiny_by_site;
   std::vector<Compilation> compilations;
+  bool has_compiled_code = false;  // It compiled some, or ran some.
   OptimizerCalls optimizer;
   CollectiveTimes collectives;
   LeftOpen left_open;

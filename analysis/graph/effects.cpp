@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/kernels/device_peaks.hpp"
 #include "base/text.hpp"
@@ -28,9 +29,15 @@ Reach::Reach(const Timeline& timeline, const Change& change)
     : timeline_(timeline), change_(change), stacks_(stacks_reached(timeline.samples)) {
   if (change.target != Change::Target::kPattern) return;
   // In a recording, a model is named after its class, and the paths of its modules do not start with that name.
+  // The list of classes may also have the models of the process's earlier recordings.
+  std::set<std::string_view> ran;
+  for (PlaceId id = 1; id < timeline.places.size(); ++id) {
+    if (timeline.places[id].module != timeline.places[timeline.places[id].parent].module)
+      ran.insert(timeline.places.text(timeline.places[id].module));
+  }
   size_t models = 0;
   for (const auto& [path, name] : timeline.module_classes) {
-    if (path != name || name.ends_with("Loss")) continue;
+    if (path != name || name.ends_with("Loss") || !(ran.contains(path) || matches(name))) continue;
     ++models;
     matches_model_ |= matches(name);
   }

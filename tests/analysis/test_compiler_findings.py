@@ -96,3 +96,10 @@ def test_a_function_that_compiles_whole_gets_none_of_these_findings():
     with opscope.profile("run.opscope"):
         torch.compile(lambda x: x.sin(), backend="eager")(torch.ones(3))
     assert not findings_of().keys() & {"graph_breaks", "eager_fallback", "recompile_limit", "recompilation"}
+
+
+def test_a_break_in_code_that_the_recording_never_runs_is_no_finding():
+    torch.compile(noisy, backend="eager")(torch.ones(3))
+    with opscope.profile("run.opscope"):
+        torch.ones(3)
+    assert "graph_breaks" not in findings_of()

@@ -99,7 +99,10 @@ def test_kineto_has_the_same_tree_as_complete_events(runs, output):
     assert {event["ph"] for event in read_events(output)} - {"C"} == {"M", "X"}
     spans = [span for span in kineto_spans(output) if "opscope step" not in span.args]
     assert len({span.args["External id"] for span in spans}) == len(spans)
-    assert call_tree(spans) == call_tree(exported(runs).spans)
+    # A lane's made-up id depends on whether a track of samples came before it, and only `chrome` has such tracks.
+    trees = [call_tree(one).elements() for one in (spans, exported(runs).spans)]
+    ours, theirs = (Counter((min(tid, 1 << 24), *rest) for tid, *rest in tree) for tree in trees)
+    assert ours == theirs
 
 
 def test_kineto_marks_steps_as_torch_profiler_does():

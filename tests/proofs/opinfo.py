@@ -103,6 +103,9 @@ def check(op, dtype, totals):
     peer.export_chrome_trace("theirs.json")
     # Uninitialised memory can be the same twice by chance.
     repeats = "empty" not in op.name and not getattr(op, "has_nondeterministic_output", False) and plain == plain_again
+    # Some of LAPACK's results depend on how the memory happens to be aligned, and so differ only now and then.
+    if repeats and ours != [plain, plain]:
+        repeats = all(run(op, dtype, contextlib.nullcontext()) == plain for _ in range(50))
     totals.update(
         {
             "cases": 1,

@@ -25,6 +25,7 @@ void CompilationCollector::end(const SpanEnd& event) {
 }
 
 void CompilationCollector::totals(const trace::Totals& totals, const NameTraits& traits, const Calls& /*calls*/) {
+  stats_.has_compiled_code |= traits.is_frame_compilation || traits.compilations_before.has_value();
   if (!traits.is_frame_compilation) return;
   stats_.compilations.push_back(
       {0, totals.total_ns, shortened(totals.name.text), traits.compilations_before.value_or(0) > 0});
@@ -33,6 +34,7 @@ void CompilationCollector::totals(const trace::Totals& totals, const NameTraits&
 void CompilationCollector::finish() { trace::count_hits(stats_.file_info, trace::limit::kExplainNames, left_out_); }
 
 void CompilationCollector::begin_compile_span(PerTrack& track, const trace::Name& name, const NameTraits& traits) {
+  stats_.has_compiled_code = true;
   if (traits.is_frame_compilation && !track.in_progress) track.in_progress.emplace();
   if (!traits.compilations_before) return;
   Compilation* compilation = nullptr;

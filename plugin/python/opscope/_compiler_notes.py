@@ -19,12 +19,12 @@ _noted: set[str] = set()
 _strict: set[CodeType] = set()  # With fullgraph=True, a failure is an error, and nothing falls back.
 
 
-def _note(kind: str, file: str, line: object, function: str, reason: object = "") -> None:
+def _note(kind: str, file: str, line: object, function: str, reason: object = "", when_us: int = 0) -> None:
     function = _RESUMED.sub(r"\1", function)
     key = f"{kind}.{file[-160:]}:{line}:{function}"
     if key not in _noted and (len(_noted) < _MAX_NOTES or kind == "recompile_limit"):
         _noted.add(key)
-        set_metadata(key, f"{time.time_ns()} {_gist(str(reason))}".rstrip())
+        set_metadata(key, f"{1000 * when_us or time.time_ns()} {_gist(str(reason))}".rstrip())
 
 
 def _gist(reason: str) -> str:
@@ -42,7 +42,8 @@ def _note_compilation(metrics: Any) -> None:
         return
     if metrics.recompile_reason:
         guard = re.sub(r"^\d+/\d+: | +# .*", "", metrics.recompile_reason)  # Drops its number and its comment.
-        _note(f"recompile {metrics.compile_id}", metrics.co_filename, metrics.co_firstlineno, metrics.co_name, guard)
+        place = (metrics.co_filename, metrics.co_firstlineno, metrics.co_name)
+        _note(f"recompile {metrics.compile_id}", *place, guard, metrics.start_time_us or 0)
     if any(code.co_name == metrics.co_name and code.co_filename == metrics.co_filename for code in list(_strict)):
         return
     if metrics.fail_type and "recompile" not in f"{metrics.fail_type} {metrics.fail_reason}"[:80].lower():
