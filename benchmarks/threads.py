@@ -42,6 +42,7 @@ def measure(setups: Setups, rounds: int) -> None:
         EMPTY: setups.empty_callback,
         "opscope": setups.opscope,
     }
+    setups.native.run_small_operators(4)  # Loads the library. One that is loaded after the start takes the callback.
     order = random.Random(0)
     alone, together = on_threads(setups, 1), on_threads(setups, 2)
     pairs = [[one_round(cases, work, order) for work in (alone, together)] for _ in range(rounds)]

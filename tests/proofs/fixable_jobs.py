@@ -106,8 +106,8 @@ def collections(fixed):
 
 @fixable("optimizer_step")
 def unfused_optimizer(fixed):
-    model = nn.Sequential(nn.Linear(512, 32), *(nn.Linear(32, 32) for _ in range(100)))
-    batches = [torch.randn(8, 512)] * 200
+    model = nn.Sequential(nn.Linear(512, 32), *(nn.Linear(32, 32) for _ in range(400)))
+    batches = [torch.randn(8, 512)] * 60
     train(
         batches=batches,
         model=model,
