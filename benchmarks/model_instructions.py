@@ -1,4 +1,4 @@
-"""Instructions that flight mode adds to real models. The time that it adds is too small for a shared machine to show."""
+"""Instructions that flight mode adds to real models. The added time is too small for a shared machine to show."""
 
 from __future__ import annotations
 

@@ -109,7 +109,7 @@ def slices(setup: Callable[[], Stop], work: Work, seed: int) -> Iterator[float]:
     for _ in range(3):  # Warms up, and takes the copy-on-write faults that follow the fork.
         work()
     clocks = own_thread_clocks()
-    # The sampler runs on a timer, also while other cases take their turns. So only its time in this case's turns counts.
+    # The sampler runs on a timer, also while other cases take their turns. So it counts only in this case's turns.
     sampler = [clocks.pop(SAMPLER)] if SAMPLER in clocks else []
     others = -cpu_ns(clocks.values())
     yield 0

@@ -88,7 +88,8 @@ def test_a_direct_hook_that_does_not_compile_is_tried_once_and_the_callback_serv
 
 def test_a_failed_self_check_leaves_the_callback():
     """This stands in for a LibTorch that no longer keeps a thread's callbacks in the place that it names."""
-    source = 'void* moved(void) __asm__("_ZN2at24get_record_function_tls_Ev"); void* moved(void) { static long s[4]; return s; }'
+    source = 'void* moved(void) __asm__("_ZN2at24get_record_function_tls_Ev");'
+    source += "void* moved(void) { static long s[4]; return s; }"
     run("cc", "-shared", "-fPIC", "-xc", "-", "-o", "moved.so", input=source)
     variables = {"LD_PRELOAD": Path("moved.so").absolute(), "OPSCOPE_OUTPUT": "run.opscope"}
     python("import torch; torch.ones(1)", env=variables)
@@ -192,7 +193,8 @@ def test_the_slots_are_as_they_were_while_disabled_and_no_code_is_written():
         def slots_of(name):
             base, path = re.search(rf"^(\w+)-.* (\S+/{name})$", open("/proc/self/maps").read(), re.MULTILINE).groups()
             table = subprocess.run(["readelf", "-rW", path], capture_output=True, text=True, check=True).stdout
-            return [int(base, 16) + int(at, 16) for at in re.findall(r"^(\w+) .* _ZN2at(?:4_ops|27getStep)", table, re.M)]
+            offsets = re.findall(r"^(\w+) .* _ZN2at(?:4_ops|27getStep)", table, re.M)
+            return [int(base, 16) + int(at, 16) for at in offsets]
 
         slots = slots_of("libtorch_cpu.so") + slots_of("libtorch_python.so")
         def changed():

@@ -17,7 +17,8 @@ PATH = """
     first, last = int(sys.argv[3]), int(sys.argv[4])
     graph, found = hta.critical_path_analysis(rank=0, annotation=sys.argv[2], instance_id=(first, last))
     assert found
-    result = {key: float(us) for key, us in graph.get_critical_path_breakdown().groupby("bound_by").duration.sum().items()}
+    sums = graph.get_critical_path_breakdown().groupby("bound_by").duration.sum()
+    result = {key: float(us) for key, us in sums.items()}
 """
 FORWARD = "[param|pytorch.model.alex_net|0|0|0|measure|forward]"
 DEVICE_WORK = ("kernels", "copies", "communication")

@@ -1,4 +1,4 @@
-"""Real jobs with a planted cause. Each takes `fixed`, and then runs with the fix that opscope advises or is asked about."""
+"""Real jobs with a planted cause. With `fixed`, each runs with the fix that opscope advises or is asked about."""
 
 import asyncio
 import dataclasses

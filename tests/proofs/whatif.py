@@ -69,9 +69,7 @@ def main():
         print(f"{name:<34}{job.change:<22}{before_ms:>7.1f} ms{predicted_ms:>8.1f} ms{after_ms:>7.1f} ms{error:>+8.1%}")
     median, worst = statistics.median(errors[False] or [0]), max(errors[False], default=0)
     on_device = max(errors[True], default=0)
-    print(
-        f"\nOn {len(errors[False])} CPU and gloo jobs, the error is {median:.1%} at the median, and {worst:.1%} at worst."
-    )
+    print(f"\nOn {len(errors[False])} CPU and gloo jobs, the median error is {median:.1%}, and the worst {worst:.1%}.")
     print(f"On {len(errors[True])} jobs on the test device, it is {on_device:.1%} at worst.")
     return median > MEDIAN_ERROR or worst > WORST_ERROR or on_device > DEVICE_ERROR
 
