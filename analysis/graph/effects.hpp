@@ -24,7 +24,7 @@ class Reach {
  public:
   Reach(const Timeline& timeline, const Change& change);
 
-  double share_at(PlaceId place, uint8_t use) const;
+  double share_at(PlaceId id, uint8_t use) const;
   // The share of the time in which the DataLoader's workers fetch data.
   double share_in_workers() const;
   std::vector<LooseScope> loose_scopes() const;

@@ -70,7 +70,7 @@ int64_t StreamReplay::launch_time(const Stream& stream, const WorkItem& item) {
   return item.tid == 0 && stream.tape.has_launches ? 0 : std::min(item.launch_ns, item.begin_ns);
 }
 
-void StreamReplay::launch(Stream& stream, Launcher launcher) {
+void StreamReplay::launch(Stream& stream, const Launcher& launcher) {
   auto& lane = *earliest_lane(stream);
   WorkItem item = *lane.peek();
   lane.skip();

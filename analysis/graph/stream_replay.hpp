@@ -73,7 +73,7 @@ class StreamReplay {
   // The next work that the stream has not been given yet, and when the replay must launch it.
   static const WorkItem* next_item(Stream& stream);
   static int64_t launch_time(const Stream& stream, const WorkItem& item);
-  void launch(Stream& stream, Launcher launcher);
+  void launch(Stream& stream, const Launcher& launcher);
 
   // When the stream's next work begins, or its collective ends. Returns kNoEnd if it has neither.
   static int64_t next_time(const Stream& stream);
