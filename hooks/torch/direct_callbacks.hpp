@@ -77,6 +77,7 @@ inline const ThreadCallbacks* thread_callbacks() noexcept {
 // Whether ThreadCallbacks follows this thread's state through every change. The state is put back afterwards.
 inline bool can_view_thread_callbacks() {
   if (sizeof(at::RecordFunctionTLS) != sizeof(ThreadCallbacks)) return false;
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the original is changed below.
   const at::RecordFunctionTLS before = at::get_record_function_tls_();
   const auto only_global_ones_run = [view = thread_callbacks()] {
     ThreadCallbacks copy;
