@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 
 import pytest
 
@@ -25,6 +26,14 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     opscope.stop()
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_compilations():
+    """Dynamo's lists outlive a test, and each recording would note what is in them."""
+    if utils := sys.modules.get("torch._dynamo.utils"):
+        utils.graph_break_reasons.clear()
+        utils.clear_compilation_metrics()
 
 
 @pytest.fixture(params=["direct", "callback"])

@@ -11,13 +11,7 @@ from support.planted import explained
 
 @pytest.fixture(autouse=True)
 def _fresh_compiler():
-    def reset():
-        torch.compiler.reset()
-        torch._dynamo.utils.clear_compilation_metrics()
-
-    reset()
-    yield
-    reset()
+    torch.compiler.reset()
 
 
 def line_of(function, words):
