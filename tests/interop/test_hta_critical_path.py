@@ -22,6 +22,7 @@ PATH = """
 """
 FORWARD = "[param|pytorch.model.alex_net|0|0|0|measure|forward]"
 DEVICE_WORK = ("kernels", "copies", "communication")
+HTA_DEVICE_WORK = ("gpu_compute_bound", "gpu_communication_bound")
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_both_give_the_device_a_similar_share_of_the_path(name, annotation, inst
     path = explained(TRACES / f"{name}.json.gz", *flags)["critical_path"]
     steps = max(path["steps"], 1)
     our_us = sum(path["ns_by_part"].get(part, 0) for part in DEVICE_WORK) * steps / 1000
-    their_us = theirs.get("gpu_compute_bound", 0) + theirs.get("gpu_communication_bound", 0)
+    their_us = sum(theirs.get(key, 0) for key in HTA_DEVICE_WORK)
     print(f"\n{name}: device work is {our_us:.0f} of {path['length_ns'] * steps / 1000:.0f} us here,", end=" ")
     print(f"and {their_us:.0f} of {sum(theirs.values()):.0f} us in Holistic Trace Analysis")
     assert our_us == pytest.approx(their_us, abs=0.05 * path["length_ns"] * steps / 1000)
@@ -50,4 +51,4 @@ def test_where_streams_wait_for_each_other_only_our_path_stays_on_a_device_that_
     result = explained(TRACES / "hta-diff-test.json.gz")
     path, busy = result["critical_path"], 1 - result["split"]["idle_ns"] / result["split"]["total_ns"]
     assert sum(path["ns_by_part"][part] for part in DEVICE_WORK) / path["length_ns"] == pytest.approx(busy, abs=0.05)
-    assert (theirs["gpu_compute_bound"] + theirs["gpu_communication_bound"]) / sum(theirs.values()) < 0.5 < busy
+    assert sum(us for key, us in theirs.items() if key in HTA_DEVICE_WORK) / sum(theirs.values()) < 0.5 < busy
