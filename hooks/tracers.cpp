@@ -11,7 +11,9 @@
 #include "hooks/memory/memory.hpp"
 #include "hooks/operators/collectives.hpp"
 #include "hooks/operators/shapes.hpp"
+#include "hooks/python/autograd.hpp"
 #include "hooks/python/context.hpp"
+#include "hooks/tracks.hpp"
 #include "hooks/sampler/tracer.hpp"
 
 namespace opscope::hooks {
@@ -39,15 +41,28 @@ Callback callback_before_start(const TracerSettings& settings) {
 }
 
 Tracers::Tracers(const TracerSettings& settings, bool has_timeline, Metadata& metadata)
-    : hook_{plain_callback(settings)} {
+    : own_settings_(settings), settings_(settings) {
   reset_limit_hits();
   if (settings.sample < 1) metadata["sample"] = fmt::format("{}", settings.sample);
+  for (TracerFactory* make : kFactories) {
+    if (auto tracer = has_timeline ? make(settings, metadata) : nullptr) tracers_.push_back(std::move(tracer));
+  }
+  for (const std::string& path : settings.libraries) {
+    if (!settings.forked) tracers_.push_back(load_custom_tracer(path));
+  }
+  choose_hook(settings, connect_observers(), hook_, metadata);
+  set_filter(settings.filter);
+}
+
+const char* Tracers::connect_observers() {
+  hook_.callback = plain_callback(settings_);
+  hook_.needs_sequence_numbers = false;
   std::vector<const Observer*> observers;
   const char* needs_callback = nullptr;
-  for (TracerFactory* make : kFactories) {
-    auto tracer = has_timeline ? make(settings, metadata) : nullptr;
-    if (!tracer) continue;
-    if (const Observer* observer = tracer->observer()) {
+  for (const auto* list : {&added_, &tracers_}) {
+    for (const auto& tracer : *list) {
+      const Observer* observer = tracer->observer();
+      if (observer == nullptr || std::ranges::count(observers, observer) > 0) continue;
       observers.push_back(observer);
       hook_.callback.observed |= observer->sees_dispatched;
       hook_.callback.inputs |= observer->needs_inputs;
@@ -55,19 +70,55 @@ Tracers::Tracers(const TracerSettings& settings, bool has_timeline, Metadata& me
       hook_.needs_sequence_numbers |= observer->needs_sequence_numbers;
       if (observer->needs_callback != nullptr) needs_callback = observer->needs_callback;
     }
-    tracers_.push_back(std::move(tracer));
   }
-  for (const std::string& path : settings.libraries) {
-    if (!settings.forked) tracers_.push_back(load_custom_tracer(path));
-  }
-  choose_hook(settings, needs_callback, hook_, metadata);
-  set_filter(settings.filter);
   set_observers(observers);
+  return needs_callback;
+}
+
+void Tracers::build_hooks_for(const TracerSettings& wanted) {
+  Metadata unused;
+  make_shapes_tracer(wanted, unused);
+  if (wanted.stacks || wanted.modules) python::load_autograd();
+}
+
+void Tracers::add(const TracerSettings& wanted) {
+  std::vector<std::string_view> names;
+  const auto add_one = [&](std::string_view name, bool TracerSettings::*option, TracerFactory* make) {
+    if (!(wanted.*option) || std::exchange(settings_.*option, true)) return;
+    Metadata metadata;
+    added_.push_back(make(settings_, metadata));
+    if (started_) added_.back()->start();
+    for (const auto& [key, value] : metadata) tracks::set_metadata(key, value);
+    names.push_back(name);
+  };
+  add_one("stacks", &TracerSettings::stacks, make_python_context_tracer);
+  add_one("modules", &TracerSettings::modules, make_python_context_tracer);
+  add_one("shapes", &TracerSettings::shapes, make_shapes_tracer);
+  add_one("memory", &TracerSettings::memory, make_memory_tracer);
+  if (names.empty()) return;
+  connect_observers();
+  ever_added_.insert(names.begin(), names.end());
+  tracks::set_metadata(kAddedTracersKey,
+                       fmt::format("it has {} only for the times when the job's torch.profiler profile asked for that",
+                                   fmt::join(ever_added_, " and ")));
+}
+
+void Tracers::remove_added() {
+  if (added_.empty()) return;
+  for (const auto& tracer : std::exchange(added_, {})) {
+    tracer->stop();
+    tracer->finish(false);
+  }
+  settings_ = own_settings_;
+  Metadata unused;
+  make_python_context_tracer(settings_, unused);  // Its observer is shared, and must get its own settings back.
+  connect_observers();
 }
 
 void Tracers::start() noexcept {
   if (std::exchange(started_, true)) return;
   for (const auto& tracer : tracers_) tracer->start();
+  for (const auto& tracer : added_) tracer->start();
 }
 
 void Tracers::stop() noexcept {
@@ -82,11 +133,13 @@ void Tracers::flush() const noexcept {
 
 void Tracers::finish(bool exiting) noexcept {
   for (const auto& tracer : tracers_) tracer->finish(exiting);
+  for (const auto& tracer : added_) tracer->finish(exiting);
   store_limit_hits();
 }
 
 void Tracers::abandon_in_child() noexcept {
   for (const auto& tracer : tracers_) tracer->abandon_in_child();
+  for (const auto& tracer : added_) tracer->abandon_in_child();
 }
 
 }  // namespace opscope::hooks

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "hooks/operators/hook_choice.hpp"
@@ -15,6 +16,9 @@ namespace opscope::hooks {
 // them could need.
 Callback callback_before_start(const TracerSettings& settings);
 
+// The key of the warning that a recording gets when a profile adds tracers to it.
+inline constexpr const char* kAddedTracersKey = "added_tracers_warning";
+
 class Tracers {
  public:
   // Prepares the tracers that the settings ask for. Without a timeline (stats mode), there are no built-in tracers, and
@@ -24,6 +28,14 @@ class Tracers {
   bool empty() const { return tracers_.empty(); }
   const OperatorHook& hook() const { return hook_; }
 
+  // Adds `shapes`, `stacks`, `modules` and `memory` to the running recording, where `wanted` has them and it does not.
+  // The caller then sets hook() again. Call build_hooks_for() first, without a lock, because that may run a compiler.
+  void add(const TracerSettings& wanted);
+  void remove_added();
+  static void build_hooks_for(const TracerSettings& wanted);
+  // Includes the added tracers.
+  const TracerSettings& settings() const { return settings_; }
+
   // start() does nothing if the tracers are already started, and stop() does nothing if they are stopped.
   void start() noexcept;
   void stop() noexcept;
@@ -32,7 +44,14 @@ class Tracers {
   void abandon_in_child() noexcept;
 
  private:
+  // Sets the observers of all tracers, and what they need of the hook. Returns why one needs the callback, or null.
+  const char* connect_observers();
+
+  const TracerSettings own_settings_;
+  TracerSettings settings_;
   std::vector<std::unique_ptr<Tracer>> tracers_;
+  std::vector<std::unique_ptr<Tracer>> added_;  // None of these has anything to flush.
+  std::set<std::string_view> ever_added_;
   OperatorHook hook_;
   bool started_ = false;
 };

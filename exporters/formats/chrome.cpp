@@ -42,37 +42,6 @@ class ChromeWriter final : public TraceEventWriter {
   }
 
  private:
-  // Writes the spans of samples as async events. Viewers draw those like any others, but a script that adds up B and E
-  // events does not take them for measured spans. A viewer names such a track after its first span, so each outermost
-  // function gets a span around it with the track's name.
-  class SampleEvents final : public trace::Consumer {
-   public:
-    explicit SampleEvents(ChromeWriter& writer) : writer_(writer) {}
-
-    void track(const trace::Track& /*track*/) override { id_ = writer_.labels().spare_id(); }
-    void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
-               const trace::Details& /*details*/) override {
-      if (depth_++ == 0) put_event("b", track.name, begin_ns);
-      put_event("b", name.text, begin_ns);
-    }
-    void end(const trace::Track& track, const trace::Span& span) override {
-      put_event("e", span.name.text, span.end_ns);
-      if (--depth_ == 0) put_event("e", track.name, span.end_ns);
-    }
-
-   private:
-    void put_event(std::string_view phase, std::string_view name, int64_t ns) {
-      writer_.put(head_of(phase, trace::kSampleCategory, name));
-      writer_.put(fmt::format(R"("pid":{0},"tid":{0},"id2":{{"local":"{1:#x}"}},"ts":)", writer_.pid(), id_));
-      writer_.put_time(ns);
-      writer_.put("}");
-    }
-
-    ChromeWriter& writer_;
-    uint32_t id_ = 0;
-    size_t depth_ = 0;
-  };
-
   std::vector<trace::FileInfo> read(trace::Trace& trace, const trace::Progress& progress) override {
     SampleEvents samples(*this);
     return analysis::read_with_python_spans(trace, *this, samples, progress);

@@ -7,6 +7,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "analysis/samples/python_spans.hpp"
 #include "base/text.hpp"
 #include "exporters/formats/common/step_marks.hpp"
 #include "exporters/formats/trace_events.hpp"
@@ -34,7 +35,7 @@ std::pair<int, int> type_and_index_of(std::string_view device) {
           colon < device.size() ? parse_number<int>(device.substr(colon + 1)).value_or(-1) : -1};
 }
 
-class Writer final : public TraceEventWriter {
+class Writer : public TraceEventWriter {
  public:
   using TraceEventWriter::TraceEventWriter;
 
@@ -233,8 +234,49 @@ class Writer final : public TraceEventWriter {
   std::set<std::pair<uint32_t, int64_t>> streams_;
 };
 
+class ProfileWriter final : public Writer {
+ public:
+  ProfileWriter(trace::Trace& trace, OutputFile& out, const KinetoProfile& profile)
+      : Writer(trace, out), profile_(profile) {}
+
+ private:
+  std::vector<trace::FileInfo> read(trace::Trace& trace, const trace::Progress& /*progress*/) override {
+    trace::FileInfo file_info = profile_.read(*this);
+    SampleEvents samples(*this);
+    if (profile_.has_samples)
+      analysis::send_python_spans(trace.read_samples(0, profile_.window), file_info.tracks, samples);
+    return {std::move(file_info)};
+  }
+
+  // Tools take the extent of a profile from these four events, and expect them last.
+  void put_last_events(size_t /*index*/, const trace::FileInfo& /*file_info*/, int64_t /*end_ns*/) override {
+    const auto [from_ns, to_ns] = profile_.window;
+    const auto put_event = [&](const std::string& head, int64_t ns, std::string_view rest) {
+      put(",\n{" + head + ",\"ts\":");
+      put_time(ns);
+      put(rest);
+    };
+    put_event(R"x("ph":"X","cat":"Trace","name":"PyTorch Profiler (0)","pid":"Spans","tid":"PyTorch Profiler")x",
+              from_ns, ",\"dur\":");
+    put_time(to_ns - from_ns);
+    put(R"(,"args":{"Op count":0}})");
+    put_event(R"("ph":"M","name":"process_sort_index","pid":"Spans","tid":0)", from_ns,
+              R"(,"args":{"sort_index":536870912}})");
+    put_event(
+        R"("ph":"i","s":"g","name":"Iteration Start: PyTorch Profiler","pid":"Traces","tid":"Trace PyTorch Profiler")",
+        from_ns, "}");
+    put_event(R"("ph":"i","s":"g","name":"Record Window End","pid":"","tid":"")", to_ns + 1, "}");
+  }
+
+  const KinetoProfile& profile_;
+};
+
 }  // namespace
 }  // namespace kineto
+
+void write_kineto_profile(trace::Trace& trace, OutputFile& out, const KinetoProfile& profile) {
+  kineto::ProfileWriter(trace, out, profile).write("\"schemaVersion\":1," + profile.members, {});
+}
 
 std::vector<trace::FileInfo> write_kineto(trace::Trace& trace, OutputFile& out, const trace::Progress& progress) {
   const std::string head = "\"schemaVersion\":1," + distributed_info(trace.processes().front());

@@ -15,6 +15,26 @@ std::string distributed_info(const trace::Process& process) {
   return fmt::format("\"distributedInfo\":{{\"rank\": {}{}}},\n", process.rank.value_or(0), size);
 }
 
+void TraceEventWriter::SampleEvents::track(const trace::Track& /*track*/) { id_ = writer_.labels().spare_id(); }
+
+void TraceEventWriter::SampleEvents::begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
+                                           const trace::Details& /*details*/) {
+  if (depth_++ == 0) put_event("b", track.name, begin_ns);
+  put_event("b", name.text, begin_ns);
+}
+
+void TraceEventWriter::SampleEvents::end(const trace::Track& track, const trace::Span& span) {
+  put_event("e", span.name.text, span.end_ns);
+  if (--depth_ == 0) put_event("e", track.name, span.end_ns);
+}
+
+void TraceEventWriter::SampleEvents::put_event(std::string_view phase, std::string_view name, int64_t ns) {
+  writer_.put(head_of(phase, trace::kSampleCategory, name));
+  writer_.put(fmt::format(R"("pid":{0},"tid":{0},"id2":{{"local":"{1:#x}"}},"ts":)", writer_.pid(), id_));
+  writer_.put_time(ns);
+  writer_.put("}");
+}
+
 TraceEventWriter::TraceEventWriter(trace::Trace& trace, OutputFile& out)
     : trace_(trace), out_(out), arrows_([this](const Arrow& arrow) { put_arrow(arrow); }) {}
 

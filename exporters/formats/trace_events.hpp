@@ -36,6 +36,26 @@ class TraceEventWriter : public trace::Consumer {
   void gap(const trace::Track& track, const trace::Gap& gap) override;
 
  protected:
+  // Writes the spans of samples as async events. Viewers draw those like any others, but a script that adds up B and E
+  // events does not take them for measured spans. A viewer names such a track after its first span, so each outermost
+  // function gets a span around it with the track's name.
+  class SampleEvents final : public trace::Consumer {
+   public:
+    explicit SampleEvents(TraceEventWriter& writer) : writer_(writer) {}
+
+    void track(const trace::Track& track) override;
+    void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
+               const trace::Details& details) override;
+    void end(const trace::Track& track, const trace::Span& span) override;
+
+   private:
+    void put_event(std::string_view phase, std::string_view name, int64_t ns);
+
+    TraceEventWriter& writer_;
+    uint32_t id_ = 0;
+    size_t depth_ = 0;
+  };
+
   virtual std::vector<trace::FileInfo> read(trace::Trace& trace, const trace::Progress& progress) {
     return trace.read(*this, progress);
   }

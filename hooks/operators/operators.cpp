@@ -39,7 +39,9 @@ struct ListenerTable {
 };
 
 constexpr ListenerTable kNoListeners{};
-const ListenerTable* listener_table = &kNoListeners;  // Opening the gate publishes it.
+std::atomic<const ListenerTable*> current_listeners{&kNoListeners};  // Its release store publishes the table.
+
+const ListenerTable* listener_table() noexcept { return current_listeners.load(std::memory_order_acquire); }
 
 void notify(const Listeners& listeners, const ObservedCall& observed) noexcept {
   for (const auto* listener = listeners.data(); *listener != nullptr; ++listener) (*listener)(observed);
@@ -62,7 +64,7 @@ uint64_t begin_other(const Call& call) noexcept {
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t epoch) {
     key = begin_keyed(writer, epoch, call.is_scope ? Category::kScope : Category::kOperator, call.name(), 0);
     if (key == 0) return;
-    listeners = &listener_table->keyed_begin;
+    listeners = &listener_table()->keyed_begin;
     outermost = !writer.is_in_operator(false);
   });
   notify(*listeners, {call, false, outermost});
@@ -75,7 +77,7 @@ void end_other(const Call& call, uint64_t key) noexcept {
   bool outermost = false;
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t epoch) {
     if (!SpanWriter::is_of_epoch(key, epoch)) return;
-    listeners = &listener_table->keyed_end;
+    listeners = &listener_table()->keyed_end;
     outermost = !writer.is_in_operator(false);
   });
   notify(*listeners, {call, false, outermost});
@@ -94,9 +96,9 @@ void add_listener(Listeners& listeners, decltype(Observer::begin) listener) {
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
     outermost = !writer.is_in_operator(false);
     if (has_filter() && !passes_filter(writer, Category::kOperator, name, call.name())) {
-      listeners = &listener_table->hidden;
+      listeners = &listener_table()->hidden;
     } else if (writer.begin(name, call.function)) {
-      listeners = &listener_table->begin;
+      listeners = &listener_table()->begin;
     }
   });
   notify(*listeners, {call, true, outermost, wrapped});
@@ -107,9 +109,9 @@ void add_listener(Listeners& listeners, decltype(Observer::begin) listener) {
   bool outermost = false;
   recording::gate::with_writer([&](SpanWriter& writer, uint32_t /*epoch*/) {
     if (!writer.make_innermost(call.function)) return;
-    if (listener_table->end.front() == nullptr) return writer.end(call.function);
+    if (listener_table()->end.front() == nullptr) return writer.end(call.function);
     outermost = !writer.is_in_operator(false, 1);
-    listeners = &listener_table->end;
+    listeners = &listener_table()->end;
   });
   if (listeners == nullptr) return;
   notify(*listeners, {call, true, outermost, wrapped});
@@ -131,7 +133,7 @@ void set_observers(std::span<const Observer* const> observers) {
   // options.
   static auto* const known = new std::list<ListenerTable>;
   const auto found = std::find(known->begin(), known->end(), wanted);
-  listener_table = found != known->end() ? &*found : &known->emplace_back(wanted);
+  current_listeners.store(found != known->end() ? &*found : &known->emplace_back(wanted), std::memory_order_release);
 }
 
 const Host& operator_host() {

@@ -50,6 +50,7 @@ struct Options {
   std::string stack_rate{};
   std::string slow_scope{};
   std::string hook{};
+  bool replace_torch_profiler = false;  // It concerns the Python processes that this one starts.
 };
 
 struct Row {
@@ -155,7 +156,8 @@ inline std::string start(const Options& options = {}) {
                                              {"sample", options.sample},
                                              {"stack_rate", options.stack_rate},
                                              {"slow_scope", options.slow_scope},
-                                             {"hook", options.hook}});
+                                             {"hook", options.hook},
+{"replace_torch_profiler", options.replace_torch_profiler ? "true" : ""}});
   detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
   return opscope_run_path();
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "plugin/options/options.hpp"
 
 namespace opscope::plugin {
 
@@ -44,6 +45,13 @@ void for_each_setting(const char* const* settings, Set set) {
     if (equals == std::string::npos) throw BadUsage("'{0}' has no value; write {0}=VALUE", setting);
     set(setting.substr(0, equals), setting.substr(equals + 1));
   }
+}
+
+// Returns the options of a start in code.
+inline Options options_of(const char* const* settings) {
+  Options options = default_options();
+  for_each_setting(settings, [&](const auto& name, const auto& value) { set_option(options, name, value); });
+  return options;
 }
 
 }  // namespace opscope::plugin

@@ -16,11 +16,22 @@ namespace python = opscope::hooks::python;
 #pragma GCC visibility push(default)
 extern "C" {
 
-// The next three functions take a lock, so they are the only ones that are called without the GIL.
+// The next five functions may take a lock, so they are the only ones that are called without the GIL.
 int opscope_lend_cupti(int lent) { return opscope::hooks::lend_cupti(lent != 0) ? 1 : 0; }
 
 void opscope_enter_worker(const char* role, int starts_at_once) {
   opscope::plugin::guarded([&] { opscope::plugin::enter_worker(role, starts_at_once != 0); });
+}
+
+// The result is valid until this thread's next call.
+const char* opscope_python_running_path() {
+  static thread_local std::string path;
+  opscope::plugin::guarded([] { path = opscope::plugin::running_path(); });
+  return path.c_str();
+}
+
+opscope_status opscope_python_check_options(const char* const* options) {
+  return opscope::plugin::guarded([&] { opscope::plugin::check_options(opscope::plugin::options_of(options)); });
 }
 
 // Whether the run has this option on.
@@ -34,6 +45,7 @@ int opscope_python_records(const char* option) {
                                                {"modules", tracers.modules},
                                                {"memory", tracers.memory},
                                                {"system", tracers.system},
+{"privately", opscope::plugin::is_private()},
                                                {"stack_rate", tracers.stack_rate != 0U}}[option];
   });
   return records ? 1 : 0;

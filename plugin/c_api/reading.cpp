@@ -80,6 +80,15 @@ trace::Trace open_part(const char* const* inputs, const char* const* part) {
   return importers::open_trace(list_of(inputs), selection);
 }
 
+opscope_status produce_texts(opscope_result** out, const std::function<ResultTexts()>& make) {
+  return produce(out, [&](OwnedResult& owned) {
+    ResultTexts texts = make();
+    owned.own_text = std::move(texts.text);
+    owned.own_json = std::move(texts.json);
+    owned.own_warnings = std::move(texts.warnings);
+  });
+}
+
 std::string warning_lines(const trace::Trace& trace, const std::vector<trace::FileInfo>& file_infos) {
   std::string lines;
   for (const std::string& warning : exporters::warnings_of(trace, file_infos)) lines += warning + "\n";

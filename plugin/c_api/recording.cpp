@@ -64,10 +64,8 @@ const char* opscope_version() { return OPSCOPE_VERSION; }
 
 opscope_status opscope_start(const char* output, const char* const* options) {
   return guarded([&] {
-    plugin::Options parsed = plugin::default_options();
-    parsed.output = plugin::text_or(output, "");
-    plugin::for_each_setting(options,
-                             [&](const auto& name, const auto& value) { plugin::set_option(parsed, name, value); });
+    plugin::Options parsed = plugin::options_of(options);
+    if (!parsed.given.contains("output")) parsed.output = plugin::text_or(output, "");
     plugin::latest().run = plugin::start(parsed);
   });
 }

@@ -30,11 +30,22 @@ constexpr std::array<std::string_view, 10> kOtherVariables{
 
 void set_steps(Options& options, std::string_view value) {
   const size_t slash = value.find('/');
-  const auto [first, last] = parse_range(value.substr(0, slash));
-  const uint64_t period = slash == std::string_view::npos ? 0 : parse_count(value.substr(slash + 1));
-  if (slash != std::string_view::npos && last >= period)
-    throw BadUsage("the step numbers must be less than the period after the slash, as in 10-12/100");
-  options.steps = {first, last, period};
+  StepWindow window;
+  for (const std::string& range : parse_list(value.substr(0, slash))) window.ranges.push_back(parse_range(range));
+  if (window.ranges.empty()) throw BadUsage("give steps or ranges of them, as in 4-6,9-11");
+  std::ranges::sort(window.ranges);
+  if (slash != std::string_view::npos) {
+    const std::string_view repeat = value.substr(slash + 1);
+    const size_t plus = repeat.find('+');
+    window.period = parse_count(repeat.substr(0, plus));
+    if (plus != std::string_view::npos) window.skipped = parse_count(repeat.substr(plus + 1));
+    if (std::ranges::any_of(window.ranges, [&](const auto& range) { return range.second >= window.period; })) {
+      throw BadUsage(
+          "the step numbers must be less than the period after the slash, as in 10-12/100; to begin after 500 steps, "
+          "write 10-12/100+500");
+    }
+  }
+  options.steps = std::move(window);
 }
 
 SlowStep parse_slow_limit(std::string_view value) {
@@ -149,7 +160,7 @@ constexpr std::array kOptions{
            [](Options& options, std::string_view value) { options.tracers.libraries = parse_list(value); }},
     Option{"paused", "", "Start with the profiler disabled, so that it can be enabled later",
            [](Options& options, std::string_view value) { options.paused = parse_switch(value); }},
-    Option{"steps", "A-B", "Record only these steps, as in 10-12. Write 10-12/100 to repeat that every 100 steps",
+    Option{"steps", "LIST", "Record only these steps, as in 4-6,9-11. Write 10-12/100 to repeat that every 100 steps",
            set_steps},
     Option{"slow_step", "LIMIT",
            "Take a snapshot when a step takes longer than a time (500ms) or a multiple of the median step (3x)",
@@ -160,6 +171,8 @@ constexpr std::array kOptions{
            [](Options& options, std::string_view value) { options.hang_ns = parse_wait_ns(value); }},
     Option{"max_snapshots", "N", "The largest number of automatic snapshots of each kind. The default is 10",
            [](Options& options, std::string_view value) { options.max_snapshots = parse_count(value); }},
+    Option{"replace_torch_profiler", "", "Serve the job's own torch.profiler calls with opscope",
+           [](Options& options, std::string_view value) { options.replace_torch_profiler = parse_switch(value); }},
 };
 
 template <typename Spell>
@@ -179,7 +192,22 @@ void set(Options& options, const Option& option, std::string_view spelling, std:
   }
 }
 
+// Returns the default options, except for one that is read from its variable.
+Options with_variable_of(std::string_view name) {
+  Options options;
+  const Option& option = *std::ranges::find(kOptions, name, &Option::name);
+  if (const std::string value = environment_variable(option.variable().c_str()); !value.empty())
+    set(options, option, option.variable(), value);
+  return options;
+}
+
 }  // namespace
+
+bool StepWindow::holds(uint64_t step) const {
+  if (step < skipped) return false;
+  const uint64_t place = period != 0 ? (step - skipped) % period : step - skipped;
+  return std::ranges::any_of(ranges, [&](const auto& range) { return place >= range.first && place <= range.second; });
+}
 
 std::string Option::flag() const {
   std::string flag = "--" + std::string(name);
@@ -221,13 +249,9 @@ void check_options(const Options& options) {
   }
 }
 
-Options default_options() {
-  Options options;
-  const Option& hook = *std::ranges::find(kOptions, "hook", &Option::name);
-  if (const std::string value = environment_variable(hook.variable().c_str()); !value.empty())
-    set(options, hook, hook.variable(), value);
-  return options;
-}
+Options default_options() { return with_variable_of("hook"); }
+
+bool environment_replaces_torch_profiler() { return with_variable_of("replace_torch_profiler").replace_torch_profiler; }
 
 Options options_from_environment() {
   Options options;

@@ -15,10 +15,14 @@
 
 namespace opscope::plugin {
 
+// The steps that the option `steps` selects.
 struct StepWindow {
-  uint64_t first;
-  uint64_t last;
-  uint64_t period;  // 0 if the window does not repeat.
+  std::vector<std::pair<uint64_t, uint64_t>> ranges;  // Sorted. Both ends are included.
+  uint64_t period = 0;                                // 0 if the ranges do not repeat.
+  uint64_t skipped = 0;                               // The ranges count from this step.
+
+  uint64_t first() const { return skipped + ranges.front().first; }
+  bool holds(uint64_t step) const;
 };
 
 // The limit above which a step or a call is slow. At most one member is set.
@@ -41,6 +45,7 @@ struct Options {
   uint64_t max_size = 0;
   std::optional<uint64_t> min_free;
   bool paused = false;
+  bool replace_torch_profiler = false;
   std::optional<StepWindow> steps;
   SlowStep slow_step;
   std::vector<SlowScope> slow_scopes;
@@ -72,6 +77,9 @@ void check_options(const Options& options);
 // The options of a start in code, before its own settings. Only OPSCOPE_HOOK applies to it, so that the hook can be
 // changed without changing a program.
 Options default_options();
+
+// OPSCOPE_REPLACE_TORCH_PROFILER applies even if nothing is being recorded.
+bool environment_replaces_torch_profiler();
 
 // Reads the OPSCOPE_* variables, and warns about any that it does not know.
 Options options_from_environment();

@@ -9,7 +9,7 @@ import sys
 
 def autoload() -> None:
     """Start the profiler if the environment asks for it. Never raise, because that would break `import torch`."""
-    if not (os.environ.get("OPSCOPE_OUTPUT") or os.environ.get("OPSCOPE_PARENT")):
+    if not any(map(os.environ.get, ("OPSCOPE_OUTPUT", "OPSCOPE_PARENT", "OPSCOPE_REPLACE_TORCH_PROFILER"))):
         return
     try:
         from opscope import _profiler

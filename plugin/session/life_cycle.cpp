@@ -68,6 +68,8 @@ Run start_plan(const Plan& plan) {
   const Lock life_cycle(&Profiler::life_cycle_mutex);
   with_session(nullptr, [&](Session& session) {
     if (session.plan().follows_parent) return;
+    if (session.plan().is_private)
+      throw Failure("a torch.profiler profile is running on opscope; start opscope before that profile, or after it");
     if (!session.plan().from_environment || plan.from_environment)
       throw Failure("a profiler is already running in this process, recording to {}; stop it first", session.path());
     profiler().displaced = session.give_way(plan.options.output);
@@ -89,6 +91,13 @@ Run start(const Options& options) {
   return run;
 }
 
+Run start_private(const Options& options) {
+  Plan plan(options);
+  plan.is_private = true;
+  plan.wanted = false;
+  return start_plan(plan);
+}
+
 void start_from_environment() noexcept try {
   static std::atomic<bool> tried{false};  // Only picks one caller, so relaxed order is enough.
   if (std::getenv(kOutputVariable) == nullptr && std::getenv(kParentVariable) == nullptr) return;
@@ -104,7 +113,7 @@ void start_pending() noexcept {
   try {
     // `pending` changes only under `life_cycle_mutex`, so `state_mutex` is not needed to read it.
     const std::optional<Plan>& plan = profiler().pending;
-    if (plan && !(plan->follows_parent && plan->parent->has_parent_stopped()))
+    if (plan && !plan->is_private && !(plan->follows_parent && plan->parent->has_parent_stopped()))
       start_session(*plan, hooks::load_hook().hook);
   } catch (const std::exception& failure) {
     warn(failure.what());

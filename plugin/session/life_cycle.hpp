@@ -24,6 +24,9 @@ struct Run {
 // Throws if the program has already started a run. A run that environment variables started is suspended instead, and
 // continues in a new file when this run stops.
 Run start(const Options& options);
+// Starts a run for a ProfileWindow.
+Run start_private(const Options& options);
+
 // Starts at most once per process, if the environment asks for it and LibTorch is loaded. A failure only warns.
 void start_from_environment() noexcept;
 // Starts the pending run, if there is one. A failure only warns.

@@ -21,6 +21,8 @@ struct Plan {
   // start replaces it.
   bool follows_parent = false;
   bool from_environment = false;
+  // The run exists only for a torch.profiler profile of the job, so child processes do not record.
+  bool is_private = false;
   uint64_t index = 0;
   // Set if this plan continues a run that was suspended for the program's own profile.
   std::optional<recording::Allowance> resumed;

@@ -23,7 +23,7 @@ void disable() {
 
 bool is_running() {
   const Lock lock(&Profiler::state_mutex);
-  return profiler().session || profiler().pending;
+  return profiler().session || (profiler().pending && !profiler().pending->is_private);
 }
 
 bool is_enabled() {
@@ -35,9 +35,21 @@ bool is_enabled() {
 
 std::optional<Options> running_options() {
   const Lock lock(&Profiler::state_mutex);
-  if (profiler().session) return profiler().session->plan().options;
+  if (profiler().session) return profiler().session->options();
   if (profiler().pending) return profiler().pending->options;
   return std::nullopt;
+}
+
+std::string running_path() {
+  start_pending();
+  std::string path;
+  with_session(nullptr, [&](Session& session) { path = session.path(); });
+  return path;
+}
+
+bool is_private() {
+  const Lock lock(&Profiler::state_mutex);
+  return profiler().session && profiler().session->plan().is_private;
 }
 
 void step(StepSource source) {
@@ -75,7 +87,9 @@ void note_exception(const std::string& name, bool fatal) {
 
 std::string child_variable() {
   std::string value;
-  with_session(nullptr, [&](Session& session) { value = session.parent_session().encode(); });
+  with_session(nullptr, [&](Session& session) {
+    if (!session.plan().is_private) value = session.parent_session().encode();
+  });
   return value;
 }
 

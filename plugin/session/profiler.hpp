@@ -19,6 +19,11 @@ bool is_running();
 bool is_enabled();
 std::optional<Options> running_options();
 
+// Returns "" if nothing is being recorded.
+std::string running_path();
+// Whether the run exists only for a torch.profiler profile.
+bool is_private();
+
 void step(StepSource source);
 // Returns the path of the snapshot. With an empty `path`, the snapshot goes beside the recording.
 std::string snapshot(const std::string& path);

@@ -95,7 +95,8 @@ Session::~Session() {
   watchdog_.reset();
   snapshots_->close();
   tracers_->finish(exiting_);
-  const std::string folder = folder_of(path());
+  const std::string own_path = path();
+  const std::string folder = folder_of(own_path);
   const uint64_t family = recorder_->family();
   // Remove an empty recording if it belongs to a worker, to a resumed run, or to a script that only launched others.
   // A worker that was busy in Python is kept for its samples.
@@ -105,6 +106,7 @@ Session::~Session() {
   if (!plan_.parent) warn_of_unused_steps();
   const bool is_lost = !recorder_->is_at_its_path();  // If so, the folder may hold a restored backup.
   recorder_.reset();
+  if (plan_.is_private) withdraw_from_run_list(own_path);
   if (!unused.empty()) unlink(unused.c_str());
   if (may_have_children_ && !is_lost) recording::recover_live_files(folder, family);
 }
@@ -135,7 +137,7 @@ void Session::warn_of_unused_steps() const {
     warn(fmt::format("{}: `slow_scope` names '{}', but this process ran no scope of that name", path(), name));
   }
   const uint64_t step = plan_.steps.number();
-  if (plan_.options.steps && step < plan_.options.steps->first) {
+  if (plan_.options.steps && step < plan_.options.steps->first()) {
     warn(fmt::format("{}: this process ended in step {}, before the first step that `steps` selects{}", path(), step,
                      step == 0 ? "; call opscope.step() to mark them" : ""));
   } else if (plan_.options.slow_step.is_set() && step == 0 && !recorder_->is_empty()) {
@@ -182,6 +184,29 @@ void Session::step(StepSource source) {
   }
 }
 
+void Session::open_window(const hooks::TracerSettings& wanted, ProfileWindow& window) {
+  window.recording = recorder_->id();
+  window.stored_size = recorder_->stored_size();
+  window.dropped = recorder_->losses().total();
+  window.path = path();
+  tracers_->add(wanted);
+  ++open_windows_;
+  set_wanted(plan_.wanted);
+}
+
+bool Session::close_window(const ProfileWindow& window) {
+  if (window.recording != recorder_->id()) return false;
+  if (--open_windows_ == 0) tracers_->remove_added();
+  set_wanted(plan_.wanted);
+  return true;
+}
+
+Options Session::options() const {
+  Options options = plan_.options;
+  options.tracers = tracers_->settings();
+  return options;
+}
+
 void Session::halt(bool exiting) {
   recorder_->disable();
   // At exit the callback stays. Removing it would make daemon threads read a list that LibTorch is about to destroy.
@@ -202,7 +227,7 @@ std::string Session::status() const {
 }
 
 ParentSession Session::parent_session() {
-  may_have_children_ = true;
+  may_have_children_ = !plan_.is_private;
   return {recorder_->family(),
           recorder_->id(),
           path(),

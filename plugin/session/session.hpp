@@ -9,6 +9,7 @@
 #include "plugin/control/server.hpp"
 #include "plugin/session/parent_session.hpp"
 #include "plugin/session/plan.hpp"
+#include "plugin/session/profile_window.hpp"
 #include "plugin/triggers/snapshots.hpp"
 #include "plugin/triggers/steps.hpp"
 #include "plugin/triggers/watchdog.hpp"
@@ -32,9 +33,15 @@ class Session {
   void note_ending(recording::Ending ending) { recorder_->set_ending(ending); }
   // Notes in the recording that the program is starting a profile of its own. Returns the plan that resumes this run.
   Plan give_way(const std::string& output);
+  // Fills in the window, except for `own_run`.
+  void open_window(const hooks::TracerSettings& wanted, ProfileWindow& window);
+  // Returns false if the window belongs to another recording.
+  bool close_window(const ProfileWindow& window);
   // Stops recording operators at once. The destructor does the rest of the stop, which can wait for the disk.
   void halt(bool exiting);
 
+  // The plan's options, with the tracers that windows have added.
+  Options options() const;
   const Plan& plan() const { return plan_; }
   const std::string& path() const { return recorder_->path(); }
   const std::shared_ptr<Snapshots>& snapshots() const { return snapshots_; }
@@ -46,7 +53,7 @@ class Session {
   void close_in_child() noexcept;
 
  private:
-  bool should_record() const { return plan_.should_record(); }
+  bool should_record() const { return plan_.should_record() || open_windows_ > 0; }
   bool has_launched_others() const;
   void warn_of_unused_steps() const;
 
@@ -58,6 +65,7 @@ class Session {
   Requests requests_;
   std::optional<Watchdog> watchdog_;
   std::optional<ControlServer> control_;
+  size_t open_windows_ = 0;
   bool may_have_children_ = false;
   bool exiting_ = false;
 };

@@ -52,6 +52,17 @@ std::string Snapshots::take(const std::string& path) {
   return write(path.empty() ? new_path("snapshot") : snapshot_path(path), "asked for", true);
 }
 
+bool Snapshots::take_since(uint64_t stored_size, const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  if (recorder_ == nullptr) return false;
+  exporters::OutputFile out(path, false);
+  tracers_.flush();
+  recorder_->snapshot(
+      "a window", true, [&](std::string_view bytes) { out.write(bytes); }, stored_size);
+  out.commit();
+  return true;
+}
+
 bool Snapshots::take_for(Trigger trigger, const std::string& event) noexcept {
   const std::lock_guard lock(mutex_);
   Budget& budget = budgets_[static_cast<size_t>(trigger)];

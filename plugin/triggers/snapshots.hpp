@@ -31,6 +31,8 @@ class Snapshots {
 
   // Takes a snapshot that the user asked for, and returns its path. With an empty `path`, it goes beside the recording.
   std::string take(const std::string& path);
+  // Writes what was recorded since the recording had this size. Returns false if the profiler has stopped.
+  bool take_since(uint64_t stored_size, const std::string& path);
   // Takes an automatic snapshot, and reports it on stderr. `event` says what happened, as in "step 7 was slow". Returns
   // false if the rate limit refused it. At `limit`, a new hang replaces the previous hang's snapshot, because only the
   // last hang can be the fatal one. Other triggers are then ignored.

@@ -4,11 +4,7 @@
 
 namespace opscope::plugin {
 
-bool StepCounter::is_in_window() const {
-  if (!window_) return true;
-  const uint64_t place = window_->period != 0 ? number_ % window_->period : number_;
-  return place >= window_->first && place <= window_->last;
-}
+bool StepCounter::is_in_window() const { return !window_ || window_->holds(number_); }
 
 bool SlowCalls::add(int64_t duration_ns) {
   const bool slow = is_slow(duration_ns);

@@ -343,13 +343,13 @@ void FileWriter::finish(StopEntry stop, Ending ending) noexcept try {
 } catch (const std::exception&) {  // Out of memory. The recording reads as incomplete.
 }
 
-bool FileWriter::copy(uint64_t tail, const std::function<void(std::string_view)>& write) const {
+bool FileWriter::copy(uint64_t tail, uint64_t since, const std::function<void(std::string_view)>& write) const {
   const std::lock_guard lock(rewrite_mutex_);
   if (!file_.is_still_ours()) throw Failure("{}: the job closed its descriptor; start the profiler after that", path_);
   write(opening_);
   const uint64_t size = size_.load(std::memory_order_acquire);
   if (!holds_what_was_written()) return false;
-  uint64_t from = opening_.size();
+  uint64_t from = std::clamp<uint64_t>(since, opening_.size(), size);
   if (size - from > tail) {
     const auto block = find_block(file_, size - tail, size);
     from = block ? block->offset : size;

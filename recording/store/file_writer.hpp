@@ -62,9 +62,9 @@ class FileWriter {
   void finish(StopEntry stop, Ending ending) noexcept;
 
   uint64_t size() const { return size_.load(std::memory_order_acquire); }
-  // Calls write(bytes) for the file's header, its opening, and the whole blocks among its last `tail` bytes.
-  // Returns false if that left some out.
-  bool copy(uint64_t tail, const std::function<void(std::string_view)>& write) const;
+  // Calls write(bytes) for the file's header, its opening, and the whole blocks among its last `tail` bytes that do
+  // not lie before `since`, which is 0 or an earlier size(). Returns false if that left some out.
+  bool copy(uint64_t tail, uint64_t since, const std::function<void(std::string_view)>& write) const;
 
  private:
   // These return 0, an errno, or one of the negative causes.

@@ -124,7 +124,7 @@ void Recorder::mark_step(uint64_t number) {
   if (mode_ != Mode::kStats) drain_.post(make_entry(EntryKind::kStep, bytes_of(StepEntry{read_ticks(), number})));
 }
 
-void Recorder::snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write) const {
+void Recorder::snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write, uint64_t since) const {
   // The pool is first compressed into memory, newest chunk first, so that the ring cannot overwrite chunks while we
   // wait for a slow disk. A chunk that the drain frees meanwhile is already in the file, which is copied afterwards.
   const StopEntry moment{.ticks = read_ticks(), .chunks = 0, .spans = 0, .flags = 0};
@@ -139,7 +139,7 @@ void Recorder::snapshot(std::string_view reason, bool whole, const std::function
   }
   const uint64_t tail =
       whole || mode_ != Mode::kTrace ? std::numeric_limits<uint64_t>::max() : pool_.size() * kChunkSize;
-  const bool has_start = writer_.copy(tail, write);
+  const bool has_start = writer_.copy(tail, since, write);
   std::string journal = live_.journal() + make_metadata_entry("snapshot", reason);
   if (!has_start) journal += make_entry(EntryKind::kLatestPart, {});
   for (; !blocks.empty(); blocks.pop_back()) write(blocks.back());

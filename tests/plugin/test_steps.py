@@ -30,7 +30,16 @@ def optimizer():
 
 
 @pytest.mark.parametrize(
-    ("window", "expected"), [("10-12", [10, 11, 12]), (0, [0]), ("8-9/10", [8, 9, 18, 19]), ("99-100", [])]
+    ("window", "expected"),
+    [
+        ("10-12", [10, 11, 12]),
+        (0, [0]),
+        ("8-9/10", [8, 9, 18, 19]),
+        ("99-100", []),
+        ("9-11, 4-6,20", [4, 5, 6, 9, 10, 11, 20]),
+        ("1,3-4/10", [1, 3, 4, 11, 13, 14, 21, 23, 24]),
+        ([2, "4-5"], [2, 4, 5]),
+    ],
 )
 def test_only_the_steps_in_the_window_are_recorded(window, expected):
     with opscope.profile("run.opscope", steps=window):
@@ -38,7 +47,16 @@ def test_only_the_steps_in_the_window_are_recorded(window, expected):
     assert numbers(exported("run.opscope").spans) == expected
 
 
-@pytest.mark.parametrize("window", ["12-10", "a", "10-12/12", "-3", "1.5"])
+@pytest.mark.parametrize(("skip", "wait", "warmup", "active"), [(3, 1, 1, 2), (11, 0, 1, 3)])
+def test_a_schedule_of_torch_can_be_written_as_steps(skip, wait, warmup, active):
+    schedule = torch.profiler.schedule(skip_first=skip, wait=wait, warmup=warmup, active=active)
+    period = wait + warmup + active
+    with opscope.profile("run.opscope", steps=f"{wait + warmup}-{period - 1}/{period}+{skip}"):
+        numbered_steps(25)
+    assert numbers(exported("run.opscope").spans) == [n for n in range(25) if "RECORD" in schedule(n).name]
+
+
+@pytest.mark.parametrize("window", ["12-10", "a", "10-12/12", "-3", "1.5", "1,x"])
 def test_a_window_that_makes_no_sense_is_refused(window):
     with pytest.raises(ValueError, match=r"steps cannot be.*10-12"):
         opscope.start(steps=window)

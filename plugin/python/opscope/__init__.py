@@ -7,6 +7,9 @@ print(profile.summary())
 profile.export("trace.json")
 """
 
+import importlib
+from typing import Any
+
 from . import _native
 from ._native import Error
 from ._profiler import Profile, disable, doctor, enable, is_enabled, profile, snapshot, start, step, stop
@@ -36,7 +39,9 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> str:
+def __getattr__(name: str) -> Any:
+    if name == "torch_profiler":  # It imports torch, which reading a trace does not need.
+        return importlib.import_module(".torch_profiler", __name__)
     if name == "__version__":
         return str(_native.library().opscope_version().decode())
     raise AttributeError(f"module 'opscope' has no attribute {name!r}")

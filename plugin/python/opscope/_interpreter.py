@@ -42,7 +42,10 @@ def native() -> types.SimpleNamespace:
 
 
 def records(option: str) -> bool:
-    """Whether the running profiler has "stacks", "modules", "memory", "system" or "stack_rate" on."""
+    """Whether the running profiler has "stacks", "modules", "memory", "system" or "stack_rate" on.
+
+    "privately" asks whether it runs only for a torch.profiler profile.
+    """
     return bool(library().opscope_python_records(option.encode()))
 
 

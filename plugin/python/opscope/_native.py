@@ -73,6 +73,13 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "opscope_export": (c_int, _LIST, _LIST, c_char_p, c_char_p, _OUT),
     "opscope_doctor": (c_int, _OUT),
     "opscope_build_hooks": (c_int, _OUT),
+    "opscope_python_running_path": (c_char_p,),
+    "opscope_python_check_options": (c_int, _LIST),
+    "opscope_profile_open": (c_int, _LIST, POINTER(c_uint64), _OUT),
+    "opscope_profile_close": (c_int, POINTER(c_uint64), c_char_p, POINTER(c_int)),
+    "opscope_profile_read": (c_int, c_char_p, _LIST, c_int, _OUT),
+    "opscope_profile_export": (c_int, c_char_p, _LIST, c_char_p, c_int, c_char_p, _OUT),
+    "opscope_profile_is_replaced": (c_int, POINTER(c_int)),
     "opscope_free": (None, POINTER(_Result)),
 }
 # These return at once, so they keep the GIL: giving it up could cost the caller a whole switch interval.
@@ -89,6 +96,7 @@ _QUICK_SIGNATURES: dict[str, tuple[Any, ...]] = {
     ),
     "opscope_work_for": (None, c_uint64),
     "opscope_scope_end": (None, c_uint64),
+    "opscope_profile_ticks": (c_uint64,),
     "opscope_is_enabled": (c_int,),
     "opscope_step": (c_int,),
     "opscope_optimizer_step": (None,),
@@ -141,9 +149,13 @@ def c_list(texts: Sequence[Path]) -> ctypes.Array[c_char_p]:
     return (c_char_p * (len(texts) + 1))(*map(c_string, texts), None)
 
 
+def _text_of(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)
+
+
 def c_settings(values: Mapping[str, object]) -> ctypes.Array[c_char_p]:
     """Return "name=value" strings for the C interface. A value of None is left out, and so keeps its default."""
-    return c_list([f"{name}={value}" for name, value in values.items() if value is not None])
+    return c_list([f"{name}={_text_of(value)}" for name, value in values.items() if value is not None])
 
 
 def c_part(part: Mapping[str, object]) -> ctypes.Array[c_char_p]:

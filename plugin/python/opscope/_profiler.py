@@ -5,25 +5,9 @@ from __future__ import annotations
 import ctypes
 import importlib
 import os
-import threading
 from typing import Any
 
-from . import (
-    _compilation,
-    _compiler_notes,
-    _context,
-    _endings,
-    _exceptions,
-    _garbage,
-    _optimizers,
-    _processes,
-    _sampler,
-    _settings,
-    _tasks,
-    _tensors,
-    _threads,
-    _torch_profiler,
-)
+from . import _exceptions, _replacement, _settings, _tensors, _threads, _watchers
 from ._native import Error, Path, c_settings, c_string, call, check, is_being_compiled, library
 from ._trace import Explanation, Summary, Trace
 
@@ -35,52 +19,13 @@ def _import_torch() -> None:
         raise Error(f"recording needs torch 2.8 or later ({error}); run `pip install torch`") from error
 
 
-# The modules that hook into Python while the profiler runs. Each has a watch() and an unwatch().
-_WATCHERS = (
-    _threads,
-    _tasks,
-    _optimizers,
-    _exceptions,
-    _endings,
-    _processes,
-    _context,
-    _sampler,
-    _settings,
-    _garbage,
-    _compilation,
-    _compiler_notes,
-    _tensors,
-    _torch_profiler,
-)
-_watching = threading.RLock()
-
-
-def _update_watchers(run_has_changed: bool = False) -> None:
-    """Install or remove the hooks. A new run may have other options, so its hooks are installed afresh."""
-    with _watching:
-        running = library().opscope_is_running()
-        for watcher in _WATCHERS:
-            if run_has_changed or not running:
-                watcher.unwatch()
-            if running:
-                watcher.watch()
-
-
-def _renew_lock() -> None:
-    global _watching
-    _watching = threading.RLock()  # In a forked child, the thread that held it is gone.
-
-
-os.register_at_fork(after_in_child=_renew_lock)
-
-
 def _stop(index: int | None) -> str | None:
     _settings.check()
     _tensors.note()
     _threads.name_living()
     check(library().opscope_stop() if index is None else library().opscope_stop_run(index))
     path = os.fsdecode(library().opscope_run_path())
-    _update_watchers(run_has_changed=bool(path))
+    _watchers.update(run_has_changed=bool(path))
     return path or None
 
 
@@ -89,13 +34,15 @@ def start(output: Path | None = None, **options: object) -> str:
     settings = c_settings(options)
     _import_torch()
     check(library().opscope_start(None if output is None else c_string(output), settings))
-    _update_watchers(run_has_changed=True)
+    _watchers.update(run_has_changed=True)
+    _replacement.install_if_asked_for()
     return os.fsdecode(library().opscope_run_path())
 
 
 def start_from_environment() -> None:
     library().opscope_start_from_environment()
-    _update_watchers()
+    _watchers.update()
+    _replacement.install_if_asked_for()
 
 
 def enable() -> None:
