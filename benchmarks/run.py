@@ -12,6 +12,7 @@ import torch
 
 import context
 import critical_path
+import drop_in
 import formats
 import import_time
 import instructions
@@ -42,6 +43,7 @@ IN_THE_JOB = (
     "import",
     "context",
     "sampling",
+    "drop-in",
 )
 PARTS = (*IN_THE_JOB, "summary", "windows", "formats", "json", "ranks", "path")
 
@@ -92,6 +94,8 @@ def main() -> None:
                 context.measure(title, setups, work, arguments.rounds)
         if "sampling" in arguments.only:
             sampling.measure(folder, rounds=5)
+        if "drop-in" in arguments.only:
+            drop_in.measure(folder, rounds=3)
         if "summary" in arguments.only:
             summarizing.measure(folder, rounds=3)
         if "windows" in arguments.only:

@@ -38,8 +38,8 @@ struct Observer {
 
 inline constexpr size_t kMaxObservers = 7;
 
-// The observers see begins in this order, and ends in the reverse order. If the gate is open, an observer may get the end
-// of a call without its begin.
+// The observers see begins in this order, and ends in the reverse order. If the gate is open, an observer may get the
+// end of a call without its begin.
 void set_observers(std::span<const Observer* const> observers);
 
 }  // namespace opscope::hooks

@@ -13,8 +13,8 @@
 #include "hooks/operators/shapes.hpp"
 #include "hooks/python/autograd.hpp"
 #include "hooks/python/context.hpp"
-#include "hooks/tracks.hpp"
 #include "hooks/sampler/tracer.hpp"
+#include "hooks/tracks.hpp"
 
 namespace opscope::hooks {
 namespace {

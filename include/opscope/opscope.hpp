@@ -157,7 +157,7 @@ inline std::string start(const Options& options = {}) {
                                              {"stack_rate", options.stack_rate},
                                              {"slow_scope", options.slow_scope},
                                              {"hook", options.hook},
-{"replace_torch_profiler", options.replace_torch_profiler ? "true" : ""}});
+                                             {"replace_torch_profiler", options.replace_torch_profiler ? "true" : ""}});
   detail::check(opscope_start(options.output.c_str(), detail::c_list(settings).data()));
   return opscope_run_path();
 }

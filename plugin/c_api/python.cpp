@@ -45,7 +45,7 @@ int opscope_python_records(const char* option) {
                                                {"modules", tracers.modules},
                                                {"memory", tracers.memory},
                                                {"system", tracers.system},
-{"privately", opscope::plugin::is_private()},
+                                               {"privately", opscope::plugin::is_private()},
                                                {"stack_rate", tracers.stack_rate != 0U}}[option];
   });
   return records ? 1 : 0;

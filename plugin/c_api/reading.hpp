@@ -4,6 +4,7 @@
 #include <opscope/opscope.h>
 
 #include <functional>
+
 #include "trace/trace.hpp"
 
 namespace opscope::plugin {

@@ -21,8 +21,8 @@
 namespace opscope::plugin {
 namespace {
 
-// The recording of one window. Its settings are the switches of ProfileQuery, `tid`, `recording` and `dropped` as in ProfileWindow, and
-// ranges of clock ticks: the `window`, and any number of `host_pause` and `device_pause`.
+// The recording of one window. Its settings are the switches of ProfileQuery, `tid`, `recording` and `dropped` as in
+// ProfileWindow, and ranges of clock ticks: the `window`, and any number of `host_pause` and `device_pause`.
 class RecordedProfile {
  public:
   RecordedProfile(const char* path, const char* const* settings) : trace_(importers::open_trace({path}, {})) {
@@ -40,7 +40,8 @@ class RecordedProfile {
       if (name == "host_pause") query.host_pauses.push_back(window_of(value));
       if (name == "device_pause") query.device_pauses.push_back(window_of(value));
       if (name == "recording" && value != std::to_string(reader.contents().header.id))
-        throw Failure("the recording that held this profile was replaced while the profile ran; stop the profile first");
+        throw Failure(
+            "the recording that held this profile was replaced while the profile ran; stop the profile first");
       if (name == "tid") query.tid = static_cast<uint32_t>(parse_count(value));
       if (name == "dropped") dropped_before_ = parse_count(value);
       if (const auto found = switches.find(name); found != switches.end()) *found->second = parse_switch(value);
@@ -127,9 +128,9 @@ opscope_status opscope_profile_export(const char* path, const char* const* setti
   return plugin::produce_texts(result, [&] {
     plugin::RecordedProfile profile(path, settings);
     opscope::exporters::OutputFile out(output, std::string_view(output).ends_with(".gz"));
-    opscope::exporters::write_kineto_profile(
-        profile.trace(), out,
-        {profile.query.window, members, with_samples != 0, [&](opscope::trace::Sink& sink) { return profile.read(sink); }});
+    opscope::exporters::write_kineto_profile(profile.trace(), out,
+                                             {profile.query.window, members, with_samples != 0,
+                                              [&](opscope::trace::Sink& sink) { return profile.read(sink); }});
     out.commit();
     return plugin::ResultTexts{"", "", profile.warnings()};
   });
@@ -139,7 +140,8 @@ opscope_status opscope_profile_export(const char* path, const char* const* setti
 opscope_status opscope_profile_is_replaced(int* is_replaced) {
   return plugin::guarded([&] {
     const auto running = plugin::running_options();
-    *is_replaced = (running && running->replace_torch_profiler) || plugin::environment_replaces_torch_profiler() ? 1 : 0;
+    *is_replaced =
+        (running && running->replace_torch_profiler) || plugin::environment_replaces_torch_profiler() ? 1 : 0;
   });
 }
 }

@@ -124,7 +124,8 @@ void Recorder::mark_step(uint64_t number) {
   if (mode_ != Mode::kStats) drain_.post(make_entry(EntryKind::kStep, bytes_of(StepEntry{read_ticks(), number})));
 }
 
-void Recorder::snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write, uint64_t since) const {
+void Recorder::snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write,
+                        uint64_t since) const {
   // The pool is first compressed into memory, newest chunk first, so that the ring cannot overwrite chunks while we
   // wait for a slow disk. A chunk that the drain frees meanwhile is already in the file, which is copied afterwards.
   const StopEntry moment{.ticks = read_ticks(), .chunks = 0, .spans = 0, .flags = 0};

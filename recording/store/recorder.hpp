@@ -54,7 +54,8 @@ class Recorder {
   // Calls write(bytes) with the successive pieces of a snapshot: a complete recording up to this moment. The job's
   // threads keep running. In trace mode the snapshot has the whole file so far if `whole` is set, and otherwise only
   // its end, up to the size of the buffer. It leaves out what was stored when stored_size() returned `since`.
-  void snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write, uint64_t since = 0) const;
+  void snapshot(std::string_view reason, bool whole, const std::function<void(std::string_view)>& write,
+                uint64_t since = 0) const;
 
   const std::string& path() const { return path_; }
   bool is_at_its_path() const { return file_.is_at(path_); }

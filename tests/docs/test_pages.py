@@ -11,6 +11,7 @@ import pytest
 import opscope
 from docs import pages
 from docs.shell import ROWS, WORK, contents, type_all
+from support import frameworks
 from support.commands import ROOT, cli, counts, info, run
 
 # Commands that need a build, a download or a GPU, each with the test or the make target that runs it.
@@ -21,6 +22,8 @@ RUN_ELSEWHERE = {
     r"make demo": "tests/install/test_examples.py::test_the_demo_profiles_gpt2",
     r"make (test|lint)|\.ci/run": ".ci/run",
     r"python3 tests/gpu/check\.py.*": "make gpu-check",
+    # docs/frameworks.md says which of these were run.
+    r"OPSCOPE_REPLACE_TORCH_PROFILER=1 .+|curl -X POST \S+_profile": "by hand",
     r"make (dev|test-\w+|corpus|interop|fuzz|bench|format|gpu-wheel|gpu-check)( \w+=.*)?": "itself",
 }
 # A block in one of these languages is an excerpt of a file that other tests build and run.
@@ -62,7 +65,7 @@ def test_what_cannot_run_here_has_a_test_or_a_target(pattern, runner):
     for command in [*commands, runner]:
         if command.startswith("make "):
             run("bash", "-c", f"{command} --dry-run", cwd=ROOT, env={"MAKEFLAGS": ""})
-    if runner != "itself" and not runner.startswith("make "):
+    if runner not in ("itself", "by hand") and not runner.startswith("make "):
         file, _, test = runner.partition("::")
         assert (f"def {test}" if test else "make test") in (ROOT / file).read_text()
 
@@ -73,6 +76,8 @@ def evaluate(code):
     profile = opscope.profile()
     profile.path = "run.opscope"
     names = {"opscope": opscope, "profile": profile, "model": job["make_model"](), "batch": job["make_batch"]()}
+    if "Trainer" in code:
+        names |= frameworks.names_for(code)
     *statements, last = ast.parse(code).body
     if not isinstance(last, ast.Expr):
         statements, last = [*statements, last], ast.parse("None").body[0]
@@ -86,10 +91,11 @@ def evaluate(code):
 
 
 @pytest.mark.parametrize("block", pages.pieces("python"), ids=lambda block: block.place)
-def test_a_python_block_shows_the_jobs_work(block, files, capsys):
+def test_a_python_block_shows_the_jobs_work(block, files, capsys, caplog):
+    frameworks.send_lightnings_log_to(caplog)
     value = evaluate(block.text)
     shown = value._repr_html_() if isinstance(value, opscope.Trace) else str(value)
-    assert re.search(f"{WORK}|mean of", capsys.readouterr().out + shown)
+    assert re.search(f"{WORK}|mean of", "".join([*capsys.readouterr(), caplog.text, shown]))
 
 
 @pytest.mark.parametrize("call", pages.inline_calls())

@@ -1,7 +1,7 @@
 """The real transformers, Lightning and accelerate."""
 
 import json
-import logging
+import os
 from pathlib import Path
 
 import lightning
@@ -9,24 +9,25 @@ import pytest
 import torch
 import transformers
 from accelerate import Accelerator, ProfileKwargs
+from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.profilers import PyTorchProfiler
 
 import opscope
 from opscope.integrations.lightning import OpscopeProfiler
 from opscope.integrations.transformers import OpscopeCallback
+from support import frameworks
 from support.commands import counts, info, python, rows, steps_of
-from support.ranks import fork_ranks
+from support.frameworks import loader, regression
+from support.ranks import fork_ranks, join_group
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def trainer_with(callback, **arguments):
-    config = transformers.GPT2Config(vocab_size=20, n_positions=8, n_embd=8, n_layer=1, n_head=1)
-    data = [{"input_ids": torch.arange(8), "labels": torch.arange(8)}] * 32
     settings = {"max_steps": 6, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "use_cpu": True}
     settings |= {"eval_strategy": "steps", "eval_steps": 2, "save_steps": 3, "report_to": [], "disable_tqdm": True}
     given = transformers.TrainingArguments("out", **settings | arguments)
-    model = transformers.GPT2LMHeadModel(config)
+    model, data = frameworks.language_model(), frameworks.SENTENCES
     return transformers.Trainer(model, given, train_dataset=data, eval_dataset=data[:16], callbacks=[callback])
 
 
@@ -66,51 +67,31 @@ def test_a_bad_option_is_refused_before_the_training():
             kind(shape=True)
 
 
-class Regression(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.layer = torch.nn.Linear(4, 1)
-
-    def training_step(self, batch):
-        return self.layer(batch).square().mean()
-
-    def validation_step(self, batch):
-        self.layer(batch).tanh()
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), lr=0.1)
-
-
 def lightning_trainer(profiler, **arguments):
     settings = {"max_epochs": 2, "accelerator": "cpu", "logger": False, "enable_progress_bar": False}
     return lightning.Trainer(profiler=profiler, num_sanity_val_steps=0, **settings | arguments)
 
 
-def loader():
-    return torch.utils.data.DataLoader(torch.ones(16, 4), batch_size=2)
-
-
 def test_the_lightning_profiler_marks_steps_and_phases_and_reports_the_findings(caplog):
-    caplog.set_level(logging.INFO)
-    logging.getLogger("lightning.pytorch").addHandler(caplog.handler)
+    frameworks.send_lightnings_log_to(caplog)
     trainer = lightning_trainer(profiler := OpscopeProfiler(), accumulate_grad_batches=2)
-    trainer.fit(Regression(), loader(), loader())
+    trainer.fit(regression(), loader(), loader())
     assert phases(profiler.path) == [16, 2, 2] and not opscope.is_enabled()
     assert len(steps_of(profiler.path)) == trainer.global_step == 8
     assert "Critical path" in caplog.text
-    trainer.validate(Regression(), loader())
+    trainer.validate(regression(), loader())
     assert len(steps_of(profiler.path)) == 8 and rows(profiler.path)["evaluation"]["cut"] == 0
     assert sorted(path.parent.name for path in Path("opscope").rglob("*.opscope")) == ["fit", "validate"]
 
 
 def test_each_rank_gets_a_file_and_the_first_explains_them_all():
     def job(rank):
-        environment = lightning.pytorch.plugins.environments.LightningEnvironment()
-        environment.global_rank, environment.local_rank, environment.world_size = lambda: rank, lambda: rank, lambda: 2
-        type(environment).creates_processes_externally = True
+        environment = LightningEnvironment()
+        os.environ["LOCAL_RANK"] = str(rank)
+        join_group(rank, 2)
         profiler = OpscopeProfiler("runs/")
         profiler.describe = lambda: Path(f"report-{rank}").write_text(profiler.summary())
-        lightning_trainer(profiler, devices=2, strategy="ddp", plugins=[environment]).fit(Regression(), loader())
+        lightning_trainer(profiler, devices=2, strategy="ddp", plugins=[environment]).fit(regression(), loader())
 
     fork_ranks(2, job)
     assert [info(f"runs/rank-{rank}.opscope")["metadata"]["rank"] for rank in (0, 1)] == ["0", "1"]
@@ -119,7 +100,9 @@ def test_each_rank_gets_a_file_and_the_first_explains_them_all():
 
 def test_lightnings_own_profiler_works_unchanged():
     def observed(folder):
-        lightning_trainer(profiler := PyTorchProfiler(folder, "profile", record_shapes=True)).fit(Regression(), loader())
+        lightning_trainer(profiler := PyTorchProfiler(folder, "profile", record_shapes=True)).fit(
+            regression(), loader()
+        )
         (trace,) = Path(folder).glob("*.pt.trace.json")
         assert "ProfilerStep*" in Path(folder, "fit-profile.txt").read_text()
         rows = sorted((row.key, row.count) for row in profiler.function_events.key_averages())

@@ -267,6 +267,7 @@ def test_what_cannot_be_known_in_advance_raises_a_clear_error():
 def test_device_time_belongs_to_the_operator_that_launched_it(in_recording):
     with toy_device() as toy:
         tensor = toy.tensor(0)
+        torch.toy.synchronize = lambda: torch._C._accelerator_synchronizeDevice(0)
         if in_recording:
             opscope.start("run.opscope")
         activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.PrivateUse1]

@@ -92,3 +92,28 @@ def test_it_takes_operators_timed_by_events_for_kernels():
     """)
     assert kernels == ["aten::linear"]
     assert (row["compute_time(us)"], row["idle_time(us)"]) == (60, 70)
+
+
+def test_it_loads_what_the_drop_ins_handler_writes_as_it_loads_torch_profilers():
+    model = torch.nn.Linear(4, 4)
+    for folder, module in (("ours", opscope.torch_profiler), ("theirs", torch.profiler)):
+        schedule = module.schedule(wait=1, warmup=1, active=3, repeat=1)
+        handler = module.tensorboard_trace_handler(folder, use_gzip=True)
+        with module.profile(schedule=schedule, on_trace_ready=handler, record_shapes=True, with_stack=True) as profile:
+            for _ in range(6):
+                model(torch.ones(2, 4)).sum().backward()
+                profile.step()
+    ours, theirs = evaluate(
+        """
+        from hta.trace_analysis import TraceAnalysis
+
+        def loaded(folder):
+            trace = TraceAnalysis(trace_dir=folder).t
+            spans, symbols = trace.get_trace(0), trace.symbol_table.get_sym_table()
+            rows = zip(spans["iteration"], spans["name"], spans["cat"])
+            return sorted((int(step), symbols[name]) for step, name, kind in rows if symbols[kind] == "cpu_op")
+
+        result = [loaded("ours"), loaded("theirs")]
+        """
+    )
+    assert len(theirs) > 20 and ours == theirs

@@ -108,7 +108,8 @@ def _patch_triton_kernels(heuristics: ModuleType) -> None:
 
         @functools.wraps(run)
         def run_in_span(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if torch_profiler._is_profiler_enabled:  # The kernel then records its own span, which opscope sees too.
+            # Under the real torch.profiler, the kernel records its own span, which opscope sees too.
+            if torch_profiler._is_profiler_enabled and sys.modules["torch.autograd"]._profiler_enabled():
                 return run(self, *args, **kwargs)
             return as_operator(self.inductor_meta.get("kernel_name", "triton kernel"))(self, *args, **kwargs)
 

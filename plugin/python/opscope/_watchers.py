@@ -42,7 +42,7 @@ _ALL = (
     _cupti_loan,
 )
 # A run that exists only for a torch.profiler profile needs no more than these.
-_FOR_A_PROFILE = (_threads, _context, _sampler, _cupti_loan)
+_FOR_A_PROFILE = (_threads, _context, _sampler, _compilation, _cupti_loan)
 _watching = threading.RLock()
 
 

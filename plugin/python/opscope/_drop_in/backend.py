@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import logging
 import os
 import socket
 import threading
@@ -155,8 +156,8 @@ class Backend(_Base):  # type: ignore[misc]
         limit, began = self.post_processing_timeout_s, time.monotonic()
         for count, event in enumerate(all_events):
             if limit is not None and time.monotonic() - began >= limit:
-                message = f"opscope: events() timed out at post_processing_timeout_s, and returns only {count} events"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
+                message = "opscope: events() timed out after %.3f s, and returns partial results with %d events"
+                logging.getLogger(autograd_profiler.__name__).warning(message, limit, count)
                 return
             yield event
 
