@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +25,11 @@ class Interner {
       slot = size();
     }
     return slot - 1;
+  }
+
+  std::optional<uint32_t> find(std::string_view text, uint32_t tag = 0) {
+    const uint32_t slot = slots_.empty() ? 0 : slot_for(text, tag);
+    return slot != 0 ? std::optional(slot - 1) : std::nullopt;
   }
 
   // The view is valid until the next call of intern().

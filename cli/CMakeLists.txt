@@ -8,7 +8,7 @@ list(REMOVE_ITEM sources main.cpp)
 add_executable(opscope_cli ${sources})
 set_target_properties(opscope_cli PROPERTIES OUTPUT_NAME opscope)
 target_link_libraries(opscope_cli PRIVATE opscope_options opscope_exporters opscope_analysis opscope_importers
-  opscope_trace opscope_recording opscope_base opscope_dep_fmt opscope_arguments opscope_own_runtime)
+  opscope_trace opscope_recording opscope_base opscope_dep_fmt opscope_dep_libevent opscope_arguments opscope_own_runtime)
 
 # The helper programs and the preloaded library of `opscope run` are plain C, and need only the C library.
 add_library(opscope_loadable STATIC run/preload/loadable.c)

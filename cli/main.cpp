@@ -8,8 +8,10 @@
 #include "cli/control/top_command.hpp"
 #include "cli/doctor_command.hpp"
 #include "cli/installation.hpp"
+#include "cli/metrics/metrics_command.hpp"
 #include "cli/read_commands.hpp"
 #include "cli/run/run_command.hpp"
+#include "cli/view/view_command.hpp"
 #include "exporters/export.hpp"
 #include "exporters/text/text.hpp"
 #include "plugin/options/options.hpp"
@@ -44,6 +46,9 @@ struct Arguments {
   std::string action;
   std::string interval = "1s";
   int count = 0;
+  int port = 0;
+  bool no_browser = false;
+  std::string listen;
   int status = 0;
 };
 
@@ -61,7 +66,10 @@ void add_json(CLI::App& command, Arguments& given) { command.add_flag("--json", 
 
 void add_part(CLI::App& command, Arguments& given) {
   const auto add = [&](const std::string& name, const char* value_name, const char* help) {
-    const auto keep = [&given, name](const std::string& value) { plugin::set_part(given.inputs.part, name, value); };
+    const auto keep = [&given, name](const std::string& value) {
+      plugin::set_part(given.inputs.part, name, value);
+      given.inputs.part_settings.push_back(name + "=" + value);
+    };
     command.add_option_function<std::string>("--" + name, keep, help)->type_name(value_name);
   };
   add("from", "T", "Read only from this time after the start, as in 1.5s. --from=-10s counts from the end");
@@ -229,7 +237,28 @@ void add_top(CLI::App& app, Arguments& given) {
   command->add_option("--count", given.count, "Stop after N views. If stdout is not a terminal, the default is 1")
       ->type_name("N")
       ->check(positive());
-  command->callback([&] { top_command(given.pid, plugin::parse_wait_ns(given.interval), given.count); });
+  command->add_flag("--json", given.json, "Print each view as one line of JSON");
+  command->callback([&] { top_command(given.pid, plugin::parse_wait_ns(given.interval), given.count, given.json); });
+}
+
+void add_view(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_reader(app, given, "view", "Browse a whole run of any size, in a web page");
+  command->add_option("--port", given.port, "The port on 127.0.0.1. By default, any free one")
+      ->type_name("N")
+      ->check(CLI::Range(0, 65535).description(""));
+  command->add_flag("--no-browser", given.no_browser, "Only print the page's address");
+  add_part(*command, given);
+  command->callback([&] { view_command(given.inputs, static_cast<uint16_t>(given.port), !given.no_browser); });
+}
+
+void add_metrics(CLI::App& app, Arguments& given) {
+  CLI::App* command = app.add_subcommand("metrics", "Give a running job's figures to Prometheus");
+  add_pid(*command, given);
+  command
+      ->add_option("--listen", given.listen,
+                   "Serve them at this address until the job ends, and not just print them once")
+      ->type_name("HOST:PORT");
+  command->callback([&] { metrics_command(given.pid, given.listen); });
 }
 
 void add_doctor(CLI::App& app, Arguments& given) {
@@ -282,8 +311,8 @@ int run_program(std::vector<std::string> words) {
   app.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
   app.require_subcommand(1);
   Arguments given;
-  for (const auto add :
-       {add_run, add_summary, add_explain, add_whatif, add_diff, add_export, add_info, add_ctl, add_top, add_doctor})
+  for (const auto add : {add_run, add_summary, add_explain, add_whatif, add_diff, add_view, add_export, add_info,
+                         add_ctl, add_top, add_metrics, add_doctor})
     add(app, given);
   if (!words.empty() && words[0] == "run") given.command = split_off_command(*app.get_subcommand("run"), words);
   try {

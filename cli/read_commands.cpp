@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "analysis/info.hpp"
+#include "base/environment.hpp"
 #include "base/failure.hpp"
 #include "cli/progress_bar.hpp"
 #include "exporters/export.hpp"
@@ -23,6 +24,23 @@ void warn_of_losses(const trace::Trace& trace, const std::vector<trace::FileInfo
   for (const std::string& warning : exporters::warnings_of(trace, file_infos)) warn(warning);
 }
 
+// pyarrow writes Parquet, so this process becomes a Python that has opscope's package.
+[[noreturn]] void export_with_python(const Inputs& inputs, const std::string& output) {
+  exporters::check_is_no_recording(output);
+  const std::string given = environment_variable("OPSCOPE_PYTHON");
+  std::vector<std::string> words{given.empty() ? "python3" : given, "-c",
+                                 "import sys; del sys.path[0]; from opscope._parquet import main; main(*sys.argv[1:])",
+                                 output};
+  words.insert(words.end(), inputs.part_settings.begin(), inputs.part_settings.end());
+  words.emplace_back("--");
+  words.insert(words.end(), inputs.paths.begin(), inputs.paths.end());
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  execvp(pointers.front(), pointers.data());
+  throw Failure("{}: cannot run it: {}; set OPSCOPE_PYTHON to a Python that has opscope and pyarrow", words.front(),
+                describe_errno(errno));
+}
+
 }  // namespace
 
 void print_result(std::string_view text) {
@@ -31,6 +49,7 @@ void print_result(std::string_view text) {
 
 void export_command(const Inputs& inputs, const std::string& output, const std::string& format) {
   const exporters::Format& chosen = exporters::choose_format(output, format);
+  if (chosen.name == "parquet") export_with_python(inputs, output);
   trace::Trace trace = importers::open_trace(inputs.paths, inputs.part);
   const auto file_infos = exporters::export_trace(trace, output, chosen, ProgressBar("exporting").callback());
   warn_of_losses(trace, file_infos);

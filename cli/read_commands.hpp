@@ -13,6 +13,7 @@ namespace opscope::cli {
 struct Inputs {
   std::vector<std::string> paths;
   trace::Selection part;
+  std::vector<std::string> part_settings{};  // The same part, as in "steps=10-12".
 };
 
 void export_command(const Inputs& inputs, const std::string& output, const std::string& format);

@@ -52,9 +52,10 @@ function(opscope_unpack_package package result)
 endfunction()
 
 # Defines the target opscope_dep_NAME. HEADER and ARCHIVE are the files to look for in an installed copy, and PACKAGE is
-# Debian's name for it. INCLUDE, SOURCES and DEFINES say how to build the release at URL.
+# Debian's name for it. INCLUDE, SOURCES and DEFINES say how to build the release at URL, unless
+# TARGETS names what its own CMake files build.
 function(opscope_dependency name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;ARCHIVE;PACKAGE;URL;SHA256" "INCLUDE;SOURCES;DEFINES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;ARCHIVE;PACKAGE;URL;SHA256" "INCLUDE;SOURCES;DEFINES;TARGETS")
   set(target opscope_dep_${name})
   set(prefix "")
   foreach(source installed unpacked)
@@ -80,6 +81,15 @@ function(opscope_dependency name)
   message(STATUS "Fetching ${arg_URL}. Without a network, install ${arg_PACKAGE} or your distribution's equivalent.")
   FetchContent_Declare(${name} URL ${arg_URL} URL_HASH SHA256=${arg_SHA256} SOURCE_SUBDIR not-its-own-build)
   FetchContent_MakeAvailable(${name})
+  if(arg_TARGETS)
+    set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
+    set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+    add_subdirectory(${${name}_SOURCE_DIR} ${${name}_BINARY_DIR} EXCLUDE_FROM_ALL)
+    add_library(${target} INTERFACE)
+    target_include_directories(${target} SYSTEM INTERFACE ${${name}_SOURCE_DIR}/include ${${name}_BINARY_DIR}/include)
+    target_link_libraries(${target} INTERFACE ${arg_TARGETS})
+    return()
+  endif()
   list(TRANSFORM arg_INCLUDE PREPEND ${${name}_SOURCE_DIR}/)
   if(arg_SOURCES)
     list(TRANSFORM arg_SOURCES PREPEND ${${name}_SOURCE_DIR}/)
@@ -129,6 +139,15 @@ opscope_dependency(zlib HEADER zlib.h ARCHIVE libz.a PACKAGE zlib1g-dev INCLUDE 
 opscope_dependency(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev INCLUDE include
   URL https://github.com/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz
   SHA256 27e0017d5b3ba06d646a3ec6391d5ccc8500db821be480aefd2e4ddc3de5ff99)
+
+# The HTTP server of `opscope view` and `opscope metrics`. Only the command links it.
+set(EVENT__LIBRARY_TYPE STATIC CACHE STRING "")
+foreach(part OPENSSL BENCHMARK TESTS REGRESS SAMPLES)
+  set(EVENT__DISABLE_${part} ON)
+endforeach()
+opscope_dependency(libevent HEADER event2/http.h ARCHIVE libevent.a PACKAGE libevent-dev TARGETS event_static
+  URL https://github.com/libevent/libevent/releases/download/release-2.1.12-stable/libevent-2.1.12-stable.tar.gz
+  SHA256 92e6de1be9ec176428fd2367677e61ceffc2ee1cb119035037a27d346b0403bb)
 
 if(OPSCOPE_TESTS)
   opscope_dependency(gtest HEADER gtest/gtest.h ARCHIVE libgtest.a PACKAGE libgtest-dev

@@ -23,6 +23,9 @@ std::vector<std::string_view> format_names();
 // format matches.
 const Format& choose_format(const std::string& path, std::string_view name);
 
+// Throws if an export to this path would replace a recording.
+void check_is_no_recording(const std::string& path);
+
 // Writes the trace to `path`, gzipped if the path ends in .gz. Returns what was learned about each input file.
 std::vector<trace::FileInfo> export_trace(trace::Trace& trace, const std::string& path, const Format& format,
                                           const trace::Progress& progress = {});

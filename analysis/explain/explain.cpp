@@ -362,6 +362,12 @@ std::string name_of_overlap(size_t kinds) {
   return name;
 }
 
+Breakdown split_time(trace::Trace& trace, size_t process) {
+  RankStudy ranks(trace);
+  const ProcessStats stats = collect_process_stats(ranks, process, std::nullopt, {}, {});
+  return breakdown_of(stats, time_use_of(stats));
+}
+
 Explanation explain(trace::Trace& trace, const trace::Progress& progress) { return Explainer(trace, progress).run(); }
 
 }  // namespace opscope::analysis

@@ -110,6 +110,9 @@ struct Explanation {
 // Returns the name of an index into overlaps_ns, such as "compute+communication".
 std::string name_of_overlap(size_t kinds);
 
+// Splits the time of one process as explain() does, and looks for no findings.
+Breakdown split_time(trace::Trace& trace, size_t process);
+
 Explanation explain(trace::Trace& trace, const trace::Progress& progress = {});
 
 }  // namespace opscope::analysis

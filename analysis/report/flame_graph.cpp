@@ -12,6 +12,7 @@ namespace opscope::analysis {
 namespace {
 
 constexpr size_t kMaxFlameNodes = 50'000;
+constexpr size_t kMaxFlameLaunches = 4'000'000;
 constexpr size_t kMaxFlameDepth = 48;
 constexpr size_t kMaxFlameNameBytes = 200;
 // Stands for every name that is first seen when the tree is full. No node has this label.
@@ -89,6 +90,7 @@ CallTree::NodeId FlameBuilder::module_node(std::string_view path) {
 void FlameBuilder::begin(const trace::Track& track, const trace::Name& name, int64_t /*begin_ns*/,
                          const trace::Details& details) {
   auto& entry = stack_.begin(track, stack_.top(track).data);
+  if (trace::is_device_work(name.category)) add_device_work(name, details);
   if (track.kind != trace::Track::Kind::kThread) return;
   Nodes& nodes = entry.data;
   if (entry.depth < kMaxFlameDepth) {
@@ -120,11 +122,35 @@ void FlameBuilder::end(const trace::Track& track, const trace::Span& span) {
                                 {entry.data.module != CallTree::kRoot ? host_ns : 0, entry.self_device_ns});
 }
 
-void FlameBuilder::launch(const trace::Track& track, const trace::Launch& launch) { stack_.launch(track, launch); }
+void FlameBuilder::launch(const trace::Track& track, const trace::Launch& launch) {
+  const Nodes& nodes = stack_.launch(track, launch).data;
+  if (launchers_.size() < kMaxFlameLaunches) {
+    launchers_.add(launch, {nodes.call, nodes.module});
+  } else {
+    lacks_kernels_ = true;
+  }
+}
+
+// The launcher has had the work's time as its own so far. Now the time moves to a child with the work's name.
+void FlameBuilder::add_device_work(const trace::Name& name, const trace::Details& details) {
+  const auto launcher = launchers_.find(details);
+  if (!launcher) return;
+  const auto ns = static_cast<uint64_t>(details.launch->device_ns);
+  const auto move_in = [&](LabelledTree& graph, CallTree::NodeId parent, trace::NameCache<CallTree::Label>& labels) {
+    const auto node =
+        graph.tree.child(parent, labels.get(name, [&] { return graph.label_of(name.text, name.category); }));
+    if (node == parent) return;
+    graph.tree.add_self_time(parent, {0, -ns});
+    graph.tree.add_self_time(node, {0, ns});
+    graph.tree.add_call(node);
+  };
+  move_in(by_call_, launcher->first, call_labels_);
+  move_in(by_module_, launcher->second, operator_labels_);
+}
 
 FlameGraph FlameBuilder::take_by_call(size_t max_nodes) {
   FlameGraph graph = by_call_.to_graph(max_nodes);
-  graph.is_pruned |= has_too_deep_calls_;
+  graph.is_pruned |= has_too_deep_calls_ || lacks_kernels_;
   return graph;
 }
 

@@ -9,6 +9,7 @@
 #include "analysis/call_tree.hpp"
 #include "trace/model/events.hpp"
 #include "trace/model/name_cache.hpp"
+#include "trace/stack/launchers.hpp"
 #include "trace/stack/span_stack.hpp"
 
 namespace opscope::analysis {
@@ -66,9 +67,11 @@ class FlameBuilder : public trace::Consumer {
     std::string_view module_path{};
   };
 
+  void add_device_work(const trace::Name& name, const trace::Details& details);
   CallTree::NodeId module_node(std::string_view path);
 
   trace::SpanStack<Nodes> stack_;
+  trace::Launchers<std::pair<CallTree::NodeId, CallTree::NodeId>> launchers_;  // By call, and by module.
   LabelledTree by_call_;
   LabelledTree by_module_;
   trace::NameCache<CallTree::Label> call_labels_;
@@ -77,6 +80,7 @@ class FlameBuilder : public trace::Consumer {
   std::optional<CallTree::NodeId> last_module_node_;
   bool has_modules_ = false;
   bool has_too_deep_calls_ = false;
+  bool lacks_kernels_ = false;
 };
 
 }  // namespace opscope::analysis

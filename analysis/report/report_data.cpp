@@ -68,11 +68,22 @@ std::vector<PathRun> path_in(const PathRuns& all, size_t process, const trace::W
   return runs;
 }
 
+void add_flames(FlameBuilder& flames, const trace::Samples& samples, size_t max_nodes, ProcessPicture& picture) {
+  picture.by_function = flame_of_samples(samples, max_nodes / 3);
+  picture.by_module = flames.take_by_module(max_nodes / 3);
+  picture.by_call = flames.take_by_call(max_nodes / 3);
+}
+
+trace::Samples sampled_in(trace::Trace& trace, size_t process) {
+  return trace.has_sampler(process) ? trace.read_samples(process) : trace::Samples();
+}
+
 void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pictures, const DescribeSpan& describe,
                   const trace::Progress& progress, ProcessPicture& picture) {
   const ProcessFigures& figures = explanation.processes[picture.process];
   const size_t max_spans = kMaxReportSpans / pictures;
-  const auto stretches = stretches_to_show(figures, explanation.file_infos[picture.process].spans, max_spans);
+  auto stretches = stretches_to_show(figures, explanation.file_infos[picture.process].spans, max_spans);
+  if (!describe) stretches.clear();
   FlameBuilder flames;
   MemoryCurveBuilder memory(figures.extent);
   std::deque<ExcerptBuilder> excerpts;
@@ -82,13 +93,9 @@ void draw_picture(trace::Trace& trace, const Explanation& explanation, size_t pi
   }
   trace::Tee sinks(std::move(all));
   const uint32_t tracks = trace.read_one(picture.process, sinks, progress).tracks;
-  const trace::Samples samples =
-      trace.has_sampler(picture.process) ? trace.read_samples(picture.process) : trace::Samples();
+  const trace::Samples samples = sampled_in(trace, picture.process);
   for (ExcerptBuilder& excerpt : excerpts) send_python_spans(samples, tracks, excerpt);
-  picture.by_function = flame_of_samples(samples, kMaxReportNodes / pictures / 3);
-
-  picture.by_module = flames.take_by_module(kMaxReportNodes / pictures / 3);
-  picture.by_call = flames.take_by_call(kMaxReportNodes / pictures / 3);
+  add_flames(flames, samples, kMaxReportNodes / pictures, picture);
   picture.memory = memory.take();
   picture.left_out_curves = memory.left_out_curves();
   for (ExcerptBuilder& excerpt : excerpts) {
@@ -109,6 +116,17 @@ void keep_top_rows(Summary& summary) {
 
 }  // namespace
 
+StretchData gather_stretch(trace::Trace& trace, size_t process) {
+  StretchData data;
+  data.report.summary = summarize(trace, {});
+  keep_top_rows(data.report.summary);
+  if (data.report.summary.has_device_work) data.kernels = summarize(trace, {"kernel", "total", kMaxReportRows});
+  FlameBuilder flames;
+  trace.read_one(process, flames);
+  add_flames(flames, sampled_in(trace, process), kMaxReportNodes, data.report.pictures.emplace_back());
+  return data;
+}
+
 ReportData gather_report(trace::Trace& trace, const std::function<DescribeSpan()>& new_describer,
                          const trace::Progress& progress) {
   const auto third = [&](size_t index) { return trace::part_of(progress, index, 3); };
@@ -120,8 +138,8 @@ ReportData gather_report(trace::Trace& trace, const std::function<DescribeSpan()
   data.pictures.resize(processes.size());
   in_parallel(processes.size(), [&](size_t at) {
     data.pictures[at].process = processes[at];
-    draw_picture(trace, data.explanation, processes.size(), new_describer(), at == 0 ? third(2) : trace::Progress(),
-                 data.pictures[at]);
+    draw_picture(trace, data.explanation, processes.size(), new_describer ? new_describer() : nullptr,
+                 at == 0 ? third(2) : trace::Progress(), data.pictures[at]);
   });
   return data;
 }

@@ -27,7 +27,16 @@ struct ReportData {
   std::vector<ProcessPicture> pictures;  // Of a few processes, the most telling first.
 };
 
+// The tables of a part of a trace, and the flame graphs of one of its processes.
+struct StretchData {
+  ReportData report;  // Only its summary and one picture, without timelines.
+  Summary kernels;
+};
+
+StretchData gather_stretch(trace::Trace& trace, size_t process);
+
 // `new_describer` is called for each process, as what a describer remembers of one is not true of the next.
+// Without one, the pictures have no timelines.
 ReportData gather_report(trace::Trace& trace, const std::function<DescribeSpan()>& new_describer,
                          const trace::Progress& progress);
 

@@ -57,7 +57,7 @@ void ProfileEvents::begin(const trace::Track& track, const trace::Name& name, in
   ProfileEvent& event = events_.emplace_back();
   event.begin_ns = begin_ns;
   event.place = state.place;
-  if (details.launch != nullptr) event.parent = launchers_.take(details).value_or(kNone);
+  if (details.launch != nullptr) event.parent = launchers_.find(details).value_or(kNone);
   const uint32_t outer = state.open.empty() ? kNone : state.open.back().launcher;
   state.open.push_back({index, name.category <= trace::Category::kScope ? index : outer});
 }

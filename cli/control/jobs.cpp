@@ -35,16 +35,44 @@ std::optional<JobStatus> ask_status(pid_t pid, std::string_view verb) {
   if (!reply) return std::nullopt;
   std::map<std::string, std::string> values;
   std::istringstream lines(*reply);
-  for (std::string key; std::getline(lines, key, '\t');) std::getline(lines, values[key], key == "path" ? '\0' : '\n');
+  JobStatus job;
+  for (std::string key; std::getline(lines, key, '\t');) {
+    std::getline(lines, values[key], key == "path" ? '\0' : '\n');
+    std::istringstream value(values[key]);
+    if (key == "step_times") job.step_times.read(value);
+    if (key != "request_times") continue;
+    DurationBuckets times;
+    times.read(value);
+    job.request_times[values[key].substr(times.text().size())] = times;
+  }
   const auto number = [&](const char* key) { return parse_number<uint64_t>(values[key]).value_or(0); };
-  return JobStatus{pid,
-                   values["state"],
-                   values["mode"],
-                   number("step"),
-                   number("dropped"),
-                   number("snapshots"),
-                   number("size_bytes"),
-                   values["path"]};
+  job.pid = pid;
+  job.state = values["state"];
+  job.mode = values["mode"];
+  job.step = number("step");
+  job.dropped = number("dropped");
+  job.snapshots = number("snapshots");
+  job.size_bytes = number("size_bytes");
+  job.path = values["path"];
+  job.enabled_ns = static_cast<int64_t>(number("enabled_ns"));
+  return job;
+}
+
+Jobs jobs_under(pid_t root) {
+  Jobs jobs;
+  for (const pid_t pid : process_tree(root)) {
+    if (const auto job = ask_status(pid)) jobs[pid] = *job;
+  }
+  return jobs;
+}
+
+Jobs jobs_left_of(pid_t root) {
+  try {
+    return jobs_under(root);
+  } catch (const Failure&) {
+    if (std::filesystem::exists(fmt::format("/proc/{}", root))) throw;
+    return {};
+  }
 }
 
 void fail_for_no_profiler(pid_t root) {

@@ -9,8 +9,8 @@
 
 namespace opscope::cli {
 
-// Shows all profiled processes under `root` in one table, `count` times. A `count` of 0 means until the job ends if
-// stdout is a terminal, and once otherwise.
-void top_command(pid_t root, int64_t interval_ns, int count);
+// Shows all profiled processes under `root` in one table, `count` times. A `count` of 0 means until the job ends or
+// the user presses q if stdout is a terminal, and once otherwise. With `json`, each view is one line of JSON.
+void top_command(pid_t root, int64_t interval_ns, int count, bool json);
 
 }  // namespace opscope::cli

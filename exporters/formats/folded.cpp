@@ -58,7 +58,7 @@ class StackCollector final : public trace::Consumer {
              const trace::Details& details) override {
     const SpanData& parent = stack_.top(track).data;
     CallTree::NodeId node = parent.node;
-    if (const auto launcher = launchers_.take(details)) {
+    if (const auto launcher = launchers_.find(details)) {
       node = stack_.root(track).data.node;
       for (const uint32_t label : tree_.path(root_, *launcher)) node = tree_.child(node, label);
     } else if (details.stack != parent.details->stack || details.module != parent.details->module) {

@@ -1,268 +1,301 @@
 #include "exporters/formats/span_table.hpp"
 
+#include <map>
 #include <unordered_map>
 
-#include "base/interner.hpp"
 #include "exporters/formats/common/span_args.hpp"
 #include "exporters/formats/common/step_marks.hpp"
+#include "exporters/text/steps_text.hpp"
 #include "exporters/text/text.hpp"
 #include "trace/model/name_cache.hpp"
 #include "trace/stack/launchers.hpp"
 #include "trace/stack/span_stack.hpp"
+#include "trace/steps/scope_calls.hpp"
 
 namespace opscope::exporters {
 namespace span_table {
+
+// What is known of a span only at its end.
+struct Ending {
+  int64_t end_ns;
+  uint64_t self_ns;
+  uint64_t device_ns;
+  uint64_t self_device_ns;
+  bool cut;
+  std::optional<int64_t> sequence_number;
+  std::string output_shapes;
+};
+
+struct ProcessSteps {
+  StepMarks marks;
+  trace::Steps steps;
+};
+
+}  // namespace span_table
+
+struct SpanTable::Foresight {
+  std::map<uint64_t, span_table::Ending> late_endings;  // By row.
+  std::vector<span_table::ProcessSteps> processes;
+};
+
+namespace span_table {
 namespace {
 
-using Kind = SpanColumn::Kind;
+// clang-format off
+enum Column : size_t {
+  kName, kCategory, kProcess, kPid, kRank, kTrack, kTid, kLane, kDevice, kStream, kBegin, kEnd, kDuration, kSelf,
+  kDeviceTime, kSelfDeviceTime, kCut, kDepth, kParent, kLauncher, kStep, kModule, kModuleType, kBackward, kShapes,
+  kDtypes, kOutputShapes, kCallStack, kCollective, kSequenceNumber, kCorrelation, kId, kHost, kTime, kWallTime, kArgs,
+  kStepArgs, kColumns
+};
+// clang-format on
+static_assert(kColumns == kSpanColumns.size());
 
-// A column whose rows can be set in any order. A row that is never set holds kBlank.
-template <typename Cell, Cell kBlank>
-class Cells {
+Ending ending_of(const trace::SpanStack<>::Entry& entry, const trace::Span& span) {
+  Ending ending{
+      span.end_ns, entry.self_ns, entry.device_ns, entry.self_device_ns, span.cut, span.details.sequence_number, {}};
+  if (!span.details.outputs.empty()) append_sizes_json(ending.output_shapes, span.details.outputs);
+  return ending;
+}
+
+bool is_in_last_batch(uint64_t row, uint64_t rows) {
+  return row / SpanBatch::kMaxRows == (rows - 1) / SpanBatch::kMaxRows;
+}
+
+// A span's row is its id on the span stack, in both reads.
+class FirstRead final : public trace::Consumer {
  public:
-  Cell& operator[](size_t row) {
-    if (row == cells_.size()) return cells_.emplace_back(kBlank);
-    if (row > cells_.size()) cells_.resize(row + 1, kBlank);
-    return cells_[row];
-  }
+  explicit FirstRead(SpanTable::Foresight& foresight) : foresight_(foresight) {}
 
-  std::vector<Cell> take(size_t rows) {
-    cells_.resize(rows, kBlank);
-    return std::move(cells_);
+  void track(const trace::Track& track) override { stack_.add_track(track); }
+  void begin(const trace::Track& track, const trace::Name& /*name*/, int64_t /*begin_ns*/,
+             const trace::Details& /*details*/) override {
+    rows_ = stack_.begin(track).id + 1;
   }
+  void end(const trace::Track& track, const trace::Span& span) override {
+    const auto& entry = stack_.end(track, span);
+    if (!is_in_last_batch(entry.id, rows_)) foresight_.late_endings.emplace(entry.id, ending_of(entry, span));
+  }
+  void launch(const trace::Track& track, const trace::Launch& launch) override { stack_.launch(track, launch); }
+  void step(uint64_t number, int64_t begin_ns) override { foresight_.processes.back().marks.add(number, begin_ns); }
 
  private:
-  std::vector<Cell> cells_;
+  SpanTable::Foresight& foresight_;
+  trace::SpanStack<> stack_;
+  uint64_t rows_ = 0;
 };
 
-using Integers = Cells<int64_t, 0>;
-using OptionalIntegers = Cells<int64_t, SpanColumn::kMissing>;
-using Flags = Cells<int32_t, 0>;
-
-class Texts {
+class SecondRead final : public trace::Consumer {
  public:
-  int32_t code_of(std::string_view text) {
-    const uint32_t id = raw_.intern(text);
-    // Two different invalid byte strings can be repaired to the same UTF-8 text, so texts are interned twice.
-    if (id == valid_ids_.size()) valid_ids_.push_back(static_cast<int32_t>(valid_.intern(valid_utf8(text))));
-    return valid_ids_[id];
-  }
+  SecondRead(const SpanTable::Foresight& foresight, int64_t start_wall_ns,
+             const std::function<void(std::unique_ptr<SpanBatch>)>& take)
+      : foresight_(foresight), start_wall_ns_(start_wall_ns), take_(take) {}
 
-  int32_t& operator[](size_t row) { return codes_[row]; }
-  void set(size_t row, std::string_view text) {
-    if (!text.empty()) codes_[row] = code_of(text);
-  }
-
-  SpanColumn take(std::string_view name, size_t rows) {
-    SpanColumn column{name, Kind::kText, {}, codes_.take(rows)};
-    for (uint32_t id = 0; id < valid_.size(); ++id) column.texts.emplace_back(valid_[id]);
-    return column;
-  }
-
- private:
-  Cells<int32_t, -1> codes_;
-  Interner raw_;
-  Interner valid_;
-  std::vector<int32_t> valid_ids_;
-};
-
-// A span's row is its id on the span stack.
-class Tabulator final : public trace::Consumer {
- public:
   void process(const trace::Process& process) override {
-    processes_.push_back({rows_});
-    names_.clear();
+    process_ = process;
+    steps_ = &foresight_.processes.at(processes_++);
     launchers_.clear();
-    stack_codes_.clear();
     stack_texts_.next_process();
-    this_process_ = process;
-    process_code_ = process_.code_of(process.name);
+    forget_codes();
   }
 
-  void track(const trace::Track& track) override {
-    stack_.add_track(track);
-    track_codes_.resize(std::max<size_t>(track_codes_.size(), track.index + 1));
-    track_codes_[track.index] = track_.code_of(track.name);
-  }
+  void track(const trace::Track& track) override { stack_.add_track(track); }
 
   void begin(const trace::Track& track, const trace::Name& name, int64_t begin_ns,
              const trace::Details& details) override {
+    if (batch_->rows == SpanBatch::kMaxRows) flush();
     const auto& entry = stack_.begin(track);
-    const size_t row = entry.id;
-    rows_ = row + 1;
-    std::tie(name_[row], category_[row]) =
-        names_.get(name, [&] { return std::pair(name_.code_of(name.text), category_.code_of(name.category_text())); });
-    begin_ns_[row] = begin_ns;
-    depth_[row] = entry.depth;
-    if (entry.parent != trace::kNoSpan) parent_[row] = static_cast<int64_t>(entry.parent);
-    add_place(row, track);
-    if (&details != &trace::kNoDetails) add_details(row, details);
+    rows_ = entry.id + 1;
+    row_ = batch_->rows++;
+    const auto [text, category] = names_.get(
+        name, [&] { return std::pair(code_of(kName, name.text), code_of(kCategory, name.category_text())); });
+    set(kName, text);
+    set(kCategory, category);
+    set(kId, entry.id);
+    set(kDepth, entry.depth);
+    if (entry.parent != trace::kNoSpan) set(kParent, entry.parent);
+    set(kBegin, begin_ns);
+    const auto wall_ns = static_cast<int64_t>(static_cast<uint64_t>(start_wall_ns_) + static_cast<uint64_t>(begin_ns));
+    set(kWallTime, wall_ns);
+    set(kTime, wall_ns / 1000);
+    add_place(track);
+    if (&details != &trace::kNoDetails) add_details(name, details);
+    // Device work belongs to the step that launched it.
+    const trace::Launch* launch = details.launch;
+    add_step(launch != nullptr ? launch->tid : track.tid, launch != nullptr ? launch->ns : begin_ns);
   }
 
   void end(const trace::Track& track, const trace::Span& span) override {
     const auto& entry = stack_.end(track, span);
-    const size_t row = entry.id;
-    end_ns_[row] = span.end_ns;
-    duration_ns_[row] = span.end_ns - span.begin_ns;
-    self_ns_[row] = static_cast<int64_t>(entry.self_ns);
-    if (entry.device_ns != 0) device_ns_[row] = static_cast<int64_t>(entry.device_ns);
-    if (entry.self_device_ns != 0) self_device_ns_[row] = static_cast<int64_t>(entry.self_device_ns);
-    if (span.cut) cut_[row] = 1;
-    if (const auto number = span.details.sequence_number) sequence_number_[row] = *number;
-    set_json(output_shapes_, row, span.details.outputs, append_sizes_json);
+    if (is_in_last_batch(entry.id, rows_)) add_ending(entry.id, ending_of(entry, span));
   }
 
   void launch(const trace::Track& track, const trace::Launch& launch) override {
     if (const uint64_t row = stack_.launch(track, launch).id; row != trace::kNoSpan) launchers_.add(launch, row);
   }
 
-  void step(uint64_t number, int64_t begin_ns) override { processes_.back().marks.add(number, begin_ns); }
-
-  void set_steps(trace::Steps steps) { processes_.back().steps = std::move(steps); }
-  void finish(SpanTable& table);
+  void flush() {
+    if (batch_->rows == 0) return;
+    const auto& late = foresight_.late_endings;
+    for (auto one = late.lower_bound(rows_ - batch_->rows); one != late.end() && one->first < rows_; ++one)
+      add_ending(one->first, one->second);
+    for (SpanBatch::Column& column : batch_->columns) column.cells.resize(std::min(column.cells.size(), batch_->rows));
+    take_(std::exchange(batch_, std::make_unique<SpanBatch>()));
+    raw_texts_ = {};
+    forget_codes();
+  }
 
  private:
-  struct ProcessRows {
-    size_t first_row;
-    StepMarks marks{};
-    trace::Steps steps{};
+  // Two different invalid byte strings can be repaired to the same UTF-8 text, so texts are interned twice.
+  struct RawTexts {
+    Interner texts;
+    std::vector<uint32_t> codes;
+  };
+  struct PlaceCodes {
+    uint32_t track_index;
+    uint32_t track;
+    uint32_t process;
+    uint32_t host;
   };
 
-  void add_place(size_t row, const trace::Track& track) {
-    process_[row] = process_code_;
-    pid_[row] = this_process_.pid;
-    if (const auto rank = this_process_.rank) rank_[row] = *rank;
-    track_[row] = track_codes_[track.index];
-    if (track.kind == trace::Track::Kind::kThread) tid_[row] = track.tid;
-    if (track.kind == trace::Track::Kind::kStream)
-      std::tie(device_[row], stream_[row]) = std::pair(track.device, track.stream);
-    lane_[row] = track.lane;
+  void forget_codes() {
+    names_.clear();
+    stack_codes_.clear();
+    place_.reset();
+    step_codes_.clear();
   }
 
-  void add_details(size_t row, const trace::Details& details) {
-    module_.set(row, details.module);
-    module_type_.set(row, details.module_type);
-    if (details.backward) backward_[row] = 1;
-    set_json(shapes_, row, details.inputs, append_sizes_json);
-    set_json(dtypes_, row, details.inputs, append_types_json);
+  template <typename Number>
+  void set(Column column, Number value) {
+    std::vector<int64_t>& cells = batch_->columns[column].cells;
+    if (cells.empty()) [[unlikely]] {
+      const ColumnKind kind = kSpanColumns[column].kind;
+      const bool may_miss = kind == ColumnKind::kOptionalInteger || kind == ColumnKind::kText;
+      cells.assign(SpanBatch::kMaxRows, may_miss ? SpanBatch::kMissing : 0);
+    }
+    cells[row_] = static_cast<int64_t>(value);
+  }
+
+  uint32_t code_of(Column column, std::string_view text) {
+    RawTexts& raw = raw_texts_[column];
+    const uint32_t id = raw.texts.intern(text);
+    if (id == raw.codes.size()) raw.codes.push_back(batch_->columns[column].texts.intern(valid_utf8(text)));
+    return raw.codes[id];
+  }
+
+  void set_text(Column column, std::string_view text) {
+    if (!text.empty()) set(column, code_of(column, text));
+  }
+
+  void add_place(const trace::Track& track) {
+    if (!place_ || place_->track_index != track.index) {
+      place_ = {track.index, code_of(kTrack, track.name), code_of(kProcess, process_.name),
+                process_.host.empty() ? 0 : code_of(kHost, process_.host)};
+    }
+    set(kProcess, place_->process);
+    set(kTrack, place_->track);
+    if (!process_.host.empty()) set(kHost, place_->host);
+    set(kPid, process_.pid);
+    if (const auto rank = process_.rank) set(kRank, *rank);
+    if (track.kind == trace::Track::Kind::kThread) set(kTid, track.tid);
+    if (track.kind == trace::Track::Kind::kStream) set(kDevice, track.device), set(kStream, track.stream);
+    if (track.lane != 0) set(kLane, track.lane);
+  }
+
+  void add_details(const trace::Name& name, const trace::Details& details) {
+    set_text(kModule, details.module);
+    set_text(kModuleType, details.module_type);
+    if (details.backward) set(kBackward, 1);
+    for (const auto& [column, append] :
+         {std::pair(kShapes, &append_sizes_json), std::pair(kDtypes, &append_types_json)}) {
+      scratch_.clear();
+      if (!details.inputs.empty()) append(scratch_, details.inputs);
+      set_text(column, scratch_);
+    }
     if (details.stack != nullptr) {
       const auto [entry, is_new] = stack_codes_.try_emplace(details.stack);
-      if (is_new) entry->second = call_stack_.code_of(stack_texts_.of(*details.stack));
-      call_stack_[row] = entry->second;
+      if (is_new) entry->second = code_of(kCallStack, stack_texts_.of(*details.stack));
+      set(kCallStack, entry->second);
     }
-    if (details.collective != nullptr) collective_.set(row, details.collective->name);
-    if (details.correlation != 0) correlation_[row] = static_cast<int64_t>(details.correlation);
-    if (const auto launcher = launchers_.take(details)) launcher_[row] = static_cast<int64_t>(*launcher);
+    if (details.collective != nullptr) set_text(kCollective, details.collective->name);
+    if (details.correlation != 0) set(kCorrelation, details.correlation);
+    if (const auto launcher = launchers_.find(details)) set(kLauncher, *launcher);
+    if (name.category != trace::Category::kScope) return;
+    trace::Step call;
+    call.arguments = trace::users_arguments(details.arguments);
+    if (call.arguments) set_text(kArgs, arguments_object(call).text());
   }
 
-  void set_json(Texts& column, size_t row, std::span<const trace::Value> values,
-                void (*append)(std::string&, std::span<const trace::Value>)) {
-    if (values.empty()) return;
-    scratch_.clear();
-    append(scratch_, values);
-    column.set(row, scratch_);
-  }
-
-  // Device work belongs to the step that launched it. Marks also number the time that is in no whole step.
-  void add_steps(const ProcessRows& process, size_t end_row) {
-    const auto& marks = process.marks.numbers();
-    const trace::Steps& steps = process.steps;
-    for (size_t row = process.first_row; row < end_row && !(marks.empty() && steps.list.empty()); ++row) {
-      const size_t source = launcher_[row] == SpanColumn::kMissing ? row : static_cast<size_t>(launcher_[row]);
-      if (steps.basis > trace::Steps::Basis::kMarks) {
-        const auto tid = static_cast<uint32_t>(tid_[source] != SpanColumn::kMissing ? tid_[source] : 0);
-        const size_t index = steps.owner_of(tid, begin_ns_[source]);
-        if (index != trace::Steps::kNone) step_[row] = static_cast<int64_t>(steps.list[index].number);
-      } else if (const auto after = marks.upper_bound(begin_ns_[source]); after != marks.begin()) {
-        step_[row] = static_cast<int64_t>(std::prev(after)->second);
-      }
+  // Marks also number the time that is in no whole step.
+  void add_step(uint32_t tid, int64_t ns) {
+    const trace::Steps& steps = steps_->steps;
+    if (steps.basis <= trace::Steps::Basis::kMarks) {
+      const auto& marks = steps_->marks.numbers();
+      if (const auto after = marks.upper_bound(ns); after != marks.begin()) set(kStep, std::prev(after)->second);
+      return;
     }
+    const size_t index = steps.owner_of(tid, ns);
+    if (index == trace::Steps::kNone) return;
+    const trace::Step& step = steps.list[index];
+    set(kStep, step.number);
+    if (!step.arguments) return;
+    const auto [entry, is_new] = step_codes_.try_emplace(index);
+    if (is_new) entry->second = code_of(kStepArgs, arguments_object(step).text());
+    set(kStepArgs, entry->second);
   }
 
-  size_t rows_ = 0;
-  Texts name_, category_, process_, track_, module_, module_type_, shapes_, dtypes_, output_shapes_, call_stack_,
-      collective_;
-  Integers pid_, lane_, begin_ns_, end_ns_, duration_ns_, self_ns_, device_ns_, self_device_ns_, depth_;
-  OptionalIntegers rank_, tid_, device_, stream_, parent_, launcher_, step_, sequence_number_, correlation_;
-  Flags cut_, backward_;
+  void add_ending(uint64_t row, const Ending& ending) {
+    row_ = row % SpanBatch::kMaxRows;
+    set(kEnd, ending.end_ns);
+    set(kDuration, ending.end_ns - batch_->columns[kBegin].cells[row_]);
+    set(kSelf, ending.self_ns);
+    if (ending.device_ns != 0) set(kDeviceTime, ending.device_ns), set(kSelfDeviceTime, ending.self_device_ns);
+    if (ending.cut) set(kCut, 1);
+    if (ending.sequence_number) set(kSequenceNumber, *ending.sequence_number);
+    set_text(kOutputShapes, ending.output_shapes);
+  }
 
-  trace::Process this_process_;
-  int32_t process_code_ = 0;
-  std::vector<ProcessRows> processes_;
+  const SpanTable::Foresight& foresight_;
+  const int64_t start_wall_ns_;
+  const std::function<void(std::unique_ptr<SpanBatch>)>& take_;
+  size_t processes_ = 0;
+  trace::Process process_;
+  const ProcessSteps* steps_ = nullptr;
   trace::SpanStack<> stack_;
-  std::vector<int32_t> track_codes_;  // By track index.
-  trace::NameCache<std::pair<int32_t, int32_t>> names_;
-  trace::Launchers<size_t> launchers_;
-  std::unordered_map<const trace::Frame*, int32_t> stack_codes_;
+  trace::Launchers<uint64_t> launchers_;
   StackTexts stack_texts_;
   std::string scratch_;
+
+  std::unique_ptr<SpanBatch> batch_ = std::make_unique<SpanBatch>();
+  uint64_t rows_ = 0;
+  size_t row_ = 0;  // The row of the batch that set() writes to.
+  // The codes below are those of this batch.
+  std::array<RawTexts, kColumns> raw_texts_;
+  trace::NameCache<std::pair<uint32_t, uint32_t>> names_;
+  std::unordered_map<const trace::Frame*, uint32_t> stack_codes_;
+  std::unordered_map<size_t, uint32_t> step_codes_;
+  std::optional<PlaceCodes> place_;
 };
-
-SpanColumn column_of(std::string_view name, Texts& cells, size_t rows) { return cells.take(name, rows); }
-SpanColumn column_of(std::string_view name, Flags& cells, size_t rows) {
-  return {name, Kind::kFlag, {}, cells.take(rows)};
-}
-SpanColumn column_of(std::string_view name, Integers& cells, size_t rows) {
-  return {name, Kind::kInteger, cells.take(rows)};
-}
-SpanColumn column_of(std::string_view name, OptionalIntegers& cells, size_t rows) {
-  return {name, Kind::kOptionalInteger, cells.take(rows)};
-}
-
-void Tabulator::finish(SpanTable& table) {
-  for (size_t index = 0; index < processes_.size(); ++index) {
-    processes_[index].marks.complete(table.file_infos[index], 0);
-    add_steps(processes_[index], index + 1 < processes_.size() ? processes_[index + 1].first_row : rows_);
-  }
-  table.rows = rows_;
-  const auto add = [&](std::string_view name, auto& cells) { table.columns.push_back(column_of(name, cells, rows_)); };
-  add("name", name_);
-  add("category", category_);
-  add("process", process_);
-  add("pid", pid_);
-  add("rank", rank_);
-  add("track", track_);
-  add("tid", tid_);
-  add("lane", lane_);
-  add("device", device_);
-  add("stream", stream_);
-  add("begin_ns", begin_ns_);
-  add("end_ns", end_ns_);
-  add("duration_ns", duration_ns_);
-  add("self_ns", self_ns_);
-  add("device_ns", device_ns_);
-  add("self_device_ns", self_device_ns_);
-  add("cut", cut_);
-  add("depth", depth_);
-  add("parent", parent_);
-  add("launcher", launcher_);
-  add("step", step_);
-  add("module", module_);
-  add("module_type", module_type_);
-  add("backward", backward_);
-  add("shapes", shapes_);
-  add("dtypes", dtypes_);
-  add("output_shapes", output_shapes_);
-  add("call_stack", call_stack_);
-  add("collective", collective_);
-  add("sequence_number", sequence_number_);
-  add("correlation", correlation_);
-}
 
 }  // namespace
 }  // namespace span_table
 
-SpanTable tabulate_spans(trace::Trace& trace) {
+SpanTable::SpanTable(trace::Trace& trace) : trace_(trace), foresight_(std::make_unique<Foresight>()) {
   trace.require_timeline();
-  span_table::Tabulator tabulator;
-  SpanTable table;
+  span_table::FirstRead first(*foresight_);
   for (size_t process = 0; process < trace.processes().size(); ++process) {
-    trace::Steps steps;
-    table.file_infos.push_back(trace.read_with_steps(process, tabulator, {}, steps));
-    tabulator.set_steps(std::move(steps));
+    span_table::ProcessSteps& found = foresight_->processes.emplace_back();
+    file_infos_.push_back(trace.read_with_steps(process, first, {}, found.steps));
+    found.marks.complete(file_infos_.back(), 0);
   }
-  tabulator.finish(table);
-  return table;
+}
+
+SpanTable::~SpanTable() = default;
+
+void SpanTable::read(const std::function<void(std::unique_ptr<SpanBatch>)>& take) const {
+  span_table::SecondRead second(*foresight_, trace_.start_wall_ns(), take);
+  trace_.read(second);
+  second.flush();
 }
 
 }  // namespace opscope::exporters

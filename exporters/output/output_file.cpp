@@ -45,6 +45,9 @@ OutputFile::OutputFile(std::string path, bool gzip) : path_(std::move(path)), gz
   if (!file_) fail();
 }
 
+OutputFile::OutputFile(File file, std::string name)
+    : path_(std::move(name)), file_(std::move(file)), gzip_(nullptr, end_gzip) {}
+
 void OutputFile::open_beside_target() {
   std::error_code error;
   const fs::path target = fs::weakly_canonical(fs::absolute(path_, error), error);

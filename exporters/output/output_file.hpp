@@ -16,6 +16,8 @@ class OutputFile {
  public:
   // The path "-" means stdout. Stdout, pipes and devices are written directly, with no temporary file.
   OutputFile(std::string path, bool gzip);
+  // Writes directly to an open file. `name` is for messages.
+  OutputFile(File file, std::string name);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   // If commit() was not called, any existing file at the path is left untouched.

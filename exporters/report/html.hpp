@@ -11,4 +11,7 @@ namespace opscope::exporters {
 
 std::vector<trace::FileInfo> write_html(trace::Trace& trace, OutputFile& out, const trace::Progress& progress);
 
+// The same page without data. It asks the server that sent it.
+std::string viewer_page();
+
 }  // namespace opscope::exporters

@@ -85,7 +85,64 @@ class ReportWriter {
         report.add("processes", pictures).add("left_out", left_out_).add_json("texts", texts_.json()).text());
   }
 
+  std::string stretch_json(const analysis::Summary& kernels) {
+    JsonObject stretch;
+    stretch.add("operators", operators());
+    std::vector<JsonObject> rows;
+    rows.reserve(kernels.rows.size());
+    for (const analysis::SummaryRow& row : kernels.rows) {
+      rows.push_back(JsonObject()
+                         .add("name", analysis::shortened(row.name, 400))
+                         .add("type", row.category)
+                         .add("total_ns", row.total_ns)
+                         .add("count", row.count)
+                         .add("max_ns", row.max_ns));
+    }
+    add_flames(data_.pictures.front(), stretch);
+    return stretch.add("kernels", rows).add("left_out", left_out_).add_json("texts", texts_.json()).text();
+  }
+
  private:
+  static JsonObject place(size_t process, const trace::Step& step) {
+    return JsonObject()
+        .add("process", process)
+        .add("begin", step.host.from_ns)
+        .add("end", std::max(step.host.to_ns, step.end_ns));
+  }
+
+  // Where the viewer goes for each finding: to its slowest step, to the end of a job that hung or died, or else to a
+  // typical step.
+  std::vector<JsonObject> places() const {
+    const analysis::Explanation& explanation = data_.explanation;
+    std::vector<JsonObject> all;
+    for (const analysis::Finding& finding : explanation.findings) {
+      size_t process = explanation.process_of_steps;
+      for (size_t at = 0; at < explanation.processes.size(); ++at) {
+        if (finding.rank && explanation.processes[at].process.rank == finding.rank) process = at;
+      }
+      const analysis::ProcessFigures& figures = explanation.processes[process];
+      trace::Step step{0, {figures.extent.begin_ns, figures.extent.end_ns}};
+      if (!finding.steps.empty()) {
+        step = finding.steps.front();
+      } else if (figures.steps && (finding.is_hang || finding.comes_first)) {
+        step.host.from_ns = figures.steps->bars.back().host.from_ns;
+      } else if (figures.steps) {
+        step = figures.steps->typical;
+      }
+      all.push_back(place(process, step));
+    }
+    return all;
+  }
+
+  void add_flames(const analysis::ProcessPicture& picture, JsonObject& object) {
+    if (picture.by_module.is_pruned || picture.by_call.is_pruned || picture.by_function.is_pruned) {
+      left_out_.push_back(fmt::format("The smallest and deepest frames of the flame graph{}.", whose_));
+    }
+    object.add_json("by_module", flame(picture.by_module))
+        .add_json("by_call", flame(picture.by_call))
+        .add_json("by_function", flame(picture.by_function));
+  }
+
   JsonObject overview() {
     const std::vector<trace::FileInfo>& file_infos = data_.explanation.file_infos;
     const trace::FileInfo all = analysis::combine(file_infos);
@@ -112,6 +169,7 @@ class ReportWriter {
         .add("warnings", warnings)
         .add("categories", std::vector<std::string>(trace::kCategoryNames.begin(), trace::kCategoryNames.end()))
         .add("path_parts", path_parts)
+        .add("places", places())
         .add("explanation", explanation_object(data_.explanation));
   }
 
@@ -143,27 +201,23 @@ class ReportWriter {
     whose_ = data_.pictures.size() > 1 ? " of " + title : "";
     JsonObject object;
     object.add("title", title).add("memory", memory(picture));
-    if (figures.steps) object.add("steps", steps(*figures.steps));
-    if (picture.by_module.is_pruned || picture.by_call.is_pruned || picture.by_function.is_pruned) {
-      left_out_.push_back(fmt::format("The smallest and deepest frames of the flame graph{}.", whose_));
-    }
-    object.add_json("by_module", flame(picture.by_module))
-        .add_json("by_call", flame(picture.by_call))
-        .add_json("by_function", flame(picture.by_function));
+    if (figures.steps) object.add("steps", steps(*figures.steps, picture.process));
+    add_flames(picture, object);
     std::vector<JsonObject> timelines;
     timelines.reserve(picture.timelines.size());
     for (const analysis::TimelineExcerpt& excerpt : picture.timelines) timelines.push_back(timeline(excerpt));
     return object.add("timelines", timelines);
   }
 
-  JsonObject steps(const analysis::StepFigures& figures) {
+  JsonObject steps(const analysis::StepFigures& figures, size_t process) {
     if (figures.steps_per_bar > 1) {
       left_out_.push_back(fmt::format("Some steps{}: each bar shows the slowest of {} consecutive steps.", whose_,
                                       format_count(figures.steps_per_bar)));
     }
     std::vector<JsonObject> bars;
     bars.reserve(figures.bars.size());
-    for (const analysis::TimedStep& step : figures.bars) bars.push_back(step_object(step));
+    for (const analysis::TimedStep& step : figures.bars)
+      bars.push_back(step_object(step).add("place", place(process, step)));
     return JsonObject()
         .add("bars", bars)
         .add("basis", figures.kind.sentence())
@@ -259,6 +313,10 @@ class ReportWriter {
 };
 
 }  // namespace
+
+std::string stretch_json(const trace::Trace& trace, const analysis::StretchData& data) {
+  return ReportWriter(trace, data.report).stretch_json(data.kernels);
+}
 
 std::string report_data_json(const trace::Trace& trace, const analysis::ReportData& data) {
   return ReportWriter(trace, data).json();

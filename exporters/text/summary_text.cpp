@@ -187,10 +187,18 @@ std::string sampling_note(const analysis::Summary& summary) {
       100 * *summary.sample);
 }
 
-std::string summary_text(const analysis::Summary& summary) {
+std::string summary_text(const analysis::Summary& summary, size_t width) {
   if (summary.rows.empty()) return footer(summary);
   if (summary.by == GroupBy::kStep) return step_table_text(summary) + footer(summary);
-  const std::vector<TextColumn> columns = columns_of(summary);
+  std::vector<TextColumn> columns = columns_of(summary);
+  constexpr size_t kColumnWidth = 9;
+  constexpr size_t kNameWidth = 32;
+  for (const char* heading :
+       {"min", "p50", "net", "rank min", "max", "allocated", "mean", "p99", "on rank", "rank max", "total"}) {
+    if (width > 0 && kColumnWidth * columns.size() + kNameWidth > width &&
+        !(summary.sample && heading == std::string("total")))
+      std::erase_if(columns, [&](const TextColumn& column) { return column.heading == heading; });
+  }
   // The name comes last, so that a long one wraps without moving the numbers.
   std::vector<Align> aligns(columns.size(), Align::kRight);
   aligns.push_back(Align::kLeft);
@@ -207,7 +215,9 @@ std::string summary_text(const analysis::Summary& summary) {
   return table.text() + footer(summary) + (summary.memory.empty() ? "" : "\n" + memory_text(summary.memory));
 }
 
-std::string summary_json(const analysis::Summary& summary) {
+std::string summary_json(const analysis::Summary& summary) { return summary_object(summary).text() + "\n"; }
+
+JsonObject summary_object(const analysis::Summary& summary) {
   const SummaryFields fields(summary);
   std::vector<JsonObject> rows;
   rows.reserve(summary.rows.size());
@@ -229,7 +239,7 @@ std::string summary_json(const analysis::Summary& summary) {
   if (summary.by == GroupBy::kFunction)
     json.add("stack_samples", summary.stack_samples).add("torn_stacks", summary.torn_stacks);
   if (summary.has_allocations) json.add("memory", memory_json(summary.memory));
-  return json.text() + "\n";
+  return json;
 }
 
 }  // namespace opscope::exporters

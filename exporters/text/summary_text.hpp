@@ -4,10 +4,13 @@
 #include <string>
 
 #include "analysis/summary/summary.hpp"
+#include "exporters/output/json.hpp"
 
 namespace opscope::exporters {
 
-std::string summary_text(const analysis::Summary& summary);
+// With a `width`, it leaves out the least useful columns until a name of ordinary length fits.
+std::string summary_text(const analysis::Summary& summary, size_t width = 0);
+JsonObject summary_object(const analysis::Summary& summary);
 std::string summary_json(const analysis::Summary& summary);
 
 // Returns the lines that explain a sampled summary's table, or an empty string if the summary is not sampled.

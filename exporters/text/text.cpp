@@ -59,6 +59,17 @@ size_t display_width(std::string_view text) {
   return width;
 }
 
+std::string fit_lines(std::string_view text, size_t width) {
+  std::string fitted;
+  for (const std::string& line : split(text, '\n')) {
+    std::string_view kept = clip_text(line, 4 * width);
+    const bool is_too_wide = display_width(line) > width;
+    while (is_too_wide && !kept.empty() && display_width(kept) >= width) kept = clip_text(kept, kept.size() - 1);
+    fitted.append(is_too_wide ? kept : line).append(is_too_wide ? "\u2026\n" : "\n");
+  }
+  return fitted;
+}
+
 std::string shell_word(std::string_view text) {
   const auto plain = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||

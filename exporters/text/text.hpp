@@ -21,6 +21,9 @@ std::string valid_utf8(std::string_view text);
 std::string printable(std::string_view text);
 // Returns how many terminal columns the text takes. The text must be printable.
 size_t display_width(std::string_view text);
+// Shortens each line that is wider than `width` columns. The text must be printable, except for its line ends.
+std::string fit_lines(std::string_view text, size_t width);
+
 // Returns the text as one word of a shell command, quoted if necessary.
 std::string shell_word(std::string_view text);
 

@@ -1,53 +1,43 @@
-#include "plugin/c_api/span_table.hpp"
+// The C functions behind Python's Arrow stream, to_pandas() and Parquet export. They are private to the Python package.
+#include <dlfcn.h>
 
-#include <memory>
-
-#include "exporters/formats/span_table.hpp"
-#include "exporters/output/json.hpp"
+#include "exporters/export.hpp"
+#include "exporters/formats/arrow.hpp"
 #include "plugin/c_api/boundary.hpp"
 #include "plugin/c_api/reading.hpp"
 
-namespace opscope::plugin {
-namespace {
+namespace exporters = opscope::exporters;
+namespace plugin = opscope::plugin;
 
-std::string describe_span_columns(const std::vector<exporters::SpanColumn>& columns) {
-  constexpr std::array<std::string_view, 4> kKinds{"integer", "optional integer", "flag", "text"};
-  std::vector<exporters::JsonObject> list;
-  for (const exporters::SpanColumn& column : columns) {
-    const void* cells = column.codes.empty() ? static_cast<const void*>(column.integers.data()) : column.codes.data();
-    list.emplace_back()
-        .add("name", column.name)
-        .add("kind", kKinds.at(static_cast<size_t>(column.kind)))
-        .add("address", reinterpret_cast<uintptr_t>(cells))
-        .add("texts", column.texts);
-  }
-  return exporters::JsonObject().add("columns", list).text();
-}
+#pragma GCC visibility push(default)
+extern "C" {
 
-// Owns the strings and columns that the opscope_span_table points to.
-struct OwnedSpanTable : opscope_span_table {
-  explicit OwnedSpanTable(trace::Trace& trace)
-      : opscope_span_table{}, table(exporters::tabulate_spans(trace)), own_json(describe_span_columns(table.columns)) {
-    own_warnings = warning_lines(trace, table.file_infos);
-    warnings = own_warnings.c_str();
-    columns_json = own_json.c_str();
-    rows = table.rows;
-  }
-
-  exporters::SpanTable table;
-  std::string own_json;
-  std::string own_warnings;
-};
-
-}  // namespace
-}  // namespace opscope::plugin
-
-opscope_status opscope_read_span_table(const char* const* inputs, const char* const* part, opscope_span_table** table) {
-  namespace plugin = opscope::plugin;
-  return plugin::guarded([&] {
-    opscope::trace::Trace trace = plugin::open_part(inputs, part);
-    *table = std::make_unique<plugin::OwnedSpanTable>(trace).release();
+// The result has the warnings. Free the stream with opscope_free_stream().
+opscope_status opscope_stream_spans(const char* const* inputs, const char* const* part, int dictionaries, void** stream,
+                                    opscope_result** result) {
+  return plugin::produce_texts(result, [&] {
+    auto spans = std::make_unique<exporters::TabledTrace>(plugin::open_part(inputs, part));
+    plugin::ResultTexts texts{"", "", plugin::warning_lines(spans->trace, spans->table.file_infos())};
+    *stream = new exporters::ArrowArrayStream(exporters::stream_spans(std::move(spans), dictionaries != 0));
+    return texts;
   });
 }
 
-void opscope_free_span_table(opscope_span_table* table) { delete static_cast<opscope::plugin::OwnedSpanTable*>(table); }
+// The destructor of the PyCapsule that holds a stream. It is called with the GIL held.
+void opscope_free_stream(void* capsule) {
+  const auto pointer_of = reinterpret_cast<void* (*)(void*, const char*)>(dlsym(RTLD_DEFAULT, "PyCapsule_GetPointer"));
+  auto* stream = static_cast<exporters::ArrowArrayStream*>(pointer_of(capsule, "arrow_array_stream"));
+  if (stream->release != nullptr) stream->release(stream);
+  delete stream;
+}
+
+// The result's text is the name of the format that an export to this path has. Fails if the path must not be replaced.
+opscope_status opscope_format_for(const char* output, const char* format, opscope_result** result) {
+  return plugin::produce_texts(result, [&] {
+    const exporters::Format& chosen = exporters::choose_format(output, format);
+    exporters::check_is_no_recording(output);
+    return plugin::ResultTexts{std::string(chosen.name), "", ""};
+  });
+}
+}
+#pragma GCC visibility pop

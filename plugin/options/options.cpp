@@ -30,6 +30,8 @@ constexpr std::array<std::string_view, 10> kOtherVariables{
 
 void set_steps(Options& options, std::string_view value) {
   const size_t slash = value.find('/');
+  if (value.find('/', slash + 1) != value.npos || (value.find('+') < slash && value.find('+') != value.npos))
+    throw BadUsage("a period comes once, after all the ranges, and a start after the period, as in 4,10-12/100+500");
   StepWindow window;
   for (const std::string& range : parse_list(value.substr(0, slash))) window.ranges.push_back(parse_range(range));
   if (window.ranges.empty()) throw BadUsage("give steps or ranges of them, as in 4-6,9-11");

@@ -43,7 +43,9 @@ std::optional<Options> running_options() {
 std::string running_path() {
   start_pending();
   std::string path;
-  with_session(nullptr, [&](Session& session) { path = session.path(); });
+  with_session(nullptr, [&](Session& session) {
+    if (!session.plan().is_private) path = session.path();
+  });
   return path;
 }
 

@@ -19,7 +19,7 @@ bool is_running();
 bool is_enabled();
 std::optional<Options> running_options();
 
-// Returns "" if nothing is being recorded.
+// Returns "" if nothing is being recorded, except for a torch.profiler profile.
 std::string running_path();
 // Whether the run exists only for a torch.profiler profile.
 bool is_private();

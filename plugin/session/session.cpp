@@ -7,6 +7,8 @@
 #include <filesystem>
 
 #include "base/failure.hpp"
+#include "base/text.hpp"
+#include "exporters/text/text.hpp"
 #include "hooks/tracks.hpp"
 #include "plugin/control/run_list.hpp"
 #include "plugin/options/earlier_runs.hpp"
@@ -79,7 +81,7 @@ Session::Session(Plan plan, const hooks::TorchHook& hook, ControlServer::Handler
       watchdog_.emplace(*recorder_, *snapshots_, requests_, options.hang_ns, plan_.parent, std::move(follow));
     }
     control_.emplace(std::move(control));
-    hooks::scope_watcher.store(has_triggers ? &requests_ : nullptr, std::memory_order_relaxed);
+    hooks::scope_watcher.store(&requests_, std::memory_order_relaxed);
   } catch (...) {
     watchdog_.reset();
     recorder_.reset();
@@ -155,6 +157,9 @@ void Session::set_wanted(bool wanted) {
   plan_.wanted = wanted;
   recorder_->set_state(recording::kSwitchedOff, !wanted);
   recorder_->set_state(recording::kOutsideSteps, !plan_.is_in_window());
+  const int64_t now_ns = recording::monotonic_ns();
+  enabled_ns_ += now_ns - enabled_since_ns_.value_or(now_ns);
+  enabled_since_ns_ = should_record() ? std::optional(now_ns) : std::nullopt;
   // The gate opens last and closes first, so that the recording never covers a time in which operators went unseen.
   if (!should_record()) {
     recorder_->disable();
@@ -221,9 +226,15 @@ void Session::halt(bool exiting) {
 
 std::string Session::status() const {
   const char* state = should_record() ? "enabled" : (plan_.wanted ? "waiting for its steps" : "disabled");
-  return fmt::format("state\t{}\nmode\t{}\nstep\t{}\ndropped\t{}\nsnapshots\t{}\nsize_bytes\t{}\npath\t{}", state,
-                     name_of(plan_.options.mode), plan_.steps.number(), recorder_->losses().total(),
-                     snapshots_->count(), recorder_->stored_size(), path());
+  const int64_t now_ns = recording::monotonic_ns();
+  std::string times =
+      fmt::format("enabled_ns\t{}\nstep_times\t{}\n", enabled_ns_ + now_ns - enabled_since_ns_.value_or(now_ns),
+                  plan_.steps.times().text());
+  for (const auto& [name, buckets] : requests_.times())
+    times += fmt::format("request_times\t{}{}\n", buckets.text(), exporters::printable(clip_text(name, 200)));
+  return times + fmt::format("state\t{}\nmode\t{}\nstep\t{}\ndropped\t{}\nsnapshots\t{}\nsize_bytes\t{}\npath\t{}",
+                             state, name_of(plan_.options.mode), plan_.steps.number(), recorder_->losses().total(),
+                             snapshots_->count(), recorder_->stored_size(), path());
 }
 
 ParentSession Session::parent_session() {

@@ -66,6 +66,8 @@ class Session {
   std::optional<Watchdog> watchdog_;
   std::optional<ControlServer> control_;
   size_t open_windows_ = 0;
+  int64_t enabled_ns_ = 0;  // Until `enabled_since_ns_`.
+  std::optional<int64_t> enabled_since_ns_;
   bool may_have_children_ = false;
   bool exiting_ = false;
 };

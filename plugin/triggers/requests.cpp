@@ -12,6 +12,7 @@ namespace {
 
 // Bounds the memory if a job begins scopes and never ends them.
 constexpr size_t kMaxOpenRequests = 100'000;
+constexpr size_t kMaxTimedNames = 16;
 
 }  // namespace
 
@@ -24,8 +25,11 @@ void Requests::begin(recording::Key key, std::string_view name) noexcept try {
   if (watched == watched_.end() && !trace::names_request(name)) return;
   const std::lock_guard lock(mutex_);
   if (open_.size() == kMaxOpenRequests) return;
+  auto times = times_.find(name);
+  if (times == times_.end())
+    times = times_.try_emplace(std::string(times_.size() < kMaxTimedNames ? name : "(other)")).first;
   const int64_t now_ns = recording::monotonic_ns();
-  open_[key] = {now_ns, watched != watched_.end() ? &*watched : nullptr};
+  open_[key] = {now_ns, watched != watched_.end() ? &*watched : nullptr, &times->second};
   open_count_.store(open_.size(), std::memory_order_relaxed);
   if (watched != watched_.end()) watched->is_seen = true;
   idle_ns_ += now_ns - std::exchange(idle_since_ns_, std::nullopt).value_or(now_ns);
@@ -40,7 +44,8 @@ void Requests::end(recording::Key key) noexcept try {
   const int64_t now_ns = recording::monotonic_ns();
   open_count_.store(open_.size(), std::memory_order_relaxed);
   if (open_.empty()) idle_since_ns_ = now_ns;
-  const auto [begin_ns, watched] = call.mapped();
+  const auto [begin_ns, watched, times] = call.mapped();
+  times->add(now_ns - begin_ns);
   if (watched == nullptr || !watched->calls.add(now_ns - begin_ns)) return;
   lock.unlock();
   report_(fmt::format("a call of {} was slow ({})", exporters::printable(watched->name),
@@ -73,6 +78,11 @@ int64_t Requests::take_idle_ns() {
   }
   const int64_t idle_ns = std::exchange(idle_ns_, 0);
   return is_training_ ? 0 : idle_ns;
+}
+
+Requests::Times Requests::times() const {
+  const std::lock_guard lock(mutex_);
+  return times_;
 }
 
 std::vector<std::string> Requests::unseen() const {

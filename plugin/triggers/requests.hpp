@@ -1,8 +1,9 @@
-// Times the scopes that `slow_scope` names, and keeps track of whether a server has a request open. The time in which
-// it has none is idleness, which is neither a slow step nor a hang. Any thread may call it.
+// Times requests and the scopes that `slow_scope` names, and keeps track of whether a server has one open. The time in
+// which it has none is idleness, which is neither a slow step nor a hang. Any thread may call it.
 #pragma once
 
 #include <functional>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 
@@ -29,6 +30,9 @@ class Requests final : public hooks::ScopeWatcher {
   bool is_idle() const;
   // Returns the time without a request since the previous call. It is 0 until the job has had one.
   int64_t take_idle_ns();
+  // By the scope's name.
+  using Times = std::map<std::string, DurationBuckets, std::less<>>;
+  Times times() const;
   // The names in `slow_scope` that no scope has had.
   std::vector<std::string> unseen() const;
 
@@ -41,6 +45,7 @@ class Requests final : public hooks::ScopeWatcher {
   struct Call {
     int64_t begin_ns;
     Watched* watched;  // Null for a request that `slow_scope` does not name.
+    DurationBuckets* times;
   };
 
   std::vector<Watched> watched_;  // The names never change.
@@ -51,6 +56,7 @@ class Requests final : public hooks::ScopeWatcher {
 
   mutable std::mutex mutex_;
   std::unordered_map<recording::Key, Call> open_;
+  Times times_;
   std::optional<int64_t> idle_since_ns_;
   int64_t idle_ns_ = 0;
   bool is_training_ = false;

@@ -26,10 +26,13 @@ bool StepCounter::advance(StepSource source, int64_t now_ns, int64_t idle_ns) {
     // This is the job's first call of step(). The optimizer steps counted so far were all part of its step 0.
     number_ = 0;
     slow_.clear();
+    times_ = {};
     began_ns_.reset();
   }
   // Step 0 includes the job's start-up, so it never counts as slow.
-  const bool slow = began_ns_ && slow_.add(std::max<int64_t>(now_ns - *began_ns_ - idle_ns, 0));
+  const int64_t duration_ns = std::max<int64_t>(now_ns - began_ns_.value_or(now_ns) - idle_ns, 0);
+  const bool slow = began_ns_ && slow_.add(duration_ns);
+  if (began_ns_) times_.add(duration_ns);
   began_ns_ = now_ns;
   ++number_;
   return slow;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/duration_buckets.hpp"
 #include "plugin/options/options.hpp"
 
 namespace opscope::plugin {
@@ -38,6 +39,8 @@ class StepCounter {
   // Step 0 runs from the start to the first mark.
   uint64_t number() const { return number_; }
   bool is_in_window() const;
+  // Of every step that has ended, except step 0.
+  const DurationBuckets& times() const { return times_; }
   // Optimizer steps count only until the job marks a step itself.
   bool counts(StepSource source) const { return source == StepSource::kUser || !user_counts_; }
   // Starts the next step. Returns whether the one that ended was slow, not counting its `idle_ns`.
@@ -46,6 +49,7 @@ class StepCounter {
  private:
   std::optional<StepWindow> window_;
   SlowCalls slow_;
+  DurationBuckets times_;
   uint64_t number_ = 0;
   bool user_counts_ = false;
   std::optional<int64_t> began_ns_;

@@ -69,6 +69,7 @@ Reader::Reader(const std::string& path, uint64_t skip_to, Open open_file)
   for (auto& [number, thread] : contents_.threads) order_chunks(thread);
   order_chunks(contents_.channel);
   order_chunks(contents_.samples);
+  std::sort(contents_.enables.begin(), contents_.enables.end());
   std::sort(contents_.disables.begin(), contents_.disables.end());
   path_ = std::filesystem::absolute(path).string();
 }
@@ -148,6 +149,9 @@ void Reader::read_entry(EntryKind kind, std::string_view body) {
       break;
     case EntryKind::kDevice:
       contents_.devices[read_struct<uint32_t>(body)] = body.substr(std::min(body.size(), sizeof(uint32_t)));
+      break;
+    case EntryKind::kEnable:
+      contents_.enables.push_back(read_struct<Ticks>(body));
       break;
     case EntryKind::kDisable:
       contents_.disables.push_back(read_struct<Ticks>(body));

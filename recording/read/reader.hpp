@@ -42,6 +42,7 @@ struct Contents {
   std::map<std::string, std::string> metadata;
   std::unordered_map<NameId, Name> names;
   std::vector<ClockSnapshot> clock;
+  std::vector<Ticks> enables;  // Sorted, like the next.
   std::vector<Ticks> disables;
   std::vector<StepEntry> steps;              // In order of both time and number.
   std::string stats;                         // The latest table, in stats mode.

@@ -84,6 +84,16 @@ def test_the_lightning_profiler_marks_steps_and_phases_and_reports_the_findings(
     assert sorted(path.parent.name for path in Path("opscope").rglob("*.opscope")) == ["fit", "validate"]
 
 
+def test_each_call_gets_a_file_of_its_own_even_after_a_failure():
+    failing = regression()
+    failing.validation_step = lambda batch: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        lightning_trainer(failed := OpscopeProfiler()).fit(failing, loader(), loader())
+    lightning_trainer(good := OpscopeProfiler()).fit(regression(), loader())
+    assert (phases(failed.path)[0], phases(good.path)[0], opscope.is_enabled()) == (8, 16, False)
+    assert Path(good.path).name == "rank-0.run-2.opscope"
+
+
 def test_each_rank_gets_a_file_and_the_first_explains_them_all():
     def job(rank):
         environment = LightningEnvironment()

@@ -1,5 +1,6 @@
 """A profile beside opscope's own recording, its files, and what goes to the real profiler."""
 
+import functools
 import gc
 import gzip
 import inspect
@@ -222,6 +223,10 @@ class Layerwise(torch_profiler.profile):
         self.tree = self.profiler.kineto_results.experimental_event_tree()
 
 
+def reader(profile):
+    assert profile.profiler.kineto_results.events()
+
+
 def observer():
     return torch.profiler.ExecutionTraceObserver().register_callback("execution.json")
 
@@ -230,6 +235,7 @@ def observer():
     ("outer", "make", "reason"),
     [
         (None, Layerwise, "kineto_results"),
+        (None, lambda: torch_profiler.profile(on_trace_ready=functools.partial(lambda p: reader(p))), "kineto_results"),
         (None, lambda: torch_profiler.profile(execution_trace_observer=observer()), "execution trace"),
         (
             None,
@@ -252,8 +258,11 @@ def test_what_opscope_cannot_serve_goes_to_the_real_profiler_with_a_warning(oute
 
 def test_what_cannot_be_known_in_advance_raises_a_clear_error():
     with torch_profiler.profile(record_shapes=True, profile_memory=True, with_stack=True) as profile:
+        empties(1)
         with pytest.raises(opscope.Error, match="stop it first"):
             profile.export_chrome_trace("early.json")
+    with pytest.raises(RuntimeError, match="cannot write"):
+        profile.export_chrome_trace("no/folder.json")
     with pytest.raises(opscope.Error, match=r"no kineto_results; use torch\.profiler"):
         profile.profiler.kineto_results.events()
     with pytest.raises(opscope.Error, match="no kineto_results"), warnings.catch_warnings():

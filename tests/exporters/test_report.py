@@ -1,30 +1,18 @@
 """The HTML report in real Chromium. Every test also checks that the page logs nothing and asks the network nothing."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 import torch
 
 import opscope
+from support.browser import MARKUP, browser, details, playwright, search, texts, training  # noqa: F401
 from support.commands import counts
 from support.planted import LOADER, Job, explained
 
-playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-MARKUP = "</script><!--<script><img src=x onerror='document.title=1'>\"&amp;{data}\u2028"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None:
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM)
-
 
 @pytest.fixture
-def page(browser):
+def page(browser):  # noqa: F811
     page = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
     page.set_default_timeout(60_000)
     complaints = []
@@ -39,34 +27,6 @@ def page(browser):
 def show(page, *inputs):
     opscope.load(*inputs).export("report.html")
     page.goto(Path("report.html").absolute().as_uri())
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
-def details(page):
-    facts = zip(texts(page, ".details dt"), texts(page, ".details dd"), strict=True)
-    return {"name": texts(page, ".details h3")[0], **dict(facts)}
-
-
-def search(page, words):
-    page.fill("#timeline input[type=search]", words)
-    page.press("#timeline input[type=search]", "Enter")
-
-
-def training(pid=100):
-    """Steps of 10 ms, of which the loader has the first 4. Step 13 has 90 ms more."""
-    job = Job(pid)
-    for step in job.steps(7):
-        job.run(LOADER, 4000, "user_annotation")
-        job.launch("gemm_kernel", 5000)
-        for _ in range(3):
-            job.run("aten::relu", 100, **{"Input Dims": [[8, 768]], "Input type": ["float"]})
-        job.wait(5690)
-        if step == 13:
-            job.run("checkpoint", 90_000, "user_annotation")
-    return job
 
 
 def test_the_report_has_explains_findings_and_a_table_that_sorts_and_filters(page):
@@ -225,3 +185,25 @@ def test_the_critical_path_is_listed_and_marked_and_a_finding_has_its_saving(pag
         page.fill("#timeline input[type=search]", name)
         page.press("#timeline input[type=search]", "Enter")
         assert details(page).get("Critical path") == is_on_path
+
+
+def test_the_device_flame_graph_ends_in_kernels(page):
+    job = Job()
+    for kernel, length in [("gemm", 3000), ("gemm", 3000), ("splitk", 2000)]:
+        job.launch(kernel, length)
+    show(page, job.save())
+    assert texts(page, ".frames div") == ["all", "aten::mm", "cudaLaunchKernel", "gemm", "splitk"]
+    whole = page.locator(".frames").bounding_box()["width"]
+    assert page.locator(".frames div", has_text="gemm").bounding_box()["width"] == pytest.approx(0.75 * whole, abs=1)
+
+
+def test_no_track_is_behind_an_inner_scroll(page):
+    job = Job()
+    for tid in range(1, 150):
+        job.add(f"work of {tid}", "cpu_op", job.now, 1000, tid=tid)
+    show(page, job.save())
+    assert page.eval_on_selector(".tracks", "it => it.scrollHeight <= it.clientHeight && it.clientHeight > 149 * 19")
+    page.evaluate("document.querySelector('.tracks').scrollIntoView(false)")
+    box = page.locator(".tracks").bounding_box()
+    page.mouse.click(600, box["y"] + box["height"] - 12)
+    assert details(page)["name"] == "work of 149"

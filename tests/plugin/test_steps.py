@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import opscope
-from support.commands import cli, counts, info
+from support.commands import cli, counts, info, steps_of
 from support.jobs import on_thread
 from support.traces import Chrome, exported
 
@@ -56,7 +56,13 @@ def test_a_schedule_of_torch_can_be_written_as_steps(skip, wait, warmup, active)
     assert numbers(exported("run.opscope").spans) == [n for n in range(25) if "RECORD" in schedule(n).name]
 
 
-@pytest.mark.parametrize("window", ["12-10", "a", "10-12/12", "-3", "1.5", "1,x"])
+def test_a_single_step_between_two_recorded_ones_is_no_step():
+    with opscope.profile("run.opscope", steps="2,4-5,7"):
+        numbered_steps(10)
+    assert [row["step"] for row in steps_of("run.opscope")] == [2, 4, 5, 7]
+
+
+@pytest.mark.parametrize("window", ["4-6+10", "1/5,2/7", "12-10", "a", "10-12/12", "-3", "1.5", "1,x"])
 def test_a_window_that_makes_no_sense_is_refused(window):
     with pytest.raises(ValueError, match=r"steps cannot be.*10-12"):
         opscope.start(steps=window)

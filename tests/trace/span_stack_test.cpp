@@ -121,16 +121,17 @@ TEST(SpanStack, ShowsTheRootAsTheParentOfAnOutermostSpan) {
   EXPECT_EQ(stack.top(track).id, trace::kNoSpan);
 }
 
-TEST(Launchers, GivesEachLauncherBackOnceInAnyOrder) {
+TEST(Launchers, FindsEachLauncherInAnyOrder) {
   const trace::Launch first{1, 0, 0, 0};
   const trace::Launch second{2, 0, 0, 0};
   trace::Launchers<char> launchers;
-  launchers.add(first, 'a');
+  const trace::Launch unknown{3, 0, 0, 0};
   launchers.add(second, 'b');
-  EXPECT_EQ(launchers.take(trace::kNoDetails), std::nullopt);
-  EXPECT_EQ(launchers.take({.launch = &second}), 'b');
-  EXPECT_EQ(launchers.take({.launch = &second}), std::nullopt);
-  EXPECT_EQ(launchers.take({.launch = &first}), 'a');
+  launchers.add(first, 'a');
+  EXPECT_EQ(launchers.find(trace::kNoDetails), std::nullopt);
+  EXPECT_EQ(launchers.find({.launch = &second}), 'b');
+  EXPECT_EQ(launchers.find({.launch = &unknown}), std::nullopt);
+  EXPECT_EQ(launchers.find({.launch = &first}), 'a');
 }
 
 }  // namespace

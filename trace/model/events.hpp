@@ -149,6 +149,7 @@ struct Totals {
 struct StepMark {
   uint64_t number;
   int64_t begin_ns;
+  bool is_skipped = false;  // The step was not recorded. Its mark only ends the step before it.
 };
 
 // Receives the events of a read. Every source keeps to these rules:

@@ -15,6 +15,8 @@ class Source {
   virtual Process process() const = 0;
   virtual int64_t start_wall_ns() const = 0;
   virtual int64_t duration_ns() = 0;
+  // The time from which it has every thread's records. It is 0 unless older ones were overwritten or skipped.
+  virtual int64_t whole_from_ns() { return 0; }
   // The same for a recording and its snapshots, because they hold the same spans.
   virtual uint64_t run_id() const = 0;
   virtual bool is_snapshot() const = 0;

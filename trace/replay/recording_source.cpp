@@ -58,6 +58,7 @@ class RecordingSource final : public Source {
   }
   int64_t start_wall_ns() const override { return timebase_.start_wall_ns(); }
   int64_t duration_ns() override { return timebase_.to_ns(end_); }
+  int64_t whole_from_ns() override { return timebase_.to_ns(kept_from_); }
   uint64_t run_id() const override { return contents_.header.id; }
   bool is_snapshot() const override { return contents_.metadata.contains("snapshot"); }
   bool has_timeline() const override { return contents_.stats.empty() && metadata("mode", "") != "stats"; }
@@ -80,7 +81,16 @@ class RecordingSource final : public Source {
   std::vector<StepMark> step_marks() override {
     std::vector<StepMark> marks;
     marks.reserve(whole_steps_.size());
-    for (const recording::StepEntry& step : whole_steps_) marks.push_back({step.number, timebase_.to_ns(step.ticks)});
+    for (const recording::StepEntry& step : whole_steps_) {
+      const auto has_one_until_next = [&](const std::vector<recording::Ticks>& moments) {
+        const auto first = std::ranges::lower_bound(moments, step.ticks);
+        return first != moments.end() && *first < (&step + 1)->ticks;
+      };
+      // With `steps`, the recording is disabled just after one mark, and enabled just after the next.
+      const bool is_skipped = &step != &whole_steps_.back() && has_one_until_next(contents_.disables) &&
+                              !has_one_until_next(contents_.enables);
+      marks.push_back({step.number, timebase_.to_ns(step.ticks), is_skipped});
+    }
     return marks;
   }
 

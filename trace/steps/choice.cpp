@@ -24,7 +24,8 @@ Steps steps_of_marks(const StepQuery& query, const HostRepeats& host) {
   Steps steps;
   steps.basis = Basis::kMarks;
   for (size_t at = 0; at < marks.size(); ++at) {
-    const auto [number, begin_ns] = marks[at];
+    const auto [number, begin_ns, is_skipped] = marks[at];
+    if (is_skipped) continue;
     const StepMark* next = at + 1 < marks.size() ? &marks[at + 1] : nullptr;
     int64_t end_ns = begin_ns;
     if (next != nullptr && next->number == number + 1) {

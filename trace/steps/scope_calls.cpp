@@ -15,14 +15,6 @@ constexpr std::array<std::string_view, 9> kProfilersKeys{"External id",   "Recor
                                                          "Trace name",    "Trace iteration",      "Device",
                                                          "Fwd thread id", "Profiler Event Index", "external id"};
 
-SharedArguments users_arguments(std::span<const Argument> all) {
-  std::vector<Argument> own;
-  std::ranges::copy_if(all, std::back_inserter(own), [](const Argument& argument) {
-    return std::ranges::find(kProfilersKeys, argument.key) == kProfilersKeys.end();
-  });
-  return own.empty() ? nullptr : std::make_shared<const std::vector<Argument>>(std::move(own));
-}
-
 void add_name(Repeat& call, const std::string& name) {
   std::vector<Argument> all{{"scope", name}};
   if (call.arguments) all.insert(all.end(), call.arguments->begin(), call.arguments->end());
@@ -30,6 +22,14 @@ void add_name(Repeat& call, const std::string& name) {
 }
 
 }  // namespace
+
+SharedArguments users_arguments(std::span<const Argument> all) {
+  std::vector<Argument> own;
+  std::ranges::copy_if(all, std::back_inserter(own), [](const Argument& argument) {
+    return std::ranges::find(kProfilersKeys, argument.key) == kProfilersKeys.end();
+  });
+  return own.empty() ? nullptr : std::make_shared<const std::vector<Argument>>(std::move(own));
+}
 
 void ScopeCalls::add(const std::string& name, const Track& track, const Span& span, uint64_t operators_before) {
   if (scopes_.size() == kMaxScopeNames && !scopes_.contains(name)) return;

@@ -9,6 +9,9 @@
 
 namespace opscope::trace {
 
+// Returns a scope's arguments without those that torch.profiler adds to every span, or null if none are left.
+SharedArguments users_arguments(std::span<const Argument> all);
+
 class ScopeCalls {
  public:
   // Calls that have the same `name` count as calls of one scope. It is the span's own name, or a pattern.

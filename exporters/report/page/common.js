@@ -1,7 +1,9 @@
 // Helpers for all parts of the report. Text from the trace is only put into text nodes or drawn, never parsed as HTML.
 "use strict";
 
-const report = JSON.parse(document.getElementById("data").textContent);
+// In a page that `opscope view` serves, this is replaced when the server has the report.
+let report = JSON.parse(document.getElementById("data").textContent);
+const isServed = Boolean(report.is_served);
 const PARTS = ["compute", "communication", "copies", "idle"];
 const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
 
@@ -89,8 +91,9 @@ function setTip(node, textAt) {
   node.onmouseleave = (event) => showTip(event, "");
 }
 
-// Fills `bar` with a button for each title, and presses the first.
+// Fills `bar` with a button for each title. It presses the one that was pressed before, or else the first.
 function setTabs(bar, titles, choose) {
+  const before = bar.querySelector("[aria-pressed=true]")?.textContent;
   const buttons = titles.map((title) => element("button", "", title));
   buttons.forEach((button, index) => {
     button.onclick = () => {
@@ -99,5 +102,5 @@ function setTabs(bar, titles, choose) {
     };
   });
   bar.replaceChildren(...buttons);
-  buttons[0]?.onclick();
+  buttons[Math.max(titles.indexOf(before), 0)]?.onclick();
 }

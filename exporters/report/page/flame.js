@@ -3,10 +3,10 @@
 const FRAME_HEIGHT = 21;
 const NARROWEST_FRAME = 0.001;
 
-function flameTree(rows) {
+function flameTree(rows, texts) {
   const nodes = [];
   for (const [parent, name, category, calls, host, device] of rows) {
-    const node = { parent: nodes[parent], name: report.texts[name], category: report.categories[category] ?? "module",
+    const node = { parent: nodes[parent], name: texts[name], category: report.categories[category] ?? "module",
       calls, host, device, children: [] };
     node.parent?.children.push(node);
     nodes.push(node);
@@ -42,7 +42,7 @@ function drawFlame(root, focus, time) {
   $("#flame .frames").style.height = `${depths * FRAME_HEIGHT}px`;
 }
 
-function showFlame({ by_module, by_call, by_function }) {
+function showFlame({ by_module, by_call, by_function }, texts) {
   const trees = [["By module", by_module], ["By call", by_call], ["By function (estimated)", by_function]]
     .filter(([, rows]) => rows.length > 1);
   $("#flame .note").textContent = trees.length === 0 ? "The trace holds no spans of host threads." :
@@ -50,7 +50,7 @@ function showFlame({ by_module, by_call, by_function }) {
     (by_module.length > 0 ? "" : " To see time by module, record with --modules, or modules=True in Python.");
   $("#flame .frames").hidden = $("#flame .times").hidden = trees.length === 0;
   setTabs($("#flame .trees"), trees.map(([title]) => title), (index) => {
-    const root = flameTree(trees[index][1]);
+    const root = flameTree(trees[index][1], texts);
     const times = root.device > 0 ? [["Device time", "device"], ["Host time", "host"]] : [["Host time", "host"]];
     $("#flame .times").hidden = times.length === 1;
     setTabs($("#flame .times"), times.map(([title]) => title), (at) => drawFlame(root, root, times[at][1]));

@@ -38,8 +38,8 @@ function showTable(rows, columns) {
   fill();
 }
 
-function showOperators() {
-  const operators = report.operators.map((row) => ({ ...row, name: report.texts[row.name] }));
+function showOperators(rows, kernels, texts) {
+  const operators = rows.map((row) => ({ ...row, name: texts[row.name] }));
   const marked = (format) => (value, row) => (row.estimated ? "~" : "") + format(value);
   const absent = { self_ns: report.sampling, samples: !report.sampling, device_ns: !operators.some((row) => row.device_ns > 0) };
   const operatorColumns = [
@@ -47,12 +47,11 @@ function showOperators() {
     ["device_ns", "Device", duration], ["count", "Calls", marked(count)], ["samples", "Samples", count],
     ["mean_ns", "Mean", duration], ["p99_ns", "p99", duration], ["max_ns", "Max", duration],
   ].filter(([key]) => !absent[key]);
-  if (report.sampling) $("#operators").append(element("p", "note", report.sampling));
-  const { kernels } = report.explanation.kernel_breakdown;
+  $("#operators .note").textContent = report.sampling ?? "";
   const kernelColumns = [
     ["name", "Name"], ["type", "Type"], ["total_ns", "Total", duration], ["count", "Calls", count], ["max_ns", "Max", duration],
   ];
   $("#operators .tabs").hidden = kernels.length === 0;
-  setTabs($("#operators .tabs"), ["Host", "Kernels"], (index) =>
+  setTabs($("#operators .tabs"), ["Host", "Kernels"].slice(0, kernels.length > 0 ? 2 : 1), (index) =>
     index === 0 ? showTable(operators, operatorColumns) : showTable(kernels, kernelColumns));
 }

@@ -13,8 +13,8 @@ function showHeading() {
     figures.push(["Steps", count(steps.count)], ["Median step", duration(steps.typical.total_ns)],
       ["Slowest step", duration(steps.slowest.total_ns)]);
   }
-  $("#figures").append(...figures.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
-  $("#warnings").append(...report.warnings.map((warning) => element("li", "", warning)));
+  $("#figures").replaceChildren(...figures.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
+  $("#warnings").replaceChildren(...report.warnings.map((warning) => element("li", "", warning)));
 }
 
 function showFindings() {
@@ -26,15 +26,21 @@ function showFindings() {
           `${duration(saving_ns)} of the mean step (${share(saving_ns, critical_path.length_ns)}), if ${saving_assumes}.`),
         element("p", "", evidence),
         advice ? element("p", "", element("b", "", "Try: "), advice) : "")));
+  if (isServed) items.forEach((item, at) => {
+    item.querySelector("h3").append(" ", element("button", "", "Show"));
+    item.classList.add("leads");
+    item.onclick = () => getSelection().isCollapsed && timeline.goToFinding(findings[at], report.places[at]);
+  });
   items.push(...unexplained.map((text) => element("li", "", element("div", "cost", "?"),
     element("div", "", element("h3", "", "Not all of the time is accounted for"), element("p", "", text)))));
-  $("#findings ol").append(...(items.length > 0 ? items : [element("li", "healthy", "Nothing stands out.")]));
+  $("#findings ol").replaceChildren(...(items.length > 0 ? items : [element("li", "healthy", "Nothing stands out.")]));
   $("#findings .note").textContent = notes.join(" ");
 }
 
 function showCriticalPath() {
   const path = report.explanation.critical_path;
   $("#path").hidden = !path;
+  $("#path .lists").replaceChildren();
   if (!path) return;
   const parts = Object.entries(path.ns_by_part).map(([key, ns]) => ({ name: report.path_parts[key], ns })).sort((a, b) => b.ns - a.ns);
   const lists = [["Kind of work", parts], ["Operator", path.by_operator], ["Kernel", path.by_kernel], ["Module", path.by_module],
@@ -61,6 +67,7 @@ function showSplit() {
     device: "Device time, from the start of the device's first work to the end of its last.",
   }[split.of] + (split.processes > 1 ? ` Summed over ${count(split.processes)} processes.` : "") +
     apart(start_up, "of start-up") + apart(between_steps, "between requests");
+  for (const list of ["#split .stack", "#split tbody"]) $(list).replaceChildren();
   if (split.of === "nothing") return;
   for (const part of PARTS) {
     const piece = element("div");
@@ -119,8 +126,10 @@ function drawSteps({ steps }) {
   $("#steps .note").textContent = `${steps.basis} Median ${duration(typical.total_ns)}; slowest ${duration(slowest.total_ns)}, in step ${slowest.number}.` +
     (bars[0].total_ns > highest ?
       ` The bar of step ${bars[0].number}, which holds the start-up, is cut off: that step took ${duration(bars[0].total_ns)}.` : "");
-  setTip(canvas, ({ offsetX }) => {
-    const bar = bars[Math.floor((offsetX - CHART.left) / pitch)];
+  const barAt = ({ offsetX }) => bars[Math.floor((offsetX - CHART.left) / pitch)];
+  if (isServed) canvas.onclick = (event) => barAt(event) && timeline.goTo(barAt(event).place);
+  setTip(canvas, (event) => {
+    const bar = barAt(event);
     return bar && [`Step ${bar.number}: ${duration(bar.total_ns)}`, ...Object.entries(bar.args).map(([key, value]) => `${key}=${value}`),
       ...PARTS.map((part) => `${part} ${duration(bar[`${part}_ns`])}`)].join("\n");
   });
@@ -183,7 +192,8 @@ function drawMemory(process) {
 function showLeftOut() {
   const { kernels_left_out } = report.explanation.kernel_breakdown;
   if (kernels_left_out > 0) report.left_out.push(`The kernels that took the least time (${count(kernels_left_out)}).`);
-  $("#left-out ul").append(...report.left_out.map((text) => element("li", "", text)));
-  $("#left-out .note").textContent = "The timeline covers only the parts of the run that its tabs name. " +
-    "To see every span, run: opscope export FILE -o trace.pftrace";
+  $("#left-out ul").replaceChildren(...report.left_out.map((text) => element("li", "", text)));
+  $("#left-out").hidden = isServed && report.left_out.length === 0;
+  $("#left-out .note").textContent = isServed ? "The timeline above has every process." :
+    "The timeline covers only the parts of the run that its tabs name. To see every span, run: opscope view FILE";
 }

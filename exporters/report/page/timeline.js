@@ -1,54 +1,23 @@
 // The timeline of threads and streams: zoom, pan, search, and a span's details on a click.
 
-const ROW = 19;
-const TRACK_PADDING = 5;
 const GUTTER = 150;
-const TALLEST_TIMELINE = 478;
+// A taller timeline is drawn on a canvas of this height, which follows the page's scrolling.
+const TALLEST_CANVAS = 3000;
 const SHORTEST_VIEW_NS = 50;
-const THREAD = 0;
-
-// Both lists are in time order.
-function markCritical(row, path) {
-  let at = 0;
-  for (const span of row) {
-    while (at < path.length && path[at].end <= span.begin) at++;
-    span.critical = at < path.length && path[at].begin < span.end;
-  }
-}
-
-// Lays out an excerpt: sorts its spans into rows, and gives each track its position. Threads come before streams.
-function layOut(excerpt) {
-  const tracks = new Map(excerpt.tracks.map((track) => {
-    const name = report.texts[track.name] + (track.kind === THREAD ? ` ${track.tid}` : "");
-    return [track.index, { ...track, title: track.lane > 0 ? `${name} +${track.lane}` : name, rows: [], path: [] }];
-  }));
-  const spans = excerpt.spans.map(([index, depth, begin, length, nameId, categoryId, details, tid, ns]) => {
-    const [name, category] = [report.texts[nameId], report.categories[categoryId] ?? "lost"];
-    return { track: tracks.get(index), depth, begin, end: begin + length, name, category, color: colorOf(name, category),
-      details: report.texts[details], launch: tid === undefined ? null : { tid, ns } };
-  }).sort((a, b) => a.begin - b.begin || a.depth - b.depth);
-  for (const span of spans) (span.track.rows[span.depth] ??= []).push(span);
-  for (const [index, begin, length] of excerpt.critical_path.toSorted((a, b) => a[1] - b[1])) tracks.get(index).path.push({ begin, end: begin + length });
-  for (const { rows, path } of tracks.values()) rows.forEach((row) => markCritical(row, path));
-  const ordered = [...tracks.values()].sort((a, b) => a.kind - b.kind || a.tid - b.tid || a.lane - b.lane);
-  let height = 0;
-  for (const track of ordered) {
-    track.top = height;
-    height += track.rows.length * ROW + 2 * TRACK_PADDING;
-  }
-  return { tracks: ordered, spans, height };
-}
-
-const topOf = (span) => span.track.top + TRACK_PADDING + span.depth * ROW;
+const MOST_ARROWS = 120;
 
 class Timeline {
   canvas = $("#timeline .tracks canvas");
-  scroller = $("#timeline .tracks");
+  frameOfTracks = $("#timeline .tracks");
+  unfolded = new Set();
+  tracks = [];
+  spans = [];
+  help = "Scroll or press W and S to zoom, drag to move, click a span for its details.";
   search = $("#timeline input[type=search]");
   onlyPath = $("#timeline .only-path input");
 
   constructor() {
-    this.scroller.onscroll = () => this.draw();
+    addEventListener("scroll", () => this.height > TALLEST_CANVAS && this.draw());
     this.onlyPath.onchange = () => this.draw();
     this.search.oninput = () => this.find();
     this.search.onkeydown = ({ key, shiftKey }) => key === "Enter" && this.goToMatch(shiftKey ? -1 : 1);
@@ -64,31 +33,48 @@ class Timeline {
     };
     setTip(this.canvas, (event) => {
       const span = event.buttons === 0 && this.spanAt(event);
-      return span && `${span.name}\n${duration(span.end - span.begin)}`;
+      if (!span) return event.offsetX < GUTTER && this.trackAt(event)?.title;
+      return `${span.count > 1 ? `${count(span.count)} spans, such as ` : ""}${span.name}\n${duration(span.end - span.begin)}`;
     });
   }
 
-  showProcess({ timelines }) {
-    const parts = document.querySelectorAll("#timeline :is(.axis, .tracks, .only-path, input, .buttons, .range, .matches, .details)");
-    for (const part of parts) part.hidden = timelines.length === 0;
+  setEmpty(isEmpty) {
+    const parts = document.querySelectorAll("#timeline :is(.axis, .tracks, .only-path, input, .buttons, .range, .matches)");
+    for (const part of parts) part.hidden = isEmpty;
+    if (!isEmpty) return;
     this.excerpt = null;
+    this.select(null);
     $("#timeline .note span").textContent = "The trace has no timeline. Record in trace or flight mode.";
-    setTabs($("#timeline .tabs"), timelines.map(({ title }) => title), (index) => this.show(timelines[index]));
   }
 
-  show(excerpt) {
-    Object.assign(this, layOut(excerpt), { excerpt, from: 0, length: excerpt.length_ns });
-    $("#timeline .only-path").hidden = excerpt.critical_path.length === 0;
-    this.onlyPath.checked &&= excerpt.critical_path.length > 0;
-    const visible = Math.min(this.height, TALLEST_TIMELINE);
-    this.canvas.style.height = `${visible}px`;
-    $("#timeline .height").style.height = `${this.height - visible}px`;
-    $("#timeline .note span").textContent = (excerpt.missing && `Left out: ${excerpt.missing} `) +
-      (excerpt.critical_path.length > 0 ? "The red line above a track is the critical path. Where it is missing, the path is in another process or step. " : "") +
-      "Scroll or press W and S to zoom, drag to move, click a span for its details.";
-    this.select(null);
-    this.find();
+  showProcess({ timelines }) {
+    this.setEmpty(timelines.length === 0);
+    setTabs($("#timeline .tabs"), timelines.map(({ title }) => title), (index) => {
+      Object.assign(this, { excerpt: timelines[index], from: 0, length: timelines[index].length_ns });
+      this.showSpans(this.excerpt, report.texts);
+      this.onlyPath.checked &&= this.hasPath;
+      this.select(null);
+      this.find();
+    });
   }
+
+  showSpans(data, texts) {
+    Object.assign(this, tracksAndSpansOf(data, texts), { hasPath: data.critical_path.length > 0 });
+    $("#timeline .only-path").hidden = !this.hasPath && !this.onlyPath.checked;
+    $("#timeline .note span").textContent = (data.missing && `Left out: ${data.missing} `) +
+      (this.hasPath ? "The red line above a track is the critical path. Where it is missing, the path is in another process or step. " : "") +
+      this.help;
+    this.place();
+  }
+
+  place() {
+    this.height = placeTracks(this.tracks, this.unfolded, this.processTitles);
+    this.canvas.style.height = `${clamp(this.height, ROW, TALLEST_CANVAS)}px`;
+    this.frameOfTracks.style.minHeight = `${this.height}px`;
+  }
+
+  // How much of the timeline lies above the canvas.
+  get scrolled() { return this.canvas.getBoundingClientRect().top - this.frameOfTracks.getBoundingClientRect().top; }
 
   get pixelsPerNs() { return Math.max(this.canvas.clientWidth - GUTTER, 1) / this.length; }
 
@@ -120,39 +106,56 @@ class Timeline {
   }
 
   onPress(press) {
-    const [from, scrolled] = [this.from, this.scroller.scrollTop];
+    const [from, scrolled] = [this.from, scrollY];
     let dragged = false;
     this.canvas.setPointerCapture(press.pointerId);
     this.canvas.onpointermove = (move) => {
       const [right, down] = [move.clientX - press.clientX, move.clientY - press.clientY];
       dragged ||= Math.hypot(right, down) > 3;
       if (!dragged) return;
-      this.scroller.scrollTop = scrolled - down;
+      if (Math.abs(down) > 40) scrollTo(scrollX, scrolled - down + 40 * Math.sign(down));
       this.look(from - right / this.pixelsPerNs, this.length);
     };
     this.canvas.onpointerup = this.canvas.onpointercancel = (release) => {
       this.canvas.onpointermove = this.canvas.onpointerup = this.canvas.onpointercancel = null;
-      if (!dragged && release.type === "pointerup") this.select(this.spanAt(release));
+      if (!dragged && release.type === "pointerup") this.onClick(release);
     };
   }
 
+  onClick(event) {
+    const track = event.offsetX < GUTTER && this.trackAt(event);
+    if (!track) return this.select(this.spanAt(event));
+    if (!this.unfolded.delete(track.index)) this.unfolded.add(track.index);
+    this.place();
+    this.draw();
+  }
+
+  trackAt({ offsetY }) { return this.tracks.findLast(({ top }) => top <= offsetY + this.scrolled); }
+
   // A span also counts as hit from two pixels away, so that thin spans can be clicked.
   spanAt({ offsetX, offsetY }) {
-    const y = offsetY + this.scroller.scrollTop;
-    const track = offsetX >= GUTTER && this.tracks.findLast(({ top }) => top <= y);
-    const row = (track && track.rows[Math.floor((y - track.top - TRACK_PADDING) / ROW)]) || [];
+    const track = offsetX >= GUTTER && this.trackAt({ offsetY });
+    const depth = track && Math.floor((offsetY + this.scrolled - track.top - TRACK_PADDING) / ROW);
+    const row = (track && depth < track.shownRows && track.rows[depth]) || [];
     const ns = this.from + (offsetX - GUTTER) / this.pixelsPerNs;
     const within = (slack) => row.find(({ begin, end }) => begin - slack <= ns && ns <= end + slack);
     return within(0) ?? within(2 / this.pixelsPerNs);
   }
 
-  find() {
+  markMatches() {
     const words = this.search.value.toLowerCase();
-    for (const span of this.spans) span.matches = `${span.name}\n${span.details}`.toLowerCase().includes(words);
+    for (const span of this.spans) span.matches = !words || `${span.name}\n${span.details}`.toLowerCase().includes(words);
     this.matches = words ? this.spans.filter((span) => span.matches) : [];
-    const total = this.matches.reduce((sum, { begin, end }) => sum + end - begin, 0);
-    $("#timeline .matches").textContent = words && `${count(this.matches.length)} found` +
-      (this.matches.length > 0 ? `, ${duration(total)}. Press Enter for the next match` : "");
+  }
+
+  showMatches(number, total) {
+    $("#timeline .matches").textContent = this.search.value && `${count(number)} found` +
+      (number > 0 ? `, ${duration(total)}. Press Enter for the next match` : "");
+  }
+
+  find() {
+    this.markMatches();
+    this.showMatches(this.matches.length, this.matches.reduce((sum, { begin, end }) => sum + end - begin, 0));
     this.draw();
   }
 
@@ -160,27 +163,39 @@ class Timeline {
     const at = this.matches.indexOf(this.selected);
     const span = this.matches.at((at < 0 && direction < 0 ? -1 : at + direction) % this.matches.length);
     if (!span) return;
-    this.scroller.scrollTop = topOf(span) - this.canvas.clientHeight / 2;
-    this.select(span);
+    this.reveal(span);
     this.frame(span);
   }
 
+  reveal(span) {
+    if (span.depth >= span.track.shownRows) this.unfolded.add(span.track.index);
+    this.place();
+    this.select(span);
+    const y = this.frameOfTracks.getBoundingClientRect().top + topOf(span);
+    if (y < 100 || y > 0.6 * innerHeight) scrollBy(0, y - 0.4 * innerHeight);
+  }
+
   // Outermost first.
-  spansAround({ tid, ns }) {
-    return this.spans.filter(({ track, begin, end }) => track.kind === THREAD && track.tid === tid && track.lane === 0 && begin <= ns && ns < end);
+  launchersOf(span) {
+    const { tid, ns } = span.launch ?? {};
+    const thread = tid && this.tracks.find((track) => track.process === span.track.process && track.kind === THREAD && track.tid === tid && track.lane === 0);
+    return span.launchers ??= thread ? thread.rows.flatMap((row) => row.find(({ begin, end }) => begin <= ns && ns < end) ?? []) : [];
   }
 
   select(span) {
     this.selected = span;
-    this.launchers = span?.launch ? this.spansAround(span.launch) : [];
     $("#timeline .details").hidden = !span;
     this.draw();
     if (!span) return;
+    const launchers = this.launchersOf(span).slice(-3).map(({ name }) => name).join(" › ");
+    this.showDetails(span, (launchers && `Launched by: ${launchers}\n`) + span.details);
+  }
+
+  showDetails(span, lines) {
     const facts = [["Duration", duration(span.end - span.begin)], ["Start", `${((this.excerpt.begin_ns + span.begin) / 1e9).toFixed(6)} s`], ["Category", span.category],
       ["Track", span.track.title]];
     if (span.critical) facts.push(["Critical path", "yes"]);
-    if (this.launchers.length > 0) facts.push(["Launched by", this.launchers.slice(-3).map(({ name }) => name).join(" › ")]);
-    for (const line of span.details.split("\n").filter(Boolean)) {
+    for (const line of lines.split("\n").filter(Boolean)) {
       const [key, ...rest] = line.split(": ");
       facts.push([key, key === "Call stack" ? rest.join(": ").replaceAll(";", "\n") : rest.join(": ")]);
     }
@@ -195,10 +210,10 @@ class Timeline {
     const x = (ns) => GUTTER + (ns - this.from) * scale;
     const { pen, width, height } = surface(this.canvas);
     this.drawAxis(pen, x, height);
-    const scrolled = this.scroller.scrollTop;
+    const scrolled = this.scrolled;
     pen.translate(0, -scrolled);
-    const visible = this.tracks.filter(({ top, rows }) => top < scrolled + height && top + (rows.length + 1) * ROW > scrolled);
-    for (const track of visible) track.rows.forEach((row) => this.drawRow(pen, x, width, row));
+    const visible = this.tracks.filter(({ top, shownRows }) => top < scrolled + height + ROW && top + (shownRows + 1) * ROW > scrolled);
+    for (const track of visible) track.rows.slice(0, track.shownRows).forEach((row) => this.drawRow(pen, x, width, row));
     pen.fillStyle = theme("path");
     for (const { top, path } of visible) {
       for (const { begin, end } of path) {
@@ -206,15 +221,56 @@ class Timeline {
         if (left <= right) pen.fillRect(left, top + 1, Math.max(right - left, 0.5), TRACK_PADDING - 2);
       }
     }
+    this.drawArrows(pen, x);
     if (this.selected) this.drawSelection(pen, x, width);
-    pen.clearRect(0, 0, GUTTER, this.height);
-    for (const { top, title } of visible) {
-      pen.fillStyle = theme("line");
-      if (top > 0) pen.fillRect(0, top, width, 1);
-      pen.fillStyle = theme("text");
-      pen.fillText(title.length > 26 ? `${title.slice(0, 15)}…${title.slice(-10)}` : title, 0, top + TRACK_PADDING + ROW / 2, GUTTER - 8);
+    if (this.stretch) {
+      pen.fillStyle = theme("stretch");
+      pen.fillRect(x(this.stretch.begin), 0, Math.max(x(this.stretch.end) - x(this.stretch.begin), 1), this.height);
     }
+    pen.clearRect(0, 0, GUTTER, this.height);
+    for (const track of visible) this.drawTitle(pen, width, track);
     $("#timeline .range").textContent = `Showing ${duration(this.length)} of ${duration(this.excerpt.length_ns)}.`;
+  }
+
+  drawTitle(pen, width, { top, title, heading, rows, shownRows }) {
+    pen.fillStyle = theme("line");
+    if (top > 0) pen.fillRect(0, top, width, 1);
+    if (heading) pen.fillRect(0, top - ROW - TRACK_PADDING, width, ROW + TRACK_PADDING);
+    pen.fillStyle = theme("text");
+    if (heading) pen.fillText(heading, 6, top - ROW / 2 - 2);
+    // A long name goes on over the track's next row, if it has one.
+    const lines = (shownRows > 2 && title.match(/\S.{0,22}(?= |$)|\S{23}/g)?.slice(0, 3)) ||
+      [title.length > 26 ? `${title.slice(0, 15)}…${title.slice(-10)}` : title];
+    lines.forEach((line, at) => pen.fillText(line, 0, top + TRACK_PADDING + (at + 0.5) * ROW, GUTTER - 8));
+    if (rows.length <= FOLDED_ROWS) return;
+    pen.fillStyle = theme("accent");
+    pen.fillText(shownRows < rows.length ? `Show ${rows.length - shownRows} more levels` : "Show fewer levels", 0, top + TRACK_PADDING + (shownRows - 0.5) * ROW);
+  }
+
+  // Every launch gets an arrow while there are few enough to tell apart. The selected span's always does.
+  drawArrows(pen, x) {
+    const launched = this.spans.filter(({ launch, begin }) => launch && begin >= this.from && launch.ns <= this.from + this.length);
+    this.arrows = 0;
+    pen.strokeStyle = pen.fillStyle = theme("soft");
+    pen.globalAlpha = 0.7;
+    if (launched.length <= MOST_ARROWS) for (const span of launched) this.drawArrow(pen, x, span);
+    pen.globalAlpha = 1;
+  }
+
+  drawArrow(pen, x, span) {
+    const launcher = this.launchersOf(span).findLast(({ depth, track }) => depth < track.shownRows);
+    if (!launcher) return;
+    const [fromX, fromY, toX, toY] = [x(span.launch.ns), topOf(launcher) + ROW - 1, x(span.begin), topOf(span)];
+    const angle = Math.atan2(toY - fromY, toX - fromX);
+    pen.beginPath();
+    pen.moveTo(fromX, fromY);
+    pen.lineTo(toX, toY);
+    pen.stroke();
+    pen.beginPath();
+    pen.moveTo(toX, toY);
+    for (const side of [-0.4, 0.4]) pen.lineTo(toX - 7 * Math.cos(angle + side), toY - 7 * Math.sin(angle + side));
+    pen.fill();
+    this.arrows++;
   }
 
   drawAxis(pen, x, height) {
@@ -242,7 +298,7 @@ class Timeline {
       pen.globalAlpha = bright ? 1 : 0.2;
       pen.fillStyle = span.color;
       pen.fillRect(left, topOf(span), right - left > 3 ? right - left - 1 : painted - left, ROW - 1);
-      if (right - left < 28) continue;
+      if (right - left < 28 || span.count > 1) continue;
       pen.save();
       pen.beginPath();
       pen.rect(left, topOf(span), right - left - 3, ROW);
@@ -258,13 +314,9 @@ class Timeline {
   drawSelection(pen, x, width) {
     const span = this.selected;
     const [left, right] = [span.begin, span.end].map((ns) => clamp(x(ns), 0, width + 2));
-    pen.strokeStyle = theme("text");
+    pen.strokeStyle = pen.fillStyle = theme("text");
     pen.lineWidth = 1.5;
     pen.strokeRect(left, topOf(span), Math.max(right - left, 1), ROW - 1);
-    if (this.launchers.length === 0) return;
-    pen.beginPath();
-    pen.moveTo(x(span.launch.ns), topOf(this.launchers.at(-1)) + ROW);
-    pen.lineTo(x(span.begin), topOf(span));
-    pen.stroke();
+    this.drawArrow(pen, x, span);
   }
 }

@@ -22,7 +22,7 @@ def main() -> None:
     ignored = environment.pop(_IGNORED, b"").split()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_IGN if b"%d" % number in ignored else signal.SIG_DFL)
-    if sys.argv[1:2] == ["doctor"]:
+    if sys.argv[1:2] in (["doctor"], ["export"]):
         environment.setdefault(b"OPSCOPE_PYTHON", os.fsencode(sys.executable))
     try:
         os.execve(program, ["opscope", *sys.argv[1:]], environment)

@@ -75,6 +75,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "opscope_build_hooks": (c_int, _OUT),
     "opscope_python_running_path": (c_char_p,),
     "opscope_python_check_options": (c_int, _LIST),
+    "opscope_stream_spans": (c_int, _LIST, _LIST, c_int, POINTER(ctypes.c_void_p), _OUT),
+    "opscope_format_for": (c_int, c_char_p, c_char_p, _OUT),
     "opscope_profile_open": (c_int, _LIST, POINTER(c_uint64), _OUT),
     "opscope_profile_close": (c_int, POINTER(c_uint64), c_char_p, POINTER(c_int)),
     "opscope_profile_read": (c_int, c_char_p, _LIST, c_int, _OUT),

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import _notebook, _pandas
+from . import _arrow, _notebook, _pandas
 from ._native import Path, Result, c_list, c_part, c_string, call, check, library, warn_of
 
 
@@ -133,6 +133,13 @@ class Trace:
         """Return a DataFrame with one row per span. `steps`, `from_` and `to` select a part of the trace."""
         return _pandas.to_frame(self._inputs, part)
 
+    def spans(self, **part: str | int | None) -> Any:
+        """Return a part of the trace as an object that `pyarrow.table` and other readers of Arrow streams take."""
+        return _arrow.Spans(self._inputs, part)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.spans().__arrow_c_stream__(requested_schema)
+
     def _repr_html_(self) -> str:
         return _notebook.inline_report(self.export)
 
@@ -141,7 +148,16 @@ class Trace:
 
         `steps`, `from_` and `to` select a part of the trace.
         """
-        self._read(library().opscope_export, c_part(part), c_string(output), c_string(format or ""))
+        target = c_string(output), c_string(format or "")
+        if call(library().opscope_format_for, *target).text == "parquet":
+            self._write_parquet(os.fsdecode(output), part)
+        else:
+            self._read(library().opscope_export, c_part(part), *target)
+
+    def _write_parquet(self, path: str, part: Mapping[str, object]) -> None:
+        from . import _parquet  # Its imports would slow `import opscope`.
+
+        warn_of(_parquet.write(self._inputs, part, path))
 
     def info(self) -> dict[str, Any]:
         """Return what `opscope info --json` prints."""

@@ -18,9 +18,8 @@ import torch
 from torch.autograd import profiler as autograd_profiler
 from torch.autograd.profiler_util import EventList
 
-from .._native import Error
 from . import events
-from .windows import Cycle, Window
+from .windows import Cycle, ProfileError, Window
 
 _Base: Any = autograd_profiler.profile
 USE_THE_REAL_ONE = "use torch.profiler for this profile, and run without --replace-torch-profiler"
@@ -62,7 +61,9 @@ class Backend(_Base):  # type: ignore[misc]
 
     @property
     def kineto_results(self) -> Any:
-        raise Error(f"opscope recorded this profile, so it has no kineto_results; {USE_THE_REAL_ONE}")
+        raise ProfileError(
+            f"opscope recorded this profile, so it has no memory timeline and no kineto_results; {USE_THE_REAL_ONE}"
+        )
 
     @kineto_results.setter
     def kineto_results(self, _: None) -> None:
@@ -176,7 +177,9 @@ class Backend(_Base):  # type: ignore[misc]
         include_python_functions: bool = False,
     ) -> Any:
         if include_python_functions and self.with_stack:
-            raise Error(f"opscope samples Python's functions, so it cannot count their calls; {USE_THE_REAL_ONE}")
+            raise ProfileError(
+                f"opscope samples Python's functions, so it cannot count their calls; {USE_THE_REAL_ONE}"
+            )
         shapes, stacks = self.record_shapes and group_by_input_shape, self._switches()["stacks"] and group_by_stack_n
         rows = self._averages(shapes=bool(shapes), stacks=bool(stacks))
         return rows.key_averages(group_by_input_shape, group_by_stack_n, group_by_overload_name)
@@ -207,9 +210,11 @@ class Backend(_Base):  # type: ignore[misc]
     ) -> None:
         """`use_python_export` only chooses between torch's two writers, and `default_stream` goes with the lanes."""
         if cuda_graph_annotations or graph_lanes != "none":
-            raise Error(f"opscope cannot annotate CUDA graphs; {USE_THE_REAL_ONE}")
+            raise ProfileError(f"opscope cannot annotate CUDA graphs; {USE_THE_REAL_ONE}")
         if not self._cycles:
-            raise Error("this profile has no finished cycle to export; stop it first, or export in on_trace_ready")
+            raise ProfileError(
+                "this profile has no finished cycle to export; stop it first, or export in on_trace_ready"
+            )
         path = os.fspath(path)
         facts = {"distributedInfo": {"rank": 0}, "trace_id": self.trace_id, "host_name": socket.gethostname()}
         members = {key: json.dumps(value) for key, value in {**facts, "traceName": path}.items()}

@@ -7,9 +7,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
-from torch.autograd import DeviceType
 from torch.autograd.profiler_util import FunctionEvent, FunctionEventAvg
+from torch.profiler import DeviceType
 
 _FUNCTION, _BACKWARD_FUNCTION, _USER_SCOPE = 0, 1, 7  # Of at::RecordScope.
 _STEP = "ProfilerStep#"
@@ -26,7 +25,7 @@ def _scalar(text: str) -> Any:
 def _attributes(kind: dict[str, Any], use_device: str | None) -> dict[str, Any]:
     """Return the attributes that an event and an average of this kind share."""
     name, inputs = kind["name"], kind["inputs"]
-    on_device = DeviceType.CUDA if use_device == "cuda" else torch._C._autograd.DeviceType.PrivateUse1
+    on_device = DeviceType.CUDA if use_device == "cuda" else DeviceType.PrivateUse1
     types = inputs.get("Input type", [])
     sizes = zip(inputs.get("Input Dims", []), types, strict=True)
     return {

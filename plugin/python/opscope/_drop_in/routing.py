@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import json
@@ -38,13 +39,28 @@ def _experimental_settings(config: Any) -> set[str]:
     return names | ({"a list or a text"} if changed else set())
 
 
+def _needs_kineto(function: Any, depth: int = 3) -> bool:
+    """Whether this function, or one that it names, uses something that needs kineto_results."""
+    if isinstance(function, functools.partial):
+        return _needs_kineto(function.func, depth)
+    function = getattr(function, "__func__", function)
+    if not inspect.isfunction(function):
+        method = vars(type(function)).get("__call__")
+        return inspect.isfunction(method) and _needs_kineto(method, depth)
+    if (function.__module__ or "").partition(".")[0] in ("torch", "opscope"):
+        return False
+    names = function.__code__.co_names
+    named = [function.__globals__.get(name) for name in names]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # The cell is still empty.
+            named.append(cell.cell_contents)
+    return bool(_KINETO_NAMES & set(names)) or (depth > 0 and any(_needs_kineto(each, depth - 1) for each in named))
+
+
 def _reads_kineto_results(profile: Any) -> bool:
     """Whether a subclass or the handler plainly needs them, as vLLM's layerwise_profile does."""
-    classes = [each for each in type(profile).__mro__ if each.__module__.partition(".")[0] not in ("torch", "opscope")]
-    functions = [member for each in classes for member in vars(each).values()]
-    functions.append(getattr(profile, "on_trace_ready", None))
-    codes = (getattr(inspect.unwrap(each), "__code__", None) for each in functions if callable(each))
-    return any(code is not None and _KINETO_NAMES & set(code.co_names) for code in codes)
+    members = [member for each in type(profile).__mro__ for member in vars(each).values()]
+    return any(map(_needs_kineto, [*members, getattr(profile, "on_trace_ready", None)]))
 
 
 def _obstacle(profile: Any) -> str | None:

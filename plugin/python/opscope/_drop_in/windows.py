@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import json
 import os
+import pathlib
 import shutil
 import tempfile
 import warnings
@@ -20,6 +21,10 @@ from .._native import Error, Result, c_list, c_settings, c_string, call, check, 
 _Numbers = ctypes.c_uint64 * 4  # As in plugin/session/profile_window.hpp.
 
 
+class ProfileError(Error, RuntimeError):
+    """torch.profiler raises RuntimeError, which a job may catch."""
+
+
 @dataclass
 class Cycle:
     """A finished cycle. Its recording takes a few bytes for each operator, so it is kept in memory."""
@@ -32,7 +37,11 @@ class Cycle:
         with tempfile.NamedTemporaryFile(suffix=".opscope") as file:
             file.write(self.recording)
             file.flush()
-            yield c_string(file.name), c_list([*self.settings, *(f"{name}={on:d}" for name, on in switches.items())])
+            settings = [*self.settings, *(f"{name}={on:d}" for name, on in switches.items())]
+            try:
+                yield c_string(file.name), c_list(settings)
+            except Error as error:
+                raise ProfileError(error) from None
 
     def read(self, switches: Mapping[str, bool], each_event: bool) -> Any:
         with self._opened(switches) as opened:
@@ -57,8 +66,7 @@ def _close(numbers: Any, folder: str, path: str, pid: int) -> bytes | Exception:
         copy, is_written = os.path.join(folder, "window.opscope"), ctypes.c_int()
         _threads.name_living()
         check(library().opscope_profile_close(numbers, c_string(copy), ctypes.byref(is_written)))
-        with open(copy if is_written else path, "rb") as file:
-            return file.read()
+        return pathlib.Path(copy if is_written else path).read_bytes()
     except (Error, OSError) as error:
         return error
     finally:

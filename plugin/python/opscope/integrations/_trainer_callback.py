@@ -41,7 +41,7 @@ class OpscopeCallback(_Base):  # type: ignore[misc, valid-type]
                 self._run.begin(phase)
 
     def _enter_what_is_due(self, control: Any) -> None:
-        """The Trainer has no event before it evaluates or saves. It sets these flags, and then does so in this order."""
+        """The Trainer has no event before it evaluates or saves. It sets these flags, and then acts in this order."""
         self._enter(EVALUATION if control.should_evaluate else SAVING if control.should_save else None)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:

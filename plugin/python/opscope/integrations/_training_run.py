@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import os
 import shlex
+import sys
 import time
+import traceback
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +20,7 @@ from .._trace import Trace
 
 TRAINING, EVALUATION, SAVING = "training", "evaluation", "saving"
 _PATIENCE_SECONDS = 10
+_TRAINERS_LOOPS = ("_inner_training_loop", "_run")  # Of transformers, and of Lightning.
 
 
 def import_framework(*names: str) -> Any:
@@ -36,14 +40,34 @@ def check_options(options: Mapping[str, object]) -> None:
     check(library().opscope_python_check_options(c_settings(options)))
 
 
+def _depth_of_training() -> int:
+    """Count the calls of a Trainer that are in progress on this thread."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    names = ((frame.f_globals.get("__name__", ""), frame.f_code.co_name) for frame in frames)
+    return sum(module.endswith(".trainer") and function in _TRAINERS_LOOPS for module, function in names)
+
+
+def _unused(pattern: str, rank: int) -> str:
+    """Return the pattern, with a number if it needs one, so that this rank's file replaces none."""
+    stem = pattern.removesuffix(".opscope")
+    patterns = itertools.chain([pattern], (f"{stem}.run-{number}.opscope" for number in itertools.count(2)))
+    return next(each for each in patterns if not os.path.exists(each.replace("{rank}", str(rank))))
+
+
 class TrainingRun:
     """Records into `output`, or else into `folder`. If opscope is recording already, it only marks that recording."""
+
+    _recording: TrainingRun | None = None
 
     def __init__(self, output: Path | None, folder: str, rank: int, ranks: int, options: Mapping[str, object]) -> None:
         self._open: dict[str, scope] = {}
         self._profile: Profile | None = None
         self._rank, self._ranks = rank, ranks
         self._began = time.time()
+        self._depth = _depth_of_training()
+        # A Trainer does not report that it failed, so its recording goes on until the next one begins.
+        if TrainingRun._recording is not None and TrainingRun._recording._depth >= self._depth:
+            TrainingRun._recording.stop()
         self.path = os.fsdecode(library().opscope_python_running_path())
         self._pattern = self.path
         if self.path:
@@ -56,11 +80,13 @@ class TrainingRun:
             self._pattern = os.path.join(self._pattern, "rank-{rank}.opscope")
         elif ranks > 1 and "{" not in self._pattern:
             self._pattern = self._pattern.removesuffix(".opscope") + ".rank-{rank}.opscope"
+        self._pattern = _unused(self._pattern, rank)
         try:
             path = self._pattern.replace("{rank}", str(rank))
             os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
             self._profile = Profile(path, **options).__enter__()
             self.path = self._profile.path or ""
+            TrainingRun._recording = self
         except (Error, OSError) as error:  # The training matters more than its profile.
             warnings.warn(f"opscope is not profiling: {error}", RuntimeWarning, stacklevel=3)
 
@@ -77,6 +103,8 @@ class TrainingRun:
         self.end(*reversed(self._open))
         if self._profile is not None:
             self._profile.__exit__()
+        if TrainingRun._recording is self:
+            TrainingRun._recording = None
 
     def _finished_ranks(self) -> list[str]:
         """Return the recordings of all ranks that this host can see. A barrier could hang the job, so this polls."""
@@ -93,13 +121,15 @@ class TrainingRun:
         if self._rank != 0 or not self.path:
             return ""
         paths = self._finished_ranks()
-        inputs = os.path.dirname(self.path) if len(paths) > 4 else " ".join(map(shlex.quote, paths))
+        inputs = self._pattern.replace("{rank}", "*") if len(paths) > 4 else " ".join(map(shlex.quote, paths))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                text = str(Trace(*paths).explain())
+                explanation = Trace(*paths).explain()
+                has_content = explanation.findings or Trace(self.path).info()["spans"]
+                text = str(explanation) if has_content else "opscope recorded nothing."
             except Error as error:
                 text = str(error)
         # A recording that someone else started is still running, which is no cause for a warning.
         notes = [str(each.message) for each in caught if self._profile or ": incomplete: " not in str(each.message)]
-        return "\n".join([text, *notes, "", f"For more: opscope summary {inputs}"])
+        return "\n".join([text, *dict.fromkeys(notes), "", f"For more: opscope summary {inputs}"])

@@ -1,0 +1,239 @@
+#include "analysis/view/index_builder.hpp"
+
+#include <fmt/format.h>
+
+#include "analysis/samples/python_spans.hpp"
+#include "analysis/step_words.hpp"
+#include "analysis/wording.hpp"
+#include "base/text.hpp"
+#include "trace/model/name_cache.hpp"
+#include "trace/names/foreign_names.hpp"
+#include "trace/steps/scope_calls.hpp"
+
+namespace opscope::analysis {
+namespace index_builder {
+namespace {
+
+constexpr size_t kMaxNotedLabels = 400'000;
+constexpr size_t kMaxLabels = 600'000;
+constexpr size_t kMaxLabelTextBytes = 64 << 20;
+constexpr size_t kMaxWaitingBlocks = 1 << 20;
+constexpr size_t kMaxUnsketchedBlocks = 128;
+
+class Builder final : public trace::Consumer {
+ public:
+  explicit Builder(TimelineIndex& index) : index_(index) { label_of("(other names)", "", 0); }
+
+  void track(const trace::Track& track) override {
+    if (track.index >= open_.size()) open_.resize(size_t{track.index} + 1);
+    open_[track.index].track = track;
+  }
+
+  void begin(const trace::Track& track, const trace::Name& /*name*/, int64_t /*begin_ns*/,
+             const trace::Details& /*details*/) override {
+    ++open_[track.index].depth;
+  }
+
+  void end(const trace::Track& track, const trace::Span& span) override {
+    OpenTrack& open = open_[track.index];
+    const trace::Details& details = span.details;
+    Block block{.begin_ns = span.begin_ns, .end_ns = span.end_ns, .label = label_of(span), .depth = --open.depth};
+    if (details.launch != nullptr) {
+      block.launch_tid = details.launch->tid;
+      block.launch_ns = details.launch->ns;
+    }
+    add(open, block);
+  }
+
+  void gap(const trace::Track& track, const trace::Gap& gap) override {
+    OpenTrack& open = open_[track.index];
+    add(open, {.begin_ns = gap.begin_ns,
+               .end_ns = gap.end_ns,
+               .label = label_of(trace::kLossName, "", Label::kLost),
+               .depth = open.depth});
+  }
+
+  uint32_t track_count() const { return static_cast<uint32_t>(open_.size()); }
+
+  // Steps that overlap go on different rows.
+  void add_steps(const trace::Steps& steps) {
+    const char* noun = StepKind(steps).noun();
+    std::vector<Block> blocks;
+    std::vector<int64_t> row_ends_ns;
+    for (const trace::Step& step : steps.list) {
+      const auto is_free = [&](int64_t end_ns) { return end_ns <= step.host.from_ns; };
+      const auto row = static_cast<uint32_t>(std::ranges::find_if(row_ends_ns, is_free) - row_ends_ns.begin());
+      if (row == row_ends_ns.size()) row_ends_ns.emplace_back();
+      row_ends_ns[row] = step.host.to_ns;
+      const bool has_room = index_.labels.size() < kMaxNotedLabels;
+      lacks_notes_ |= !has_room;
+      const uint32_t label = label_of(has_room ? fmt::format("{} {}", noun, step.number) : noun, arguments_text(step),
+                                      static_cast<int32_t>(trace::Category::kScope));
+      blocks.push_back({.begin_ns = step.host.from_ns, .end_ns = step.host.to_ns, .label = label, .depth = row});
+    }
+    std::ranges::stable_sort(blocks, {}, &Block::end_ns);
+    OpenTrack& open = open_.emplace_back();
+    open.track = {.index = track_count() - 1, .name = fmt::format("{}s", noun), .kind = trace::Track::Kind::kOther};
+    for (const Block& block : blocks) add(open, block);
+    if (open.place) index_.tracks[*open.place].has_steps = true;
+  }
+
+  void finish_process() {
+    for (OpenTrack& open : open_) {
+      close_tile(open);
+      if (open.place) add_larger_tiles(index_.tracks[*open.place].levels);
+    }
+    open_.clear();
+    plain_labels_.clear();
+    ++process_;
+  }
+
+  void add_warnings() {
+    if (too_deep_ > 0) {
+      index_.warnings.push_back(fmt::format("The timeline and its search leave out {} that lie more than {} deep.",
+                                            count_of(too_deep_, "span"), kMaxViewDepth));
+    }
+    if (lacks_notes_) {
+      index_.warnings.emplace_back(
+          "The trace has too many different names and arguments for the search to know them all. To search the later "
+          "ones, view a part of the trace with --from.");
+    }
+  }
+
+ private:
+  struct OpenTrack {
+    trace::Track track;
+    uint32_t depth = 0;
+    std::optional<size_t> place;  // In the index, once it has a span.
+    std::vector<Block> waiting;
+  };
+
+  uint32_t label_of(const trace::Span& span) {
+    const trace::Name& name = span.name;
+    const auto with_note = [&](std::string_view note) {
+      const bool is_sampled = name.other_category == trace::kSampleCategory;
+      return label_of(name.text, note, static_cast<int32_t>(is_sampled ? trace::Category::kPython : name.category));
+    };
+    if (name.category == trace::Category::kScope && !span.details.arguments.empty()) {
+      trace::Step call;
+      call.arguments = trace::users_arguments(span.details.arguments);
+      return with_note(arguments_text(call));
+    }
+    if (!span.details.module.empty()) return with_note(span.details.module);
+    return plain_labels_.get(name, [&] { return with_note(""); });
+  }
+
+  uint32_t label_of(std::string_view name, std::string_view note, int32_t category) {
+    name = clip_text(name, Label::kMaxPartBytes);
+    key_.assign(name).append(clip_text(note, Label::kMaxPartBytes));
+    const auto tag = static_cast<uint32_t>(category + 1) << 16 | static_cast<uint32_t>(name.size());
+    if (const auto known = index_.texts.find(key_, tag)) return *known;
+    const size_t labels = index_.labels.size();
+    if (labels >= (note.empty() ? kMaxLabels : kMaxNotedLabels) || index_.texts.size_bytes() > kMaxLabelTextBytes) {
+      lacks_notes_ = true;
+      return note.empty() ? 0 : label_of(name, "", category);
+    }
+    index_.labels.push_back({category, static_cast<uint32_t>(name.size()), 0, 0, {}});
+    return index_.texts.intern(key_, tag);
+  }
+
+  void add(OpenTrack& open, const Block& block) {
+    if (block.depth >= kMaxViewDepth) {
+      ++too_deep_;
+      return;
+    }
+    if (!open.place) {
+      open.place = index_.tracks.size();
+      index_.tracks.push_back({process_, false, open.track, {{}}});
+    }
+    Label& label = index_.labels[block.label];
+    label.total_ns += static_cast<uint64_t>(block.length_ns());
+    if (label.count++ == 0 || block.length_ns() > label.longest.block.length_ns()) label.longest = {*open.place, block};
+    open.waiting.push_back(block);
+    ++waiting_;
+    if (open.waiting.size() == Tile::kSpans) {
+      close_tile(open);
+    } else if (waiting_ > kMaxWaitingBlocks) {
+      for (OpenTrack& other : open_) close_tile(other), other.waiting.shrink_to_fit();
+    }
+  }
+
+  void close_tile(OpenTrack& open) {
+    if (!open.place || open.waiting.empty()) return;
+    std::vector<Tile>& tiles = index_.tracks[*open.place].levels.front();
+    Tile tile;
+    tile.from_ns = tile.earliest_ns = trace::Window::kNoEnd;
+    for (const Block& block : open.waiting) {
+      tile.from_ns = std::min(tile.from_ns, block.end_ns);
+      tile.to_ns = std::max(tile.to_ns, block.end_ns);
+      tile.earliest_ns = std::min(tile.earliest_ns, block.begin_ns);
+      Tile::mark(tile.labels, block.label);
+    }
+    tile.sketch = tile.spans = index_.append(open.waiting);
+    if (open.waiting.size() > kMaxUnsketchedBlocks) {
+      BlockMerger merger(tile.resolution_ns(), tile.from_ns);
+      for (const Block& block : open.waiting) merger.add(block);
+      tile.sketch = index_.append(merger.merged());
+    }
+    index_.extent.cover(tile.earliest_ns, tile.to_ns);
+    tiles.push_back(tile);
+    waiting_ -= open.waiting.size();
+    open.waiting.clear();
+  }
+
+  void add_larger_tiles(std::vector<std::vector<Tile>>& levels) {
+    std::vector<Block> blocks;
+    while (levels.back().size() > 1) {
+      std::vector<Tile> larger;
+      for (std::span<const Tile> rest = levels.back(); !rest.empty();) {
+        const auto children = rest.first(std::min(rest.size(), Tile::kChildren));
+        rest = rest.subspan(children.size());
+        Tile& tile = larger.emplace_back(children.front());
+        for (const Tile& child : children) {
+          tile.from_ns = std::min(tile.from_ns, child.from_ns);
+          tile.to_ns = std::max(tile.to_ns, child.to_ns);
+          tile.earliest_ns = std::min(tile.earliest_ns, child.earliest_ns);
+        }
+        BlockMerger merger(tile.resolution_ns(), tile.from_ns);
+        for (const Tile& child : children) {
+          index_.read(child.sketch, blocks);
+          for (const Block& block : blocks) merger.add(block);
+        }
+        tile.sketch = index_.append(merger.merged());
+      }
+      levels.push_back(std::move(larger));
+    }
+  }
+
+  TimelineIndex& index_;
+  uint32_t process_ = 0;
+  std::vector<OpenTrack> open_;  // By the index of the track in its process.
+  trace::NameCache<uint32_t> plain_labels_;
+  std::string key_;
+  size_t waiting_ = 0;
+  uint64_t too_deep_ = 0;
+  bool lacks_notes_ = false;
+};
+
+}  // namespace
+}  // namespace index_builder
+
+std::vector<trace::FileInfo> build_index(trace::Trace& trace, TimelineIndex& index, const trace::Progress& progress) {
+  index_builder::Builder builder(index);
+  std::vector<trace::FileInfo> file_infos;
+  const size_t processes = trace.processes().size();
+  for (size_t process = 0; process < processes; ++process) {
+    trace::Steps steps;
+    file_infos.push_back(trace.read_with_steps(process, builder, trace::part_of(progress, process, processes), steps));
+    if (trace.has_sampler(process))
+      send_python_spans(trace.read_samples(process), std::max(builder.track_count(), file_infos.back().tracks),
+                        builder);
+    builder.add_steps(steps);
+    builder.finish_process();
+    index.processes.push_back(process_title(trace.processes()[process]));
+  }
+  builder.add_warnings();
+  return file_infos;
+}
+
+}  // namespace opscope::analysis
