@@ -34,7 +34,7 @@ CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.h
 
 .PHONY: demo dev dev-programs test test-dev test-cpp test-python test-asan test-tsan test-kills test-damage \
   test-churn test-opinfo test-gate test-requests test-whatif corpus corpus-env test-oldest test-installs interop interop-env gpu-check \
-  gpu-wheel fuzz bench lint format install env test-env clean
+  prometheus gpu-wheel fuzz bench lint format install env test-env clean
 .NOTPARALLEL:
 
 demo: install
@@ -115,9 +115,9 @@ fuzz:
 	$(FUZZER)importers $(BUILD)/fuzz/foreign-corpus tests/data/foreign -dict=tests/fuzz/importers.dict \
 	  $(FUZZ_LIMITS) -malloc_limit_mb=256 $(FUZZ_FLAGS)
 
-interop: test-env install interop-env
+interop: test-env install interop-env prometheus
 	env cmake --build $(BUILD)/wheel --target test_device
-	INTEROP_PYTHON="$(INTEROP)/bin/python" $(PY) -m pytest tests/interop $(PYTEST_FLAGS)
+	PATH="$$PATH:$(INTEROP)/usr/bin" INTEROP_PYTHON="$(INTEROP)/bin/python" $(PY) -m pytest tests/interop $(PYTEST_FLAGS)
 
 # gpu-check builds nothing and needs no network, so it runs on a bare GPU machine. It installs gpu-wheel's wheel.
 # PARTS="kernels jobs" runs only those parts, and ARCHIVE=FILE.zip says where the log and the traces go.
@@ -127,7 +127,7 @@ gpu-check:
 gpu-wheel: env
 	$(PY) -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .
 
-bench: install interop-env corpus-env
+bench: test-env install interop-env corpus-env
 	env cmake --build $(BUILD)/wheel --target bench_native under_callgrind
 	$(PY) benchmarks/run.py $(BUILD)/wheel --hta-python "$(INTEROP)/bin/python" $(BENCH_FLAGS)
 
@@ -162,6 +162,11 @@ corpus-env: env
 interop-env:
 	@[ -x "$(INTEROP)/bin/pip" ] || "$(BASE_PYTHON)" -m venv "$(INTEROP)"
 	@"$(INTEROP)/bin/pip" install --quiet -r tools/requirements-interop.txt
+
+# Unpacks Debian's package, which needs no root and starts no service.
+prometheus:
+	@command -v promtool >/dev/null || [ -x "$(INTEROP)/usr/bin/promtool" ] || \
+	  (cd "$(INTEROP)" && apt-get download prometheus && dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb)
 
 clean:
 	rm -rf $(BUILD)

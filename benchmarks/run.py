@@ -16,9 +16,11 @@ import drop_in
 import formats
 import import_time
 import instructions
+import metrics
 import model_instructions
 import opscope
 import overhead
+import parquet
 import ranks
 import reading_json
 import real_models
@@ -27,6 +29,7 @@ import scale
 import soak
 import summarizing
 import threads
+import viewer
 import windows
 import workloads
 from harness import in_child
@@ -45,7 +48,7 @@ IN_THE_JOB = (
     "sampling",
     "drop-in",
 )
-PARTS = (*IN_THE_JOB, "summary", "windows", "formats", "json", "ranks", "path")
+PARTS = (*IN_THE_JOB, "summary", "windows", "formats", "json", "ranks", "path", "view", "parquet", "metrics")
 
 
 def main() -> None:
@@ -108,6 +111,12 @@ def main() -> None:
             ranks.measure(folder, rounds=3)
         if "path" in arguments.only:
             critical_path.measure(folder, arguments.hta_python)
+        if "view" in arguments.only:
+            viewer.measure(folder)
+        if "parquet" in arguments.only:
+            parquet.measure(folder, model)
+        if "metrics" in arguments.only:
+            metrics.measure(folder, rounds=15)
     if "import" in arguments.only:
         import_time.measure(rounds=5)
 

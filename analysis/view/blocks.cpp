@@ -1,6 +1,5 @@
 #include "analysis/view/blocks.hpp"
 
-#include <memory>
 #include <utility>
 
 namespace opscope::analysis {

@@ -10,7 +10,7 @@
 
 namespace opscope::analysis {
 
-inline constexpr uint32_t kMaxViewDepth = 64;
+inline constexpr uint32_t kMaxViewDepth = 1024;
 
 struct Block {
   int64_t begin_ns = 0;

@@ -34,7 +34,7 @@ class Builder final : public trace::Consumer {
     ++open_[track.index].depth;
   }
 
-  void end(const trace::Track& track, const trace::Span& span) override {
+  [[gnu::flatten]] void end(const trace::Track& track, const trace::Span& span) override {
     OpenTrack& open = open_[track.index];
     const trace::Details& details = span.details;
     Block block{.begin_ns = span.begin_ns, .end_ns = span.end_ns, .label = label_of(span), .depth = --open.depth};
@@ -109,6 +109,11 @@ class Builder final : public trace::Consumer {
   };
 
   uint32_t label_of(const trace::Span& span) {
+    if (&span.details != &trace::kNoDetails) return noted_label_of(span);
+    return plain_labels_.get(span.name, [&] { return noted_label_of(span); });
+  }
+
+  [[gnu::noinline]] uint32_t noted_label_of(const trace::Span& span) {
     const trace::Name& name = span.name;
     const auto with_note = [&](std::string_view note) {
       const bool is_sampled = name.other_category == trace::kSampleCategory;
@@ -123,7 +128,7 @@ class Builder final : public trace::Consumer {
     return plain_labels_.get(name, [&] { return with_note(""); });
   }
 
-  uint32_t label_of(std::string_view name, std::string_view note, int32_t category) {
+  [[gnu::noinline]] uint32_t label_of(std::string_view name, std::string_view note, int32_t category) {
     name = clip_text(name, Label::kMaxPartBytes);
     key_.assign(name).append(clip_text(note, Label::kMaxPartBytes));
     const auto tag = static_cast<uint32_t>(category + 1) << 16 | static_cast<uint32_t>(name.size());
@@ -142,23 +147,39 @@ class Builder final : public trace::Consumer {
       ++too_deep_;
       return;
     }
-    if (!open.place) {
-      open.place = index_.tracks.size();
-      index_.tracks.push_back({process_, false, open.track, {{}}});
-    }
+    const size_t place = open.place ? *open.place : add_to_index(open);
     Label& label = index_.labels[block.label];
     label.total_ns += static_cast<uint64_t>(block.length_ns());
-    if (label.count++ == 0 || block.length_ns() > label.longest.block.length_ns()) label.longest = {*open.place, block};
-    open.waiting.push_back(block);
+    // Copying the whole struct would read fields that were written a moment ago, which stalls the processor.
+    Block& kept = open.waiting.emplace_back();
+    kept.begin_ns = block.begin_ns;
+    kept.end_ns = block.end_ns;
+    kept.launch_ns = block.launch_ns;
+    kept.label = block.label;
+    kept.depth = block.depth;
+    kept.launch_tid = block.launch_tid;
+    if (label.count++ == 0 || block.length_ns() > label.longest.block.length_ns()) label.longest = {place, kept};
     ++waiting_;
     if (open.waiting.size() == Tile::kSpans) {
       close_tile(open);
     } else if (waiting_ > kMaxWaitingBlocks) {
-      for (OpenTrack& other : open_) close_tile(other), other.waiting.shrink_to_fit();
+      close_all_tiles();
     }
   }
 
-  void close_tile(OpenTrack& open) {
+  [[gnu::noinline]] size_t add_to_index(OpenTrack& open) {
+    index_.tracks.push_back({process_, false, open.track, {{}}});
+    return open.place.emplace(index_.tracks.size() - 1);
+  }
+
+  [[gnu::noinline]] void close_all_tiles() {
+    for (OpenTrack& open : open_) {
+      close_tile(open);
+      open.waiting.shrink_to_fit();
+    }
+  }
+
+  [[gnu::noinline]] void close_tile(OpenTrack& open) {
     if (!open.place || open.waiting.empty()) return;
     std::vector<Tile>& tiles = index_.tracks[*open.place].levels.front();
     Tile tile;

@@ -1,7 +1,7 @@
 // Every span of a trace in one file, arranged so that a picture of any stretch costs about the same, however long the
 // trace is.
 //
-// A track's spans are cut into tiles of 8,192, in the order of their ends. Each tile also has a sketch: its blocks at a
+// A track's spans are cut into tiles of 4,096, in the order of their ends. Each tile also has a sketch: its blocks at a
 // resolution of 1/64 of its time. Eight tiles make a larger tile with a sketch of its own, and so on, up to one tile
 // for the track. A picture takes the largest tiles whose sketch is fine enough, and the spans themselves where none is.
 // So it reads a bounded number of tiles, even if the spans come in bursts.
@@ -23,7 +23,7 @@
 namespace opscope::analysis {
 
 struct Tile {
-  static constexpr size_t kSpans = 8192;
+  static constexpr size_t kSpans = 4096;
   static constexpr size_t kChildren = 8;
   static constexpr int64_t kSketchParts = 64;
 

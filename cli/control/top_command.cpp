@@ -44,8 +44,10 @@ std::string json_of(const JobStatus& lead, size_t processes, const analysis::Sum
     }
   }
   json.add_json("resident_bytes", resident_bytes > 0 ? std::to_string(resident_bytes) : "null");
-  return json.add("in_flight", in_flight).add("last_stacks", exporters::last_stacks_json(summary.file_infos)).text() +
-         "\n";
+  json.add("in_flight", in_flight).add("last_stacks", exporters::last_stacks_json(summary.file_infos));
+  std::string line = json.text();
+  std::erase(line, '\n');  // Those inside strings are escaped.
+  return line + "\n";
 }
 
 // `earlier` holds the statuses from one interval ago. The bytes that a recording had then are not read again.

@@ -152,7 +152,9 @@ void ProcessTotals::update(const JobStatus& now, bool waits_for_device) {
     visits_.pop_front();
   const Visit& to = visits_.front();
   const int64_t from_ns = std::max(from.ns, now.mode == "flight" ? source.whole_from_ns() : 0);
-  const int64_t enabled_ns = to.enabled_ns - from.enabled_ns;
+  const int64_t missed_ns = std::clamp(std::min(from_ns, to.ns) - from.ns, int64_t{0}, to.enabled_ns - from.enabled_ns);
+  unread_ns += missed_ns;
+  const int64_t enabled_ns = to.enabled_ns - from.enabled_ns - missed_ns;
   if (to.ns <= from_ns || from_ns > source.duration_ns()) {
     split.idle_ns += static_cast<uint64_t>(enabled_ns);
     return;

@@ -42,6 +42,7 @@ class ProcessTotals {
   JobStatus status;
   std::optional<trace::Process> process;  // Set by the first update that could read the recording.
   double counted_since = 0;               // In seconds since 1970.
+  int64_t unread_ns = 0;                  // Flight mode overwrote this much before it could be read.
   BoundedTotals operators;
   BoundedTotals kernels;
   analysis::TimeSplit split;

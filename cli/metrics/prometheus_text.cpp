@@ -83,6 +83,8 @@ void add_status(Page& page, const JobStatus& job) {
 
 void add_totals(Page& page, const ProcessTotals& totals) {
   page.add("counted_since_seconds", "The Unix time from which the recording was added up.", totals.counted_since);
+  page.add("unread_seconds_total", "Time that flight mode overwrote before it was added up.",
+           seconds(totals.unread_ns));
   for (const auto& [name, row] : totals.operators.rows()) {
     page.add("operator_seconds_total", "Self time on the host, by operator.", row.seconds, label("operator", name));
     page.add("operator_calls_total", "Calls, by operator.", row.calls, label("operator", name));

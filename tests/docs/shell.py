@@ -12,10 +12,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow.parquet
+
 import opscope
 from support.commands import environment, info, run
 from support.jobs import fork, status_of, wait_for
 from support.ranks import LOOPBACK
+from support.servers import ask, fetch, serving
 
 PLACEHOLDERS = {
     "IN...": "run.opscope",
@@ -29,6 +32,8 @@ PLACEHOLDERS = {
     "KEY": "module",
     "COLUMN": "total",
     "N": "3",
+    "HOST:PORT": "127.0.0.1:0",
+    "127.0.0.1:9464": "127.0.0.1:0",
     "PATTERN=FACTOR": "aten::addmm=2",
     "CAUSE": "data_loading",
     "T": "100ms",
@@ -44,6 +49,8 @@ ANY_FREE_PORT = {"PET_RDZV_BACKEND": "c10d", "PET_RDZV_ENDPOINT": "127.0.0.1:0",
 
 
 def contents(path):
+    if str(path).endswith(".parquet"):
+        return str(pyarrow.parquet.read_table(path)["name"].unique().to_pylist())
     data = Path(path).read_bytes()
     return (gzip.decompress(data) if str(path).endswith(".gz") else data).decode(errors="replace")
 
@@ -60,7 +67,7 @@ def expected_output(verb, line):
         return ROWS[value_of("--by", line, "op")]
     if verb == "whatif":
         return r'Predicted +[1-9]|"predicted_step_ns":[1-9]'
-    if "--json" in line:
+    if "--json" in line and verb != "top":
         return {"explain": r'"compute_ns":\s*[1-9]', "info": r'"spans":\s*[1-9]', "ctl": r'"pid":\s*[1-9]'}[verb]
     if verb == "ctl":
         return r"\.opscope" if " snapshot" in line else r"\bdisabled" if " disable" in line else r"\benabled"
@@ -69,8 +76,19 @@ def expected_output(verb, line):
     return {
         "explain": r"(whole trace|after start-up|last kernel|in requests|\d processes) +[1-9]",
         "info": r"spans +[1-9]",
-        "top": rf"enabled(.|\n)*({WORK})",
+        "metrics": rf"opscope_operator_calls_total.*({WORK})",
+        "top": rf"(?=(.|\n)*enabled)(.|\n)*({WORK})",
     }[verb]
+
+
+def served_by(line):
+    with serving(*line.split()[1:], BROWSER="true") as url:
+        if " view " in line:
+            wait_for(lambda: ask(url, "status")["report_version"])
+            url += "report"
+        text = fetch(url)[1].decode()
+    assert re.search(WORK, text), line
+    return text
 
 
 class Shell:
@@ -87,6 +105,8 @@ class Shell:
         if re.search(r"opscope run .*-- |OPSCOPE_OUTPUT=", line):
             self._start(line)
             return ""
+        if re.match("opscope (view (?!--help)|metrics .*--listen)", line):
+            return served_by(re.sub(r"--port \d+", "--port 0", line))
         before = {path: path.stat().st_mtime_ns for path in Path().rglob("*")}
         done = run("bash", "-ec", line, env=self.env)
         written = [path for path in Path().rglob("*") if path.is_file() and path.stat().st_mtime_ns != before.get(path)]
@@ -94,14 +114,14 @@ class Shell:
             assert all(re.search("building|clock", warning) for warning in done.stderr.splitlines()), done.stderr
         verb = re.search(r"(?<!\()\bopscope (\w+)", line)
         if verb is None:
-            assert written or done.stdout, line
+            assert written or done.stdout or line.startswith("mkdir "), line
         elif verb[1] == "export" and "--help" not in line:
             exports = [contents(path) for path in written if ".opscope" not in path.name] or [done.stdout]
             assert all(re.search(WORK, text) for text in exports), line
         else:
             assert re.search(expected_output(verb[1], line), done.stdout, re.MULTILINE), f"{line}\n{done.stdout}"
             if "--json" in line:
-                json.loads(done.stdout)
+                json.loads(done.stdout.splitlines()[0] if verb[1] == "top" else done.stdout)
             if verb[1] == "ctl" and " snapshot" in line:
                 assert any("snapshot" in info(path)["metadata"] for path in written if path.suffix == ".opscope")
             if verb[1] == "info" and self.fault in ("crash", "hang"):

@@ -120,7 +120,7 @@ def test_a_call_in_the_text_works(call, files):
 
 
 def test_every_block_is_of_a_kind_that_is_checked_or_is_no_code():
-    kinds = {"heading", "link", "inline", "sh", "python", "text", *EXCERPTS}
+    kinds = {"heading", "link", "inline", "sh", "python", "sql", "text", *EXCERPTS}
     assert all(piece.kind in kinds or (piece.kind, piece.page) == ("diff", TUTORIAL) for piece in pages.PIECES)
     assert not [block for block in pages.pieces("text") if any(map(pages.COMMAND.match, block.text.splitlines()))]
     assert FAULTS.keys() <= SCRIPTS.keys()

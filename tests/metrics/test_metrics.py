@@ -16,7 +16,7 @@ import torch
 from prometheus_client.parser import text_string_to_metric_families
 
 import opscope
-from support.commands import OPSCOPE, cli, rows
+from support.commands import OPSCOPE, cli, info, rows
 from support.jobs import fork, status_of, wait_for
 from support.servers import fetch, serving
 
@@ -104,7 +104,7 @@ def test_the_number_of_series_is_bounded_and_losses_are_counted():
         for _ in range(70_000):
             deep.enter_context(opscope.scope("deep"))
         dropped = scraped()("dropped_spans_total")
-    assert dropped == profile.info()["dropped"] > 0
+    assert dropped == info(profile.path)["dropped"] > 0
 
 
 def test_errors_and_the_end_of_the_job():

@@ -71,7 +71,7 @@ def test_a_search_zooms_to_one_operator_and_the_address_holds_the_view(page, bro
             time.sleep(0.05)
     with viewing("run.opscope") as url:
         show(page, url)
-        search(page, "erf")
+        search(page, "::erf")
         expect(page, ".details").to_contain_text("[[3,7]]")
         assert page.inner_text(".matches").startswith("1 found")
         view = settle(page)
@@ -79,7 +79,7 @@ def test_a_search_zooms_to_one_operator_and_the_address_holds_the_view(page, bro
         shared = browser.new_page(viewport={"width": 800, "height": 700})
         show(shared, page.url)
         expect(shared, ".details h3").to_have_text("aten::erf")
-        assert settle(shared) == view and shared.input_value("#timeline input[type=search]") == "erf"
+        assert settle(shared) == view and shared.input_value("#timeline input[type=search]") == "::erf"
         shared.close()
         search(page, "id=31")
         expect(page, ".details").to_contain_text("31")

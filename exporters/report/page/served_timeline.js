@@ -161,6 +161,7 @@ class ServedTimeline extends Timeline {
     if (!found) this.search.value = "";
     this.find();
     const isInStep = finding.steps || finding.kind === "data_loading" || finding.kind === "optimizer_step";
+    $("#timeline").scrollIntoView();
     return found && !isInStep ? this.goToSpan(found) : this.goTo(place);
   }
 

@@ -10,6 +10,7 @@ class Timeline {
   canvas = $("#timeline .tracks canvas");
   frameOfTracks = $("#timeline .tracks");
   unfolded = new Set();
+  first = 0;
   tracks = [];
   spans = [];
   help = "Scroll or press W and S to zoom, drag to move, click a span for its details.";
@@ -21,6 +22,7 @@ class Timeline {
     this.onlyPath.onchange = () => this.draw();
     this.search.oninput = () => this.find();
     this.search.onkeydown = ({ key, shiftKey }) => key === "Enter" && this.goToMatch(shiftKey ? -1 : 1);
+    $("#timeline .details button").onclick = () => this.select(null);
     $("#timeline .zoom-in").onclick = () => this.zoom(0.5);
     $("#timeline .zoom-out").onclick = () => this.zoom(2);
     $("#timeline .reset").onclick = () => this.look(0, Infinity);
@@ -229,7 +231,7 @@ class Timeline {
     }
     pen.clearRect(0, 0, GUTTER, this.height);
     for (const track of visible) this.drawTitle(pen, width, track);
-    $("#timeline .range").textContent = `Showing ${duration(this.length)} of ${duration(this.excerpt.length_ns)}.`;
+    $("#timeline .range").textContent = `Showing ${duration(this.length)} of ${duration(this.excerpt.length_ns - this.first)}.`;
   }
 
   drawTitle(pen, width, { top, title, heading, rows, shownRows }) {
