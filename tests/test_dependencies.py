@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import importlib.util
 import re
 from pathlib import PurePosixPath
 
@@ -61,20 +62,31 @@ def test_the_core_takes_only_plain_data_from_the_libtorch_hooks():
     assert [header for header in in_them if header.startswith(LIBTORCH)] == []
 
 
-def imported_modules(path):
+def module_of(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def imported_modules(path, modules):
     """The package's modules that this one imports anywhere, also inside functions and under TYPE_CHECKING."""
     names = []
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            origin = f"opscope.{node.module or ''}".rstrip(".") if node.level else node.module
-            names += [f"{origin}.{alias.name}" for alias in node.names]
-    ours = {name.partition(".")[2].partition(".")[0] for name in names if name.partition(".")[0] == "opscope"}
-    return {name if (PACKAGE / f"{name}.py").exists() else "__init__" for name in ours}
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), module_of(path.parent))
+            names += [f"{origin}.{a.name}" if f"{origin}.{a.name}" in modules else origin for a in node.names]
+    return modules.keys() & names
 
 
 def test_the_python_modules_import_one_another_in_one_direction_only():
-    imports = {path.stem: imported_modules(path) for path in PACKAGE.glob("*.py")}
-    assert {"_native", "_pandas"} <= imports["_trace"]  # Both forms of relative import are seen.
+    modules = {module_of(path): path for path in PACKAGE.rglob("*.py")}
+    imports = {name: imported_modules(path, modules) for name, path in modules.items()}
+    assert {"opscope._native", "opscope._pandas"} <= imports["opscope._trace"]  # Both forms of import are seen.
+    assert "opscope._watchers" in imports["opscope._drop_in.windows"]
     graphlib.TopologicalSorter(imports).prepare()  # Raises CycleError, which names the modules in the circle.
+
+
+def test_the_http_server_is_only_in_the_command():
+    assert {source for folder in MAY_USE for source, _, header in includes(folder) if header.startswith("event2/")} == {
+        "cli/serve/http_server.cpp"
+    }

@@ -68,6 +68,13 @@ class Tally final : public trace::Consumer {
   std::map<std::string, int64_t> allocated_ns_;
 };
 
+bool has_device(trace::Source& source) {
+  if (!source.may_have_streams()) return false;
+  trace::Consumer nothing;
+  auto metadata = source.read(nothing, 0, {0, 0}, {}).metadata;
+  return metadata["device"] == "cupti" || metadata["device"] == "events" || mentions(metadata["options"], "tracers=");
+}
+
 uint64_t all_of_part(const analysis::Breakdown& parts, uint64_t analysis::TimeSplit::*part) {
   return parts.split.*part + parts.start_up.*part + parts.between_calls.*part;
 }
@@ -146,7 +153,7 @@ void ProcessTotals::update(const JobStatus& now, bool waits_for_device) {
   // What the threads recorded while the file was being opened may be missing, so the stretch ends before that.
   const int64_t end_ns = std::min(source.duration_ns(), wall_ns - source.start_wall_ns());
   visits_.push_back({std::max(end_ns, visits_.back().ns), now.size_bytes, now.enabled_ns});
-  const int64_t delay_ns = waits_for_device && source.may_have_streams() ? process_totals::kDeviceDelayNs : 0;
+  const int64_t delay_ns = waits_for_device && process_totals::has_device(source) ? process_totals::kDeviceDelayNs : 0;
   const Visit from = visits_.front();
   while (visits_.size() > 1 && visits_[1].ns + delay_ns <= std::max(end_ns, wall_ns - source.start_wall_ns()))
     visits_.pop_front();

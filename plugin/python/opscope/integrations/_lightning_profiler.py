@@ -30,6 +30,7 @@ class OpscopeProfiler(_Base):  # type: ignore[misc, valid-type]
     """
 
     _run: TrainingRun | None = None
+    _folder: str | None = None  # Set while a run is about to begin.
 
     def __init__(self, output: Path | None = None, **options: object) -> None:
         super().__init__()
@@ -41,14 +42,16 @@ class OpscopeProfiler(_Base):  # type: ignore[misc, valid-type]
     def setup(self, stage: str, local_rank: int | None = None, log_dir: str | None = None) -> None:
         self.teardown(stage)  # The last call may have failed.
         super().setup(stage, local_rank, log_dir)
-        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        rank, ranks = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if distributed else (0, 1)
         folder = log_dir if log_dir and "://" not in log_dir else os.curdir
-        folder = os.path.join(folder, "opscope", getattr(stage, "value", stage))
-        self._run = TrainingRun(self._output, folder, rank, ranks, self._options)
-        self.path = self._run.path or None
+        self._folder = os.path.join(folder, "opscope", getattr(stage, "value", stage))
 
     def start(self, action_name: str) -> None:
+        # By the first `setup` hook, the loggers have started. They would warn if their folder were not empty.
+        if self._folder is not None and action_name.endswith(".setup"):
+            is_joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+            rank, ranks = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if is_joined else (0, 1)
+            self._run = TrainingRun(self._output, self._folder, rank, ranks, self._options)
+            self._folder, self.path = None, self._run.path or None
         if self._run is not None:
             self._run.begin(_PHASES.get(action_name, action_name))
 
