@@ -364,8 +364,12 @@ std::string name_of_overlap(size_t kinds) {
 
 Breakdown split_time(trace::Trace& trace, size_t process) {
   RankStudy ranks(trace);
-  const ProcessStats stats = collect_process_stats(ranks, process, std::nullopt, {}, {});
-  return breakdown_of(stats, time_use_of(stats));
+  ProcessStats stats = collect_process_stats(ranks, process, std::nullopt, {}, {});
+  stats.host.cover(0, trace::Window::kNoEnd / 4);  // A garbage collection may lie before or after all other spans.
+  const TimeUse use = time_use_of(stats);
+  Breakdown parts = breakdown_of(stats, use);
+  parts.all_stalls_ns = use.all_stalls_ns;
+  return parts;
 }
 
 Explanation explain(trace::Trace& trace, const trace::Progress& progress) { return Explainer(trace, progress).run(); }

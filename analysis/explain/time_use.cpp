@@ -212,6 +212,7 @@ class TimeSweep {
     const bool counts = stalled || window_.holds(now_ns_);
     running_.split.*part += ns;
     if (now_ns_ + static_cast<int64_t>(ns) >= next_probe_ns_) answer_probes(ns, idle && counts, wait);
+    if (stalled) use_.all_stalls_ns[static_cast<size_t>(wait)] += ns;
     if (is_left_open(idle)) return charge_left_open(ns, part);
     if (stalled) running_.stalls_ns[static_cast<size_t>(wait)] += ns;
     if (apart_ != nullptr) {

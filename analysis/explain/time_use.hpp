@@ -73,6 +73,7 @@ struct TimeUse {
   TimeSplit split;
   Extent split_extent;
   TimeSplit start_up;
+  std::array<uint64_t, kStalls> all_stalls_ns{};  // Also those of start-up, between calls, and left open.
   TimeSplit between_calls;
   std::array<uint64_t, kWaitNames.size()> idle_ns{};  // The split's idle time, by cause.
   // Device time by the kinds of work that ran together. The index is a bit mask: 1 compute, 2 communication, 4 copies.

@@ -40,12 +40,6 @@ std::string name_with_shapes(std::string name, std::span<const trace::Value> inp
   cost.bytes_moved = work.bytes;
 }
 
-// opscope's span around a collective, such as "all_reduce (gloo)", repeats the time of the backend's own span.
-[[gnu::noinline]] bool is_own_collective_span(const trace::Span& span) {
-  return span.details.collective != nullptr && span.name.category == trace::Category::kScope &&
-         span.name.text.ends_with(')');
-}
-
 }  // namespace
 
 GroupBy group_named(std::string_view name) {
@@ -197,13 +191,8 @@ void Grouping::allocation(const trace::Track& track, const trace::Allocation& al
     parent.children_cost += belongs_to_parent ? data.children_cost : total_cost;
   }
   if (data.row == kNoRow) return;
-  if (lanes_.is_needed() && track.kind == trace::Track::Kind::kThread) [[unlikely]] {
-    if (LaneTimes::is_beside_thread(track, span.name)) {
-      if (!is_own_collective_span(span)) lanes_.add_call(track.tid, {{span.begin_ns, span.end_ns}, data.row});
-      entry.self_ns = 0;
-    } else if (entry.depth == 0 || track.lane > 0) {
-      lanes_.add_other(track.tid, span);
-    }
+  if (lanes_.is_needed()) [[unlikely]] {
+    if (lanes_.add_span(track, span, entry.depth, data.row)) entry.self_ns = 0;
   }
   if (data.outermost) {
     std::vector<uint32_t>& open_on = rows_[data.row].open_on;

@@ -5,13 +5,24 @@
 
 namespace opscope::analysis {
 
+bool is_own_collective_span(const trace::Span& span) {
+  return span.details.collective != nullptr && span.name.category == trace::Category::kScope &&
+         span.name.text.ends_with(')');
+}
+
 void LaneTimes::add_track(const trace::Track& track) {
   if (track.lane > 0 && track.kind == trace::Track::Kind::kThread) threads_[track.tid];
 }
 
-void LaneTimes::add_other(uint32_t tid, const trace::Span& span) {
-  if (const auto thread = threads_.find(tid); thread != threads_.end())
+bool LaneTimes::add_span(const trace::Track& track, const trace::Span& span, uint32_t depth, size_t row) {
+  if (track.kind != trace::Track::Kind::kThread || (depth > 0 && track.lane == 0)) return false;
+  if (is_beside_thread(track, span.name)) {
+    if (!is_own_collective_span(span)) threads_[track.tid].calls.push_back({{span.begin_ns, span.end_ns}, row});
+    return true;
+  }
+  if (const auto thread = threads_.find(track.tid); thread != threads_.end())
     thread->second.busy.add(span.begin_ns, span.end_ns);
+  return false;
 }
 
 void LaneTimes::finish(const std::function<void(uint32_t, const Call&, uint64_t)>& give) {

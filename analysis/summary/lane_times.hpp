@@ -13,6 +13,9 @@
 
 namespace opscope::analysis {
 
+// opscope's span around a collective, such as "all_reduce (gloo)", repeats the time of the backend's own span.
+[[gnu::noinline]] bool is_own_collective_span(const trace::Span& span);
+
 class LaneTimes {
  public:
   struct Call {
@@ -27,9 +30,8 @@ class LaneTimes {
 
   void add_track(const trace::Track& track);
   bool is_needed() const { return !threads_.empty(); }
-  void add_call(uint32_t tid, const Call& call) { threads_[tid].calls.push_back(call); }
-  // Takes any other span of a thread.
-  [[gnu::noinline]] void add_other(uint32_t tid, const trace::Span& span);
+  // Takes every span at its end. Returns true if the span has no self time but what finish() gives to its row.
+  [[gnu::noinline]] bool add_span(const trace::Track& track, const trace::Span& span, uint32_t depth, size_t row);
   // Gives out each piece of self time, and forgets the process.
   void finish(const std::function<void(uint32_t tid, const Call& call, uint64_t ns)>& give);
 

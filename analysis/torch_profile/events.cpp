@@ -16,7 +16,7 @@ constexpr uint32_t kNone = ProfileEvent::kNone;
 
 template <typename Plain>
 void append_plain(std::string& key, Plain value) {
-  key.append(reinterpret_cast<const char*>(&value), sizeof value);
+  key.append(reinterpret_cast<const char*>(&value), std::span(&value, 1).size_bytes());
 }
 
 void append_values(std::string& key, std::span<const trace::Value> values, bool in_full) {

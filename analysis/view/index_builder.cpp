@@ -69,6 +69,7 @@ class Builder final : public trace::Consumer {
       lacks_notes_ |= !has_room;
       const uint32_t label = label_of(has_room ? fmt::format("{} {}", noun, step.number) : noun, arguments_text(step),
                                       static_cast<int32_t>(trace::Category::kScope));
+      if (has_room && label != 0) index_.labels[label].is_step = true;
       blocks.push_back({.begin_ns = step.host.from_ns, .end_ns = step.host.to_ns, .label = label, .depth = row});
     }
     std::ranges::stable_sort(blocks, {}, &Block::end_ns);
@@ -138,7 +139,7 @@ class Builder final : public trace::Consumer {
       lacks_notes_ = true;
       return note.empty() ? 0 : label_of(name, "", category);
     }
-    index_.labels.push_back({category, static_cast<uint32_t>(name.size()), 0, 0, {}});
+    index_.labels.push_back({category, static_cast<uint16_t>(name.size()), false, 0, 0, {}});
     return index_.texts.intern(key_, tag);
   }
 

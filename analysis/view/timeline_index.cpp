@@ -58,6 +58,19 @@ auto order_of(const PlacedBlock& placed) {
   return std::tuple(placed.block.end_ns, placed.track, -int64_t{placed.block.depth}, placed.block.begin_ns);
 }
 
+bool holds_words(std::string_view text, std::string_view words) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  for (size_t at = text.find(words); at != std::string_view::npos; at = text.find(words, at + 1)) {
+    const size_t end = at + words.size();
+    if (words.empty() || end == text.size() || !is_digit(words.back()) || !is_digit(text[end])) return true;
+  }
+  return false;
+}
+
+bool names_step(std::string_view name, std::string_view words) {
+  return words == name || (words.starts_with("step ") && name.ends_with(words.substr(words.find(' '))));
+}
+
 }  // namespace
 }  // namespace index_file
 
@@ -158,8 +171,10 @@ Matches TimelineIndex::search(std::string_view words) const {
   matches.labels.resize(labels.size());
   for (uint32_t id = 0; id < labels.size(); ++id) {
     const Label& label = labels[id];
-    if (label.count == 0 || (!mentions(lower_case(name_of(id)), wanted) && !mentions(lower_case(note_of(id)), wanted)))
-      continue;
+    const bool is_match = label.is_step ? index_file::names_step(name_of(id), wanted)
+                                        : index_file::holds_words(lower_case(name_of(id)), wanted) ||
+                                              index_file::holds_words(lower_case(note_of(id)), wanted);
+    if (label.count == 0 || !is_match) continue;
     matches.labels[id] = true;
     matches.count += label.count;
     matches.total_ns += label.total_ns;

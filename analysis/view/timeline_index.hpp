@@ -63,7 +63,8 @@ struct Label {
   static constexpr size_t kMaxPartBytes = 400;  // Of the name, and of the note.
 
   int32_t category = 0;  // A trace::Category, or kLost for a stretch in which records were lost.
-  uint32_t name_size = 0;
+  uint16_t name_size = 0;
+  bool is_step = false;  // Its name is a word and a number, such as "request 41".
   uint64_t count = 0;
   uint64_t total_ns = 0;
   PlacedBlock longest;
@@ -89,7 +90,8 @@ class TimelineIndex {
   void read(Tile::Bytes bytes, std::vector<Block>& blocks) const;
   // Returns the blocks that touch the window, at this resolution. Those of one depth are in time order.
   std::vector<Block> picture(size_t track, const trace::Window& window, int64_t resolution_ns) const;
-  // Finds the labels whose name or note holds `words`, in any case of ASCII letters.
+  // Finds the labels whose name or note holds `words`, in any case of ASCII letters. A number at the end of `words`
+  // must end there. A step repeats other spans, so it is found only by its whole name, or as "step N".
   Matches search(std::string_view words) const;
   // Returns the match that ends next after `from`, or last before it, and wraps around at the ends of the trace.
   std::optional<PlacedBlock> next_match(const Matches& matches, const PlacedBlock& from, bool backward) const;

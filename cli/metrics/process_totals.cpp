@@ -129,7 +129,7 @@ void ProcessTotals::add_stretch(trace::Trace& trace, int64_t covered_ns) {
     busy_ns += process_totals::all_of_part(parts, part);
   }
   split.idle_ns += excess(static_cast<uint64_t>(covered_ns), busy_ns);
-  for (size_t cause = 0; cause < stalls_ns.size(); ++cause) stalls_ns[cause] += parts.idle_ns[cause];
+  for (size_t cause = 0; cause < stalls_ns.size(); ++cause) stalls_ns[cause] += parts.all_stalls_ns[cause];
 }
 
 void ProcessTotals::update(const JobStatus& now, bool waits_for_device) {

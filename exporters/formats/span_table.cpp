@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "analysis/summary/lane_times.hpp"
 #include "exporters/formats/common/span_args.hpp"
 #include "exporters/formats/common/step_marks.hpp"
 #include "exporters/text/steps_text.hpp"
@@ -35,6 +36,7 @@ struct ProcessSteps {
 
 struct SpanTable::Foresight {
   std::map<uint64_t, span_table::Ending> late_endings;  // By row.
+  std::map<uint64_t, uint64_t> lane_self_ns;            // By row, for the scopes that lie beside a thread.
   std::vector<span_table::ProcessSteps> processes;
 };
 
@@ -67,7 +69,10 @@ class FirstRead final : public trace::Consumer {
  public:
   explicit FirstRead(SpanTable::Foresight& foresight) : foresight_(foresight) {}
 
-  void track(const trace::Track& track) override { stack_.add_track(track); }
+  void track(const trace::Track& track) override {
+    stack_.add_track(track);
+    lanes_.add_track(track);
+  }
   void begin(const trace::Track& track, const trace::Name& /*name*/, int64_t /*begin_ns*/,
              const trace::Details& /*details*/) override {
     rows_ = stack_.begin(track).id + 1;
@@ -75,11 +80,19 @@ class FirstRead final : public trace::Consumer {
   void end(const trace::Track& track, const trace::Span& span) override {
     const auto& entry = stack_.end(track, span);
     if (!is_in_last_batch(entry.id, rows_)) foresight_.late_endings.emplace(entry.id, ending_of(entry, span));
+    if (lanes_.is_needed() && lanes_.add_span(track, span, entry.depth, entry.id))
+      foresight_.lane_self_ns[entry.id] = 0;
   }
   void launch(const trace::Track& track, const trace::Launch& launch) override { stack_.launch(track, launch); }
   void step(uint64_t number, int64_t begin_ns) override { foresight_.processes.back().marks.add(number, begin_ns); }
+  void finish_process() {
+    lanes_.finish([this](uint32_t /*tid*/, const analysis::LaneTimes::Call& call, uint64_t ns) {
+      foresight_.lane_self_ns[call.row] += ns;
+    });
+  }
 
  private:
+  analysis::LaneTimes lanes_;
   SpanTable::Foresight& foresight_;
   trace::SpanStack<> stack_;
   uint64_t rows_ = 0;
@@ -139,6 +152,9 @@ class SecondRead final : public trace::Consumer {
     const auto& late = foresight_.late_endings;
     for (auto one = late.lower_bound(rows_ - batch_->rows); one != late.end() && one->first < rows_; ++one)
       add_ending(one->first, one->second);
+    const auto& beside = foresight_.lane_self_ns;
+    for (auto one = beside.lower_bound(rows_ - batch_->rows); one != beside.end() && one->first < rows_; ++one)
+      batch_->columns[kSelf].cells[one->first % SpanBatch::kMaxRows] = static_cast<int64_t>(one->second);
     for (SpanBatch::Column& column : batch_->columns) column.cells.resize(std::min(column.cells.size(), batch_->rows));
     take_(std::exchange(batch_, std::make_unique<SpanBatch>()));
     raw_texts_ = {};
@@ -286,6 +302,7 @@ SpanTable::SpanTable(trace::Trace& trace) : trace_(trace), foresight_(std::make_
   for (size_t process = 0; process < trace.processes().size(); ++process) {
     span_table::ProcessSteps& found = foresight_->processes.emplace_back();
     file_infos_.push_back(trace.read_with_steps(process, first, {}, found.steps));
+    first.finish_process();
     found.marks.complete(file_infos_.back(), 0);
   }
 }

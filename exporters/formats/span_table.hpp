@@ -1,4 +1,4 @@
-// Reads a trace as a table with one row for each span, in batches of bounded size. docs/exporting.md describes the
+// Reads a trace as a table with one row for each span, in batches of bounded size. docs/tables.md describes the
 // columns. The Arrow stream, to_pandas() and the Parquet export are built on it.
 //
 // Rows are in the order of the spans' begins, but much of a row is known only at the span's end, which for an outer

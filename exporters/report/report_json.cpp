@@ -124,8 +124,9 @@ class ReportWriter {
       trace::Step step{0, {figures.extent.begin_ns, figures.extent.end_ns}};
       if (!finding.steps.empty()) {
         step = finding.steps.front();
-      } else if (figures.steps && (finding.is_hang || finding.comes_first)) {
-        step.host.from_ns = figures.steps->bars.back().host.from_ns;
+      } else if (finding.is_hang || finding.comes_first || finding.kind == "in_flight") {
+        if (figures.steps) step.host.from_ns = figures.steps->bars.back().host.from_ns;
+        step.host.to_ns = std::max(step.host.to_ns, explanation.file_infos[process].duration_ns);
       } else if (figures.steps) {
         step = figures.steps->typical;
       }

@@ -1,5 +1,6 @@
 """The Arrow stream and the Parquet export, read by pyarrow and DuckDB."""
 
+import asyncio
 import json
 import os
 import socket
@@ -71,6 +72,25 @@ def test_rows_join_with_logs_by_time_host_and_arguments():
     assert before - 2e6 < request[0] <= product[0] < after + 2e6 and request[1] == request[0] // 1000
     assert request[2] == socket.gethostname() and product[3] is None
     assert json.loads(request[3]) == json.loads(product[4]) == {"id": 5, "tenant": 'a "b"'}
+
+
+def test_overlapping_requests_share_their_threads_time():
+    async def request(number):
+        await asyncio.sleep(0.002 * number)
+        with opscope.scope("request", id=number):
+            await asyncio.sleep(0.05)
+            torch._foreach_zero_([torch.ones(1)] * 9000)
+
+    async def serve():
+        await asyncio.gather(*map(request, range(9)))
+
+    began = time.monotonic_ns()
+    with opscope.profile("run.opscope"):
+        asyncio.run(serve())
+    elapsed = time.monotonic_ns() - began
+    spans = opscope.load("run.opscope").to_pandas()
+    assert spans.lane.max() > 0 and spans.self_ns.sum() < elapsed
+    assert spans.self_ns[spans.name == "request"].sum() == rows("run.opscope")["request"]["self_ns"]
 
 
 def test_a_part_and_a_stream_that_is_dropped(long_run):

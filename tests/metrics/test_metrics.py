@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import gc
 import json
 import os
 import pty
@@ -85,6 +86,17 @@ def test_a_listener_counts_every_call_once_and_outlives_a_restart(mode):
                     calls = now()("operator_calls_total", operator="aten::zero_")
                     assert calls == pytest.approx(20_000 * turn, rel=0.002)
         assert fetch(url.replace("metrics", "other"))[0] == 404
+
+
+def test_stalls_of_start_up_count_too():
+    with opscope.profile("run.opscope"):
+        gc.collect()
+        for _ in range(6):
+            torch.ones(1)
+            opscope.step()
+        metrics = scraped()
+    collecting = sum(row["total_ns"] for name, row in rows("run.opscope").items() if "garbage" in name) / 1e9
+    assert collecting / 2 < metrics("stall_seconds_total", cause="garbage_collection") < collecting * 1.01
 
 
 def test_the_number_of_series_is_bounded_and_losses_are_counted():

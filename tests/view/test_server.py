@@ -2,8 +2,10 @@
 
 import os
 import random
+import signal
 import socket
 import stat
+import time
 import urllib.parse
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import opscope
 from support import perfetto
 from support.browser import training
 from support.commands import ROOT, cli, counts
-from support.jobs import on_thread, wait_for
+from support.jobs import fork, on_thread, status_of, wait_for
 from support.servers import ask, fetch, serving, viewing
 
 
@@ -82,6 +84,34 @@ def test_a_search_counts_the_whole_run_and_visits_each_match_in_order():
         found = ask(url, "search", words="number=4", go="longest")["found"]
         assert found["begin"] == spans.begin_ns[spans.args == '{"number":4}'].item()
         assert "number: 4" in ask(url, "details", **found)["lines"]
+
+
+def test_a_search_for_a_number_finds_that_request_alone():
+    with opscope.profile("run.opscope", stack_rate=0):
+        for number in range(45):
+            with opscope.scope("request", id=number):
+                torch.ones(1)
+    with viewing("run.opscope", "--unit", "request") as url:
+        found = {
+            words: ask(url, "search", words=words)["count"] for words in ("id=4", "step 4", "request 4", "request")
+        }
+    assert found == {"id=4": 1, "step 4": 1, "request 4": 1, "request": 45}
+
+
+def test_the_finding_of_a_killed_job_leads_to_its_last_silence():
+    def job():
+        opscope.start("run.opscope")
+        for _ in range(5):
+            torch.ones(1)
+            opscope.step()
+        time.sleep(1.5)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    assert status_of(fork(job)) == -signal.SIGKILL
+    with viewing("run.opscope") as url:
+        wait_for(lambda: ask(url, "status")["report_version"])
+        report = ask(url, "report")
+    assert report["places"][0]["end"] >= report["duration_ns"]
 
 
 def test_a_stretch_has_the_table_of_summary_and_downloads_for_perfetto():

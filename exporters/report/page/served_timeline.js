@@ -67,8 +67,9 @@ class ServedTimeline extends Timeline {
     Object.assign(this, { excerpt: { begin_ns: 0, length_ns: to_ns }, first: from_ns, titles: processes });
     if (to_ns !== before?.length_ns) this.earlierTracks.clear();
     if (this.chooser.length !== processes.length + 1) {
-      const chosen = before && this.chooser.length > 2 ? this.chooser.value : processes.length > MOST_PROCESSES_AT_FIRST ? "0" : "all";
-      this.chooser.replaceChildren(new Option("All processes", "all"), ...processes.map((title, index) => new Option(title, index)));
+      const options = processes.map((title, index) => new Option(title, index)).sort((a, b) => rankIn(a.text) - rankIn(b.text));
+      const chosen = before && this.chooser.length > 2 ? this.chooser.value : processes.length > MOST_PROCESSES_AT_FIRST ? options[0].value : "all";
+      this.chooser.replaceChildren(new Option("All processes", "all"), ...options);
       this.chooser.value = chosen;
       this.chooser.hidden = processes.length < 2;
     }
@@ -142,6 +143,7 @@ class ServedTimeline extends Timeline {
   }
 
   showProcessOf({ process }) {
+    $("#tip").hidden = true;
     if (this.chooser.value !== "all") this.chooser.value = process;
     this.earlierTracks.clear();
   }

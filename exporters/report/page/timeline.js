@@ -146,7 +146,7 @@ class Timeline {
 
   markMatches() {
     const words = this.search.value.toLowerCase();
-    for (const span of this.spans) span.matches = !words || `${span.name}\n${span.details}`.toLowerCase().includes(words);
+    for (const span of this.spans) span.matches = !words || isMatch(span, words);
     this.matches = words ? this.spans.filter((span) => span.matches) : [];
   }
 

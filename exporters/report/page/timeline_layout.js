@@ -34,9 +34,13 @@ function tracksAndSpansOf(data, texts) {
   return { tracks: [...tracks.values()], spans };
 }
 
+// Ranks come in the order of their numbers, and other processes after them.
+const rankIn = (title) => Number(/^rank (\d+)/.exec(title)?.[1] ?? Number.MAX_SAFE_INTEGER);
+
 // Sorts the tracks, and returns their height. A deep track is folded unless its index is in `unfolded`.
 function placeTracks(tracks, unfolded, processTitles) {
-  tracks.sort((a, b) => a.process - b.process || a.kind - b.kind || a.tid - b.tid || a.lane - b.lane || a.index - b.index);
+  const ranks = processTitles?.map(rankIn) ?? [];
+  tracks.sort((a, b) => ranks[a.process] - ranks[b.process] || a.process - b.process || a.kind - b.kind || a.tid - b.tid || a.lane - b.lane || a.index - b.index);
   let height = 0;
   tracks.forEach((track, at) => {
     track.heading = track.process !== tracks[at - 1]?.process && processTitles?.[track.process];
@@ -50,3 +54,12 @@ function placeTracks(tracks, unfolded, processTitles) {
 
 const topOf = (span) => span.track.top + TRACK_PADDING + span.depth * ROW;
 const isSameSpan = (a, b) => a.track.index === b.track.index && a.depth === b.depth && a.begin === b.begin && a.end === b.end;
+
+// The same rules as the server's search: "id=4" does not find "id=41", and a step is found only by its number.
+function isMatch({ track, name, details }, words) {
+  if (track.kind === STEPS) return words === name || words === name.replace(/^\S+/, "step");
+  const text = `${name}\n${details}`.toLowerCase();
+  if (!/\d$/.test(words)) return text.includes(words);
+  for (let at = text.indexOf(words); at >= 0; at = text.indexOf(words, at + 1)) if (!/\d/.test(text.charAt(at + words.length))) return true;
+  return false;
+}
