@@ -15,12 +15,13 @@ from workloads import small_operators
 def finish(module: str, folder: Path, in_recording: bool) -> tuple[float, float]:
     """Returns the ms that the stop and the table take, and the stop and the export."""
     profiler = importlib.import_module(module)
+    work = small_operators(MILLION)
     if in_recording:
         opscope.start(folder / "around.opscope")
-        small_operators(MILLION)()
+        work()
     profile = profiler.profile(activities=[profiler.ProfilerActivity.CPU])
     profile.start()
-    small_operators(MILLION)()
+    work()
     stop = seconds(profile.stop)
     export = seconds(lambda: profile.export_chrome_trace(str(folder / "profile.json")))
     (folder / "profile.json").unlink()
