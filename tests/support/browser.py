@@ -29,7 +29,9 @@ def details(page):
 
 
 def search(page, words):
-    page.fill("#timeline input[type=search]", words)
+    page.click("#timeline input[type=search]", click_count=3)
+    page.keyboard.press("Backspace")
+    page.keyboard.type(words)
     page.press("#timeline input[type=search]", "Enter")
 
 

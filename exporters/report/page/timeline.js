@@ -21,7 +21,7 @@ class Timeline {
     addEventListener("scroll", () => this.height > TALLEST_CANVAS && this.draw());
     this.onlyPath.onchange = () => this.draw();
     this.search.oninput = () => this.find();
-    this.search.onkeydown = ({ key, shiftKey }) => key === "Enter" && this.goToMatch(shiftKey ? -1 : 1);
+    this.search.addEventListener("keydown", ({ key, shiftKey }) => key === "Enter" && this.goToMatch(shiftKey ? -1 : 1));
     $("#timeline .details button").onclick = () => this.select(null);
     $("#timeline .zoom-in").onclick = () => this.zoom(0.5);
     $("#timeline .zoom-out").onclick = () => this.zoom(2);
