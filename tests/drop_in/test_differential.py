@@ -17,7 +17,7 @@ from torch.profiler import ProfilerActivity, record_function
 import opscope
 from opscope import torch_profiler
 from support import models
-from support.jobs import on_thread
+from support.jobs import fork, on_thread, status_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning", "error::RuntimeWarning")
 CPU = [ProfilerActivity.CPU]
@@ -217,6 +217,11 @@ def test_collection_can_be_toggled():
 
 
 def test_collectives_are_torchs():
+    # A process remembers its rank and its groups, which would reach other tests.
+    assert status_of(fork(compare_collectives)) == 0
+
+
+def compare_collectives():
     torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
     try:
         tensor = torch.ones(3)
