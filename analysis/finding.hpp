@@ -53,6 +53,7 @@ struct Finding {
     state = doing;
     is_estimate = cost_is_estimate;
   }
+  bool is_stuck() const { return is_hang || kind == "in_flight"; }
   bool is_about(const CodeLocation& where) const {
     return code && code->function == where.function && code->file == where.file;
   }

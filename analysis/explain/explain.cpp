@@ -96,7 +96,7 @@ void sort_findings(Explanation& explanation) {
   const bool has_savings =
       std::ranges::any_of(explanation.findings, [](const Finding& one) { return one.saving_ns.has_value(); });
   std::ranges::stable_sort(explanation.findings, std::greater(), [&](const Finding& one) {
-    const bool is_stuck = one.is_hang || one.kind == "in_flight";
+    const bool is_stuck = one.is_stuck();
     return std::tuple(one.comes_first,
                       one.saving_ns ? *one.saving_ns * steps : (is_stuck && has_savings ? one.cost_ns : 0),
                       one.saving_ns.has_value(), one.cost_ns);
@@ -268,8 +268,7 @@ class Explainer {
   // process go quiet too, and are not the cause.
   void add_hang_outside_spans() {
     auto& findings = result_.findings;
-    if (std::any_of(findings.begin(), findings.end(), [](auto& one) { return one.is_hang || one.kind == "in_flight"; }))
-      return;
+    if (std::any_of(findings.begin(), findings.end(), [](auto& one) { return one.is_stuck(); })) return;
     for (std::optional<Finding>& hang : silent_hangs_) {
       if (hang) return findings.push_back(std::move(*hang));
     }

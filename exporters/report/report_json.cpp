@@ -124,7 +124,7 @@ class ReportWriter {
       trace::Step step{0, {figures.extent.begin_ns, figures.extent.end_ns}};
       if (!finding.steps.empty()) {
         step = finding.steps.front();
-      } else if (finding.is_hang || finding.comes_first || finding.kind == "in_flight") {
+      } else if (finding.is_stuck() || finding.comes_first) {
         if (figures.steps) step.host.from_ns = figures.steps->bars.back().host.from_ns;
         step.host.to_ns = std::max(step.host.to_ns, explanation.file_infos[process].duration_ns);
       } else if (figures.steps) {

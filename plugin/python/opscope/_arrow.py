@@ -1,4 +1,4 @@
-"""The span table as an Arrow stream. docs/exporting.md describes its columns."""
+"""The span table as an Arrow stream. docs/tables.md describes its columns."""
 
 from __future__ import annotations
 
