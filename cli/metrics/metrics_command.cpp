@@ -73,14 +73,16 @@ void metrics_command(pid_t root, const std::string& listen) {
 
   const std::string host = listen.substr(0, colon);
   HttpServer server(host.starts_with('[') ? host.substr(1, host.size() - 2) : host, *port);
-  print_result(fmt::format("http://{}:{}/metrics\n", host, server.port()));
-  start_background_thread("opscope-metrics", [&] { totals.keep_up(); }).detach();
+  const auto announce = [&] {
+    print_result(fmt::format("http://{}:{}/metrics\n", host, server.port()));
+    start_background_thread("opscope-metrics", [&] { totals.keep_up(); }).detach();
+  };
   const auto router = [&](const HttpRequest& request) -> std::variant<HttpResponse, HttpServer::Answer> {
     if (request.path != "/metrics") return refusal(404, "the metrics are at /metrics");
     return [&] { return HttpResponse{"text/plain; version=0.0.4; charset=utf-8", totals.update()}; };
   };
   server.serve(
-      router, [root] { return is_alive(root); }, [] {});
+      router, announce, [root] { return is_alive(root); }, [] {});
 }
 
 }  // namespace opscope::cli

@@ -149,11 +149,11 @@ uint16_t HttpServer::port() const {
   return ntohs(address.sin6_port);
 }
 
-void HttpServer::serve(Router router, std::function<bool()> goes_on, const std::function<void()>& clean_up) {
+void HttpServer::serve(Router router, const std::function<void()>& announce, std::function<bool()> goes_on,
+                       const std::function<void()>& clean_up) {
   State* state = state_.get();
   state->router = std::move(router);
   state->goes_on = std::move(goes_on);
-  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   const auto watch = [&](int source, short kinds, event_callback_fn callback, const timeval* period = nullptr) {
     event_add(event_new(state->base.get(), source, static_cast<short>(kinds | EV_PERSIST), callback, state), period);
   };
@@ -161,6 +161,8 @@ void HttpServer::serve(Router router, std::function<bool()> goes_on, const std::
     if (number == SIGHUP && std::signal(number, SIG_IGN) == SIG_IGN) continue;  // As under nohup.
     watch(number, EV_SIGNAL, [](int, short, void* own) { event_base_loopbreak(static_cast<State*>(own)->base.get()); });
   }
+  announce();
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));  // Only now, because a program that was started would inherit it.
   const timeval second{1, 0};
   const auto check = [](int, short, void* own) {
     if (!static_cast<State*>(own)->goes_on()) event_base_loopbreak(static_cast<State*>(own)->base.get());

@@ -48,7 +48,9 @@ class HttpServer {
   uint16_t port() const;
   // Serves until SIGINT, SIGTERM or SIGHUP, or until `goes_on`, which is asked every second, returns false. Then it
   // calls `clean_up` and ends the process with status 0, without waiting for answers that are still being made.
-  [[noreturn]] void serve(Router router, std::function<bool()> goes_on, const std::function<void()>& clean_up);
+  // It calls `announce` once it handles those signals, so whoever has been told the address can end it cleanly.
+  [[noreturn]] void serve(Router router, const std::function<void()>& announce, std::function<bool()> goes_on,
+                          const std::function<void()>& clean_up);
 
  private:
   struct State;

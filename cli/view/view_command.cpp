@@ -59,13 +59,16 @@ void view_command(const Inputs& inputs, uint16_t port, bool opens_browser) {
   ViewedTrace viewed(inputs);
   const std::string root = fmt::format("/{}/", new_token());
   const std::string url = fmt::format("http://127.0.0.1:{}{}", server.port(), root);
-  print_result(url + "\n");
-  if (isatty(STDERR_FILENO) != 0) {
-    warn(fmt::format("press Ctrl-C to stop. From another machine, first run: ssh -L {0}:127.0.0.1:{0} {1}",
-                     server.port(), host_name()));
-  }
-  const std::string redirect = opens_browser ? open_browser(url) : "";
-  viewed.start();
+  std::string redirect;
+  const auto announce = [&] {
+    print_result(url + "\n");
+    if (isatty(STDERR_FILENO) != 0) {
+      warn(fmt::format("press Ctrl-C to stop. From another machine, first run: ssh -L {0}:127.0.0.1:{0} {1}",
+                       server.port(), host_name()));
+    }
+    if (opens_browser) redirect = open_browser(url);
+    viewed.start();
+  };
   const auto router = [&](const HttpRequest& request) -> std::variant<HttpResponse, HttpServer::Answer> {
     // A page on another site can point its own name at 127.0.0.1. A tunnel changes only the port.
     const bool is_local = request.host == "127.0.0.1" || request.host == "localhost" || request.host == "[::1]";
@@ -74,7 +77,7 @@ void view_command(const Inputs& inputs, uint16_t port, bool opens_browser) {
     return route_view(viewed, request.path.substr(root.size()), request);
   };
   server.serve(
-      router, [] { return true; }, [&] { unlink(redirect.c_str()); });
+      router, announce, [] { return true; }, [&] { unlink(redirect.c_str()); });
 }
 
 }  // namespace opscope::cli

@@ -1,6 +1,7 @@
 """Mounts a small private disk for a test."""
 
 import contextlib
+import errno
 import os
 import shutil
 import subprocess
@@ -38,4 +39,8 @@ def used(disk):
 
 
 def fill(disk, leaving=0):
-    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - leaving))
+    try:
+        (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - leaving))
+    except OSError as error:  # A running recording may take some of the space meanwhile.
+        if error.errno != errno.ENOSPC:
+            raise

@@ -216,6 +216,13 @@ def test_a_bad_input_or_a_taken_port_is_a_clear_error():
     assert "cannot listen" in done.stderr and done.stdout == ""
 
 
+def test_a_server_that_is_ended_as_soon_as_it_has_an_address_ends_well():
+    for command in (("view", training().save(), "--no-browser"), ("metrics", os.getpid(), "--listen", "127.0.0.1:0")):
+        for _ in range(25):
+            with serving(*command) as url:  # It checks the exit status.
+                assert url.startswith("http://127.0.0.1:")
+
+
 def test_the_browser_gets_the_address_in_a_private_file():
     Path("browser").write_text('#!/bin/sh\ncp -p "$1" copy && echo "$@" > words && mv words given\n')
     Path("browser").chmod(0o755)
