@@ -29,7 +29,7 @@ Reach::Reach(const Timeline& timeline, const Change& change)
     : timeline_(timeline), change_(change), stacks_(stacks_reached(timeline.samples)) {
   if (change.target != Change::Target::kPattern) return;
   // In a recording, a model is named after its class, and the paths of its modules do not start with that name.
-  // The list of classes may also have the models of the process's earlier recordings.
+  // If the recording does not list its modules, the classes may include those of the process's earlier recordings.
   std::set<std::string_view> ran;
   for (PlaceId id = 1; id < timeline.places.size(); ++id) {
     if (timeline.places[id].module != timeline.places[timeline.places[id].parent].module)

@@ -8,6 +8,7 @@
 #include "hooks/limit_hits.hpp"
 #include "hooks/python/frames.hpp"
 #include "hooks/tracks.hpp"
+#include "recording/write/name_table.hpp"
 
 namespace opscope::hooks::python {
 namespace {
@@ -66,6 +67,7 @@ ModulePaths::ModulePaths(Object module_class, void (*on_naming)(Object module))
 
 ModulePaths::~ModulePaths() {
   live_paths = nullptr;
+  recording::NameTable::instance().forget_called_modules();
   for (const auto& [module, entry] : entries_) api().Py_DecRef(entry.weak_reference);
   api().Py_DecRef(on_death_);
   api().Py_DecRef(module_class_);
@@ -271,12 +273,13 @@ Caller ModulePaths::enter(Object module, const Caller& caller) {
   if (place.name == 0) [[unlikely]] {
     const std::string& prefix = place.prefix;
     const std::string path = prefix.empty() ? entry->model->label : prefix.substr(0, prefix.size() - 1);
-    place.name = tracks::intern(entry->type + '\0' + path);
-    if (place.name == 0) {
+    const recording::NameId name = tracks::intern(entry->type + '\0' + path);
+    if (name == 0 || !recording::NameTable::instance().note_called_module(name)) {
       count_hit(Limit::kModuleNames);
       return {module, 0};
     }
-    prefixes_[place.name] = prefix;
+    place.name = name;
+    prefixes_[name] = prefix;
   }
   if (entry->places.size() == 1) recent(module) = {module, place.name};
   return {module, place.name};

@@ -61,6 +61,7 @@ enum class EntryKind : uint32_t {
   kClockPair = 11,
   kDevice = 12,  // Its number, in 32 bits, and its properties as arguments.
   kEnding = 13,
+  kModule = 14,  // The NameId of a module that was called.
 };
 
 struct EntryHeader {

@@ -136,6 +136,9 @@ void Reader::read_entry(EntryKind kind, std::string_view body) {
       contents_.names[entry.id] = {entry.id, entry.category, std::string(text)};
       break;
     }
+    case EntryKind::kModule:
+      contents_.modules.push_back(read_struct<NameId>(body));
+      break;
     case EntryKind::kMetadata:
       if (const size_t end = body.find('\0'); end <= kMaxMetadataKeySize) {
         contents_.metadata[std::string(body.substr(0, end))] = body.substr(end + 1);

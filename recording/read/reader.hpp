@@ -41,6 +41,7 @@ struct Contents {
   FileHeader header{};
   std::map<std::string, std::string> metadata;
   std::unordered_map<NameId, Name> names;
+  std::vector<NameId> modules;  // Those that were called. `names` also has those of the process's earlier recordings.
   std::vector<ClockSnapshot> clock;
   std::vector<Ticks> enables;  // Sorted, like the next.
   std::vector<Ticks> disables;

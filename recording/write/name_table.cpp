@@ -52,6 +52,25 @@ bool NameTable::is_scope(NameId id) {
   return id != kInlineName && id <= names_.size() && names_[id - 1].category == Category::kScope;
 }
 
+bool NameTable::note_called_module(NameId id) {
+  const std::lock_guard lock(mutex_);
+  if (!modules_.contains(id)) {
+    constexpr auto kDetails = static_cast<size_t>(Category::kDetail);
+    constexpr size_t kNoteSize = sizeof(EntryHeader) + sizeof id;
+    if (used_[kDetails].load(std::memory_order_relaxed) + kNoteSize > kRoom[kDetails]) return false;
+    used_[kDetails].fetch_add(kNoteSize, std::memory_order_relaxed);
+  }
+  CalledModule& module = modules_[id];
+  module.is_forgotten = false;
+  mirror(id, module);
+  return true;
+}
+
+void NameTable::forget_called_modules() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, module] : modules_) module.is_forgotten = true;
+}
+
 void NameTable::mirror_to(const LiveFile* live) {
   const std::lock_guard lock(mutex_);
   live_ = live;
@@ -60,6 +79,13 @@ void NameTable::mirror_to(const LiveFile* live) {
   for (std::atomic<size_t>& used : recording_details_used_) used.store(0, std::memory_order_relaxed);
   recording_number_.fetch_add(1, std::memory_order_relaxed);
   for (const Name& name : names_) mirror(name.id, name.category, name.text);
+  for (auto& [id, module] : modules_) mirror(id, module);
+}
+
+void NameTable::mirror(NameId id, CalledModule& module) noexcept {
+  if (live_ == nullptr || module.is_forgotten || module.noted_in == recording_number()) return;
+  module.noted_in = recording_number();
+  live_->add_name_entry({bytes_of(EntryHeader{EntryKind::kModule, sizeof id}), bytes_of(id)});
 }
 
 void NameTable::mirror(NameId id, Category category, std::string_view text) noexcept {

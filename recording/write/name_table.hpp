@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -35,6 +36,11 @@ class NameTable {
 
   bool is_scope(NameId id);
 
+  // Notes that the module with this interned detail has been called. The note goes into the current recording, and
+  // into each later one until forget_called_modules(). Returns false if there is no room.
+  bool note_called_module(NameId id);
+  void forget_called_modules();
+
   // Stores a journal entry with the names of the current recording, where it survives both flight mode's ring and a
   // kill. Returns false if there is no recording, or no room.
   bool add_lasting_entry(std::string_view entry) noexcept;
@@ -64,10 +70,16 @@ class NameTable {
   static constexpr size_t kSlots = 2 * kMaxNames;  // So the table is at most half full.
   static_assert((kRoom[0] + kRoom[1]) / kEntryOverhead + kRoom[2] / kMinDetailSize <= kMaxNames);
 
+  struct CalledModule {
+    bool is_forgotten = false;
+    uint32_t noted_in = 0;  // A recording's number.
+  };
+
   static size_t room_for(Category category, std::string_view text) noexcept;
   std::atomic<const Name*>& slot_for(Category category, std::string_view text) noexcept;
   bool has_room(Category category, std::string_view text) const noexcept;
   void mirror(NameId id, Category category, std::string_view text) noexcept;
+  void mirror(NameId id, CalledModule& module) noexcept;
 
   // A slot's release store publishes a Name, which never changes afterwards. Static, so that only the pages in use
   // take memory.
@@ -79,6 +91,7 @@ class NameTable {
 
   std::mutex mutex_;
   std::deque<Name> names_;
+  std::map<NameId, CalledModule> modules_;
   const LiveFile* live_ = nullptr;
   size_t entries_size_ = 0;
   NameId last_recording_detail_ = kMaxNames;

@@ -1,6 +1,7 @@
 """One script under both profilers. Every expected value comes from the real torch.profiler."""
 
 import gzip
+import inspect
 import json
 import pickle
 import random
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch._C._profiler import _ExperimentalConfig
+from torch.autograd.profiler_util import MemRecordsAcc
 from torch.profiler import ProfilerActivity, record_function
 
 import opscope
@@ -21,6 +23,9 @@ from support.jobs import fork, on_thread, status_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning", "error::RuntimeWarning")
 CPU = [ProfilerActivity.CPU]
+# torch 2.8 compares times as floating-point microseconds since 1970. They are rounded to 256 ns, so now and then it
+# charges an allocation to the wrong operator.
+TORCH_ROUNDS_TIMES = "start_us" in inspect.signature(MemRecordsAcc.in_interval).parameters
 
 
 def training():
@@ -41,7 +46,7 @@ def training():
 
 
 def rows_of(averages):
-    memory = ("cpu_memory_usage", "self_cpu_memory_usage")
+    memory = () if TORCH_ROUNDS_TIMES else ("cpu_memory_usage", "self_cpu_memory_usage")
     fields = ("key", "count", "input_shapes", "flops", "is_user_annotation", "device_type", "is_async", *memory)
     return [tuple(getattr(row, name) for name in fields) for row in averages]
 
@@ -174,7 +179,10 @@ def test_scopes_that_cross_the_edges_or_each_other_are_torchs():
 
     theirs = observed(torch.profiler)
     with opscope.profile("run.opscope"):
-        assert observed(torch_profiler) == theirs
+        ours = observed(torch_profiler)
+    if ("late", True, None) not in theirs:  # torch 2.8 leaves out a scope that is still open at the end.
+        ours.remove(("late", True, None))
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("verbose", [False, True])

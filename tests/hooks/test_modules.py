@@ -5,7 +5,7 @@ import os
 import signal
 import time
 import weakref
-from collections import Counter, OrderedDict
+from collections import Counter
 
 import pytest
 import torch
@@ -203,12 +203,28 @@ def test_a_known_slow_layer_leads_the_summary_in_both_passes():
 
 
 def test_a_module_that_only_calls_others_has_its_class_in_the_summary():
-    # The process remembers the modules of other tests, so the path is one that no other test has.
-    model = nn.Sequential(OrderedDict(only_calls=nn.Sequential(nn.Linear(4, 4))))
-    with opscope.profile("run.opscope", modules=True) as profile:
-        model(batch())
-    classes = {row["name"]: row["class"] for row in profile.summary(by="module").rows}
-    assert (classes["only_calls"], classes["only_calls.0"]) == ("Sequential", "Linear")
+    class Stage(nn.Sequential):
+        pass
+
+    class Listed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.add_module("0", nn.ModuleList([nn.Linear(4, 4)]))
+
+        def forward(self, x):
+            return self.get_submodule("0.0")(x)
+
+    # The process remembers the earlier models, which had another class at the same path.
+    for make, expected in [
+        (lambda: nn.Sequential(nn.Sequential(nn.Linear(4, 4))), "Sequential"),
+        (lambda: nn.Sequential(Stage(nn.Linear(4, 4))), "Stage"),
+        (lambda: nn.Sequential(nn.Sequential(nn.Linear(4, 4))), "Sequential"),
+        (Listed, None),
+    ]:
+        with opscope.profile("run.opscope", modules=True) as profile:
+            make()(batch())
+        classes = {row["name"]: row.get("class") or None for row in profile.summary(by="module").rows}
+        assert (classes["0"], classes["0.0"]) == (expected, "Linear")
 
 
 def test_models_that_are_built_copied_or_changed_during_the_run_are_named():

@@ -94,14 +94,19 @@ class RecordingSource final : public Source {
     return marks;
   }
 
-  // A detail does not say what kind it is. A module's is recognized by its form: two texts with one zero byte between.
+  // If a recording does not list its modules, a module's detail is recognized by its form: two texts with one zero
+  // byte between.
   void add_module_types(std::map<std::string, std::string>& types) const override {
-    for (const auto& [id, name] : contents_.names) {
+    const auto add = [&](const recording::Name& name) {
       const size_t zero = name.text.find('\0');
-      if (name.category != recording::Category::kDetail || zero == std::string::npos || zero != name.text.rfind('\0'))
-        continue;
-      types.try_emplace(name.text.substr(zero + 1), name.text.substr(0, zero));
+      if (name.category == recording::Category::kDetail && zero != std::string::npos && zero == name.text.rfind('\0'))
+        types.try_emplace(name.text.substr(zero + 1), name.text.substr(0, zero));
+    };
+    for (const recording::NameId id : contents_.modules) {
+      if (const auto name = contents_.names.find(id); name != contents_.names.end()) add(name->second);
     }
+    if (!contents_.modules.empty()) return;
+    for (const auto& [id, name] : contents_.names) add(name);
   }
 
   FileInfo read(Sink& sink, int64_t offset_ns, const Window& window, const Progress& progress) override {
