@@ -4,6 +4,7 @@
 
 #include "analysis/samples/python_spans.hpp"
 #include "analysis/step_words.hpp"
+#include "analysis/view/tile_writer.hpp"
 #include "analysis/wording.hpp"
 #include "base/text.hpp"
 #include "trace/model/name_cache.hpp"
@@ -18,7 +19,6 @@ constexpr size_t kMaxNotedLabels = 400'000;
 constexpr size_t kMaxLabels = 600'000;
 constexpr size_t kMaxLabelTextBytes = 64 << 20;
 constexpr size_t kMaxWaitingBlocks = 1 << 20;
-constexpr size_t kMaxUnsketchedBlocks = 128;
 
 class Builder final : public trace::Consumer {
  public:
@@ -80,10 +80,8 @@ class Builder final : public trace::Consumer {
   }
 
   void finish_process() {
-    for (OpenTrack& open : open_) {
-      close_tile(open);
-      if (open.place) add_larger_tiles(index_.tracks[*open.place].levels);
-    }
+    close_all_tiles();
+    tiles_.finish_tracks();
     open_.clear();
     plain_labels_.clear();
     ++process_;
@@ -169,7 +167,7 @@ class Builder final : public trace::Consumer {
   }
 
   [[gnu::noinline]] size_t add_to_index(OpenTrack& open) {
-    index_.tracks.push_back({process_, false, open.track, {{}}});
+    index_.tracks.push_back({process_, false, open.track, {}});
     return open.place.emplace(index_.tracks.size() - 1);
   }
 
@@ -182,52 +180,12 @@ class Builder final : public trace::Consumer {
 
   [[gnu::noinline]] void close_tile(OpenTrack& open) {
     if (!open.place || open.waiting.empty()) return;
-    std::vector<Tile>& tiles = index_.tracks[*open.place].levels.front();
-    Tile tile;
-    tile.from_ns = tile.earliest_ns = trace::Window::kNoEnd;
-    for (const Block& block : open.waiting) {
-      tile.from_ns = std::min(tile.from_ns, block.end_ns);
-      tile.to_ns = std::max(tile.to_ns, block.end_ns);
-      tile.earliest_ns = std::min(tile.earliest_ns, block.begin_ns);
-      Tile::mark(tile.labels, block.label);
-    }
-    tile.sketch = tile.spans = index_.append(open.waiting);
-    if (open.waiting.size() > kMaxUnsketchedBlocks) {
-      BlockMerger merger(tile.resolution_ns(), tile.from_ns);
-      for (const Block& block : open.waiting) merger.add(block);
-      tile.sketch = index_.append(merger.merged());
-    }
-    index_.extent.cover(tile.earliest_ns, tile.to_ns);
-    tiles.push_back(tile);
     waiting_ -= open.waiting.size();
-    open.waiting.clear();
-  }
-
-  void add_larger_tiles(std::vector<std::vector<Tile>>& levels) {
-    std::vector<Block> blocks;
-    while (levels.back().size() > 1) {
-      std::vector<Tile> larger;
-      for (std::span<const Tile> rest = levels.back(); !rest.empty();) {
-        const auto children = rest.first(std::min(rest.size(), Tile::kChildren));
-        rest = rest.subspan(children.size());
-        Tile& tile = larger.emplace_back(children.front());
-        for (const Tile& child : children) {
-          tile.from_ns = std::min(tile.from_ns, child.from_ns);
-          tile.to_ns = std::max(tile.to_ns, child.to_ns);
-          tile.earliest_ns = std::min(tile.earliest_ns, child.earliest_ns);
-        }
-        BlockMerger merger(tile.resolution_ns(), tile.from_ns);
-        for (const Tile& child : children) {
-          index_.read(child.sketch, blocks);
-          for (const Block& block : blocks) merger.add(block);
-        }
-        tile.sketch = index_.append(merger.merged());
-      }
-      levels.push_back(std::move(larger));
-    }
+    tiles_.add(*open.place, open.waiting);
   }
 
   TimelineIndex& index_;
+  TileWriter tiles_{index_};
   uint32_t process_ = 0;
   std::vector<OpenTrack> open_;  // By the index of the track in its process.
   trace::NameCache<uint32_t> plain_labels_;

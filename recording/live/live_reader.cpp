@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <filesystem>
+#include <functional>
 
 #include "recording/format/journal.hpp"
 #include "recording/format/records.hpp"
@@ -73,11 +74,19 @@ std::optional<LiveFileCopy> read_live_file(const std::string& recording_path, ui
   std::string names(std::min(header->names_used, header->names_size), '\0');
   if (live.read_at(kLiveHeaderSize, names.data(), names.size())) {
     for_each_entry(names, [&](EntryKind kind, std::string_view body) {
-      if (kind == EntryKind::kName || kind == EntryKind::kMetadata || kind == EntryKind::kDevice)
+      if (kind == EntryKind::kName || kind == EntryKind::kMetadata || kind == EntryKind::kDevice ||
+          kind == EntryKind::kModule)
         copy.journal += make_entry(kind, body);
     });
   }
-  if (live.read_at(marks_offset, marks.data(), marks.size() * sizeof(Mark))) copy.journal += entries_of(marks);
+  if (live.read_at(marks_offset, marks.data(), marks.size() * sizeof(Mark))) {
+    const auto is_step = [](const Mark& mark) { return mark.kind == EntryKind::kStep; };
+    for (const Mark& mark : marks) {
+      if (mark.kind != EntryKind{} && !is_step(mark)) copy.journal += entries_of({&mark, 1});
+    }
+    std::erase_if(marks, std::not_fn(is_step));
+    copy.steps = std::move(marks);
+  }
   copy.journal += make_entry(EntryKind::kLosses, bytes_of(header->losses));
   copy.ending = header->ending;
   if (!copy.cut_short) copy.journal += make_entry(EntryKind::kLastRecords, {});

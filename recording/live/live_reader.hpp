@@ -11,7 +11,8 @@
 namespace opscope::recording {
 
 struct LiveFileCopy {
-  std::string journal;
+  std::string journal;      // Without the steps.
+  std::vector<Mark> steps;  // Their checksums are still to be checked.
   Ending ending{};
   bool cut_short = false;
   std::vector<std::unique_ptr<Chunk>> chunks;

@@ -75,7 +75,7 @@ bool recover_live_file(const File& file, const std::string& path) noexcept try {
     std::string blocks;
     ChunkEncoder encoder;
     for (auto& chunk : live->chunks) encoder.append_block(blocks, *std::exchange(chunk, nullptr));
-    append_block(blocks, BlockKind::kJournal, {}, live->journal);
+    append_block(blocks, BlockKind::kJournal, {}, live->journal + entries_of(live->steps));
     if (live->ending.is_known()) append_ending(blocks, live->ending);
     if (!leaves_min_free(file, path, blocks.size()) || !append_blocks(file, blocks)) return false;
   }

@@ -31,6 +31,15 @@ bool is_plausible(const ChunkHeader& header) { return header.writer != 0 && head
 
 }  // namespace
 
+Ticks Contents::whole_from() const {
+  Ticks ticks = losses.overwritten_until;
+  for (const auto& [number, thread] : threads) {
+    if (is_latest_part && !thread.chunks.empty() && thread.chunks.front().sequence > 0)
+      ticks = std::max(ticks, thread.chunks.front().first);
+  }
+  return ticks;
+}
+
 Reader::Reader(const std::string& path, uint64_t skip_to, Open open_file)
     : path_(path), open_file_(std::move(open_file)) {
   open();
@@ -51,10 +60,12 @@ Reader::Reader(const std::string& path, uint64_t skip_to, Open open_file)
                   kFormatVersion);
   }
   contents_.being_written = is_being_written(file_);
+  std::vector<Mark> live_steps;
   // Read the live file first. A chunk leaves it only after reaching the main file, so this order misses no chunk.
   if (auto live = read_live_file(path_, header.id)) {
     contents_.has_live_file = true;
     read_journal(live->journal);
+    live_steps = std::move(live->steps);
     contents_.ending = live->ending;
     live_chunks_ = std::move(live->chunks);
   }
@@ -64,11 +75,16 @@ Reader::Reader(const std::string& path, uint64_t skip_to, Open open_file)
   // Metadata reaches the live file first. So if the main file is unfinished, the live file has the newer values.
   if (live_has_stop || !contents_.stop) std::swap(contents_.metadata, live_metadata);
   contents_.metadata.merge(live_metadata);
-  order_steps();
   if (contents_.stop) contents_.being_written = false;
   for (auto& [number, thread] : contents_.threads) order_chunks(thread);
   order_chunks(contents_.channel);
   order_chunks(contents_.samples);
+  // Checking and sorting thousands of earlier steps would take longer than reading a short stretch.
+  std::erase_if(live_steps, [from = contents_.whole_from()](const Mark& mark) {
+    return read_struct<StepEntry>(bytes_of(mark.body)).ticks < from;
+  });
+  read_journal(entries_of(live_steps));
+  order_steps();
   std::sort(contents_.enables.begin(), contents_.enables.end());
   std::sort(contents_.disables.begin(), contents_.disables.end());
   path_ = std::filesystem::absolute(path).string();

@@ -63,6 +63,9 @@ struct Contents {
   bool has_live_file = false;
   bool has_last_records = false;
   bool is_latest_part = false;
+
+  // The moment from which no thread's records are left out. 0 unless a ring overwrote some, or the read skipped some.
+  Ticks whole_from() const;
 };
 
 class Reader {

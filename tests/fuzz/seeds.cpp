@@ -42,7 +42,7 @@ std::string parts_of(const std::string& path) {
   const Reader reader(path);
   std::string parts;
   if (const auto live = read_live_file(path, reader.contents().header.id)) {
-    for_each_entry(live->journal, [&](EntryKind kind, std::string_view body) {
+    for_each_entry(live->journal + recording::entries_of(live->steps), [&](EntryKind kind, std::string_view body) {
       parts += kind == EntryKind::kName ? make_part(Part::kLiveName, body) : entry_part(Part::kLiveMark, kind, body);
     });
     for (const auto& chunk : live->chunks) parts += chunk_part(Part::kLiveChunk, *chunk);

@@ -21,16 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-recording::Ticks overwritten_until(const recording::Contents& contents) {
-  recording::Ticks ticks = contents.losses.overwritten_until;
-  for (const auto& [number, thread] : contents.threads) {
-    if (contents.is_latest_part && !thread.chunks.empty() && thread.chunks.front().sequence > 0) {
-      ticks = std::max(ticks, thread.chunks.front().first);
-    }
-  }
-  return ticks;
-}
-
 class RecordingSource final : public Source {
  public:
   RecordingSource(const std::string& path, uint64_t skip_to, std::function<RecordingCopy()> make_copy = {})
@@ -239,7 +229,7 @@ class RecordingSource final : public Source {
   recording::Reader reader_;
   const recording::Contents& contents_;
   Timebase timebase_;
-  const recording::Ticks kept_from_ = overwritten_until(contents_);
+  const recording::Ticks kept_from_ = contents_.whole_from();
   std::span<const recording::StepEntry> whole_steps_;
   std::optional<double> sample_;
   recording::Ticks end_ = 0;
