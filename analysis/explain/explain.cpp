@@ -361,14 +361,16 @@ std::string name_of_overlap(size_t kinds) {
   return name;
 }
 
-Breakdown split_time(trace::Trace& trace, size_t process) {
+BusyTime split_time(trace::Trace& trace, size_t process) {
   RankStudy ranks(trace);
   ProcessStats stats = collect_process_stats(ranks, process, std::nullopt, {}, {});
   stats.host.cover(0, trace::Window::kNoEnd / 4);  // A garbage collection may lie before or after all other spans.
   const TimeUse use = time_use_of(stats);
-  Breakdown parts = breakdown_of(stats, use);
-  parts.all_stalls_ns = use.all_stalls_ns;
-  return parts;
+  const Breakdown parts = breakdown_of(stats, use);
+  BusyTime busy{{}, use.all_stalls_ns};
+  for (const auto part : {&TimeSplit::compute_ns, &TimeSplit::communication_ns, &TimeSplit::copies_ns})
+    busy.split.*part = parts.split.*part + parts.start_up.*part + parts.between_calls.*part;
+  return busy;
 }
 
 Explanation explain(trace::Trace& trace, const trace::Progress& progress) { return Explainer(trace, progress).run(); }

@@ -49,7 +49,6 @@ struct Breakdown {
   TimeSplit between_calls;
   decltype(TimeUse::idle_ns) idle_ns{};
   decltype(TimeUse::overlaps_ns) overlaps_ns{};
-  decltype(TimeUse::all_stalls_ns) all_stalls_ns{};  // Only split_time() fills it in.
 };
 
 struct ProcessFigures {
@@ -111,9 +110,13 @@ struct Explanation {
 // Returns the name of an index into overlaps_ns, such as "compute+communication".
 std::string name_of_overlap(size_t kinds);
 
-// Splits the time of one process as explain() does, and looks for no findings. Its idle time is not bounded by the
-// trace, so work that out from the busy parts.
-Breakdown split_time(trace::Trace& trace, size_t process);
+struct BusyTime {
+  TimeSplit split;  // It includes the start-up and the time between requests, and has no idle time.
+  decltype(TimeUse::all_stalls_ns) stalls_ns{};
+};
+
+// Splits the time of one process as explain() does, and looks for no findings.
+BusyTime split_time(trace::Trace& trace, size_t process);
 
 Explanation explain(trace::Trace& trace, const trace::Progress& progress = {});
 

@@ -56,22 +56,24 @@ class Builder final : public trace::Consumer {
   uint32_t track_count() const { return static_cast<uint32_t>(open_.size()); }
 
   // Steps that overlap go on different rows.
-  void add_steps(const trace::Steps& steps) {
+  void add_steps(const trace::Steps& steps, const std::optional<trace::Step>& unfinished) {
     const char* noun = StepKind(steps).noun();
     std::vector<Block> blocks;
     std::vector<int64_t> row_ends_ns;
-    for (const trace::Step& step : steps.list) {
+    const auto add_step = [&](const trace::Step& step, std::string_view note) {
       const auto is_free = [&](int64_t end_ns) { return end_ns <= step.host.from_ns; };
       const auto row = static_cast<uint32_t>(std::ranges::find_if(row_ends_ns, is_free) - row_ends_ns.begin());
       if (row == row_ends_ns.size()) row_ends_ns.emplace_back();
       row_ends_ns[row] = step.host.to_ns;
       const bool has_room = index_.labels.size() < kMaxNotedLabels;
       lacks_notes_ |= !has_room;
-      const uint32_t label = label_of(has_room ? fmt::format("{} {}", noun, step.number) : noun, arguments_text(step),
+      const uint32_t label = label_of(has_room ? fmt::format("{} {}", noun, step.number) : noun, note,
                                       static_cast<int32_t>(trace::Category::kScope));
       if (has_room && label != 0) index_.labels[label].is_step = true;
       blocks.push_back({.begin_ns = step.host.from_ns, .end_ns = step.host.to_ns, .label = label, .depth = row});
-    }
+    };
+    for (const trace::Step& step : steps.list) add_step(step, arguments_text(step));
+    if (unfinished) add_step(*unfinished, "unfinished");
     std::ranges::stable_sort(blocks, {}, &Block::end_ns);
     OpenTrack& open = open_.emplace_back();
     open.track = {.index = track_count() - 1, .name = fmt::format("{}s", noun), .kind = trace::Track::Kind::kOther};
@@ -195,6 +197,19 @@ class Builder final : public trace::Consumer {
   bool lacks_notes_ = false;
 };
 
+// Returns the step that a job was in when it died, or that it is still in.
+std::optional<trace::Step> unfinished_step(const trace::Steps& steps, const trace::FileInfo& file_info,
+                                           std::optional<int64_t> end_ns) {
+  const bool is_interrupted = !file_info.complete || file_info.ending.is_crash() ||
+                              file_info.ending.kind == trace::Ending::Kind::kSignal ||
+                              file_info.metadata.contains("snapshot");
+  if (!is_interrupted || !end_ns || steps.basis != trace::Steps::Basis::kMarks || steps.list.empty())
+    return std::nullopt;
+  const trace::Step& last = steps.list.back();
+  if (!file_info.steps || file_info.steps->last != last.number + 1 || *end_ns <= last.host.to_ns) return std::nullopt;
+  return trace::Step{last.number + 1, {last.host.to_ns, *end_ns}};
+}
+
 }  // namespace
 }  // namespace index_builder
 
@@ -208,7 +223,7 @@ std::vector<trace::FileInfo> build_index(trace::Trace& trace, TimelineIndex& ind
     if (trace.has_sampler(process))
       send_python_spans(trace.read_samples(process), std::max(builder.track_count(), file_infos.back().tracks),
                         builder);
-    builder.add_steps(steps);
+    builder.add_steps(steps, index_builder::unfinished_step(steps, file_infos.back(), trace.end_of(process)));
     builder.finish_process();
     index.processes.push_back(process_title(trace.processes()[process]));
   }

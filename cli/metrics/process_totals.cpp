@@ -75,10 +75,6 @@ bool has_device(trace::Source& source) {
   return metadata["device"] == "cupti" || metadata["device"] == "events" || mentions(metadata["options"], "tracers=");
 }
 
-uint64_t all_of_part(const analysis::Breakdown& parts, uint64_t analysis::TimeSplit::*part) {
-  return parts.split.*part + parts.start_up.*part + parts.between_calls.*part;
-}
-
 constexpr std::array kBusyParts{&analysis::TimeSplit::compute_ns, &analysis::TimeSplit::communication_ns,
                                 &analysis::TimeSplit::copies_ns};
 
@@ -111,8 +107,8 @@ void ProcessTotals::add_table(trace::Trace& trace) {
     known = {known.seconds + row.seconds, known.calls + row.calls};
   }
   operators.add(tally.operators);
-  const analysis::Breakdown parts = analysis::split_time(trace, 0);
-  for (const auto part : process_totals::kBusyParts) split.*part = std::max(split.*part, parts.split.*part);
+  const analysis::BusyTime busy = analysis::split_time(trace, 0);
+  for (const auto part : process_totals::kBusyParts) split.*part = std::max(split.*part, busy.split.*part);
   const uint64_t busy_ns = split.total_ns() - split.idle_ns;
   split.idle_ns = std::max(split.idle_ns, excess(static_cast<uint64_t>(status.enabled_ns), busy_ns));
 }
@@ -122,14 +118,10 @@ void ProcessTotals::add_stretch(trace::Trace& trace, int64_t covered_ns) {
   trace.read(tally);
   operators.add(tally.operators);
   kernels.add(tally.kernels);
-  const analysis::Breakdown parts = analysis::split_time(trace, 0);
-  uint64_t busy_ns = 0;
-  for (const auto part : process_totals::kBusyParts) {
-    split.*part += process_totals::all_of_part(parts, part);
-    busy_ns += process_totals::all_of_part(parts, part);
-  }
-  split.idle_ns += excess(static_cast<uint64_t>(covered_ns), busy_ns);
-  for (size_t cause = 0; cause < stalls_ns.size(); ++cause) stalls_ns[cause] += parts.all_stalls_ns[cause];
+  const analysis::BusyTime busy = analysis::split_time(trace, 0);
+  for (const auto part : process_totals::kBusyParts) split.*part += busy.split.*part;
+  split.idle_ns += excess(static_cast<uint64_t>(covered_ns), busy.split.total_ns());
+  for (size_t cause = 0; cause < stalls_ns.size(); ++cause) stalls_ns[cause] += busy.stalls_ns[cause];
 }
 
 void ProcessTotals::update(const JobStatus& now, bool waits_for_device) {

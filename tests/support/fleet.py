@@ -14,7 +14,10 @@ QUERIES = [block.text for block in pages.pieces("sql")]
 
 
 def export_fleet():
-    """Writes spans/. Rank 1 of three loses time in one large product, which is in its request of step 4."""
+    """Writes spans/. Rank 1 of three loses time in one large product, which is in its request of step 4.
+
+    Rank 2 spends even more time in a collective, but a rank that waits is not the slow one.
+    """
 
     def job(rank):
         os.environ.update(RANK=str(rank), WORLD_SIZE="3")
@@ -26,6 +29,8 @@ def export_fleet():
             for step in range(6):
                 with opscope.scope("request", id=10 * rank + step):
                     torch.ops.fleet.product(torch.ones(150 if (rank, step) == (1, 4) else 1))
+                with opscope.scope("gloo:all_reduce"):
+                    time.sleep(0.35 if rank == 2 and step > 0 else 0)
                 opscope.step()
         profile.export(f"spans/rank-{rank}.parquet")
 

@@ -1,5 +1,6 @@
 """The viewer in real Chromium. Every test also checks that the page logs nothing, and asks only its own server."""
 
+import os
 import re
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 
 import opscope
 from support.browser import MARKUP, browser, details, playwright, search, texts, training  # noqa: F401
+from support.jobs import fork, status_of
 from support.planted import Job
 from support.servers import viewing
 
@@ -58,6 +60,31 @@ def test_a_finding_a_bar_and_a_step_lead_to_their_place(page):
         page.click(".tracks canvas", position={"x": 1100, "y": 12})
         expect(page, ".details h3").to_have_text("step 16")
         assert settle(page)[0] == pytest.approx(149.6, abs=0.01)
+
+
+def test_back_undoes_a_jump(page):
+    with viewing(training().save()) as url:
+        show(page, url + "#from=0&to=20000000")
+        page.click("#findings li:has-text('Step 13')")
+        page.wait_for_url(re.compile("from=2[78]"))
+        page.go_back()
+        expect(page, ".range").to_contain_text("Showing 20.0 ms")
+        page.go_forward()
+        expect(page, ".range").to_contain_text("Showing 104 ms")
+
+
+def test_ranks_are_listed_by_their_number(page):
+    def job(rank):
+        os.environ.update(RANK=str(rank), WORLD_SIZE="11")
+        with opscope.profile("runs/"):
+            torch.ones(1)
+
+    Path("runs").mkdir()
+    for rank in (10, 2, 9):
+        assert status_of(fork(lambda rank=rank: job(rank))) == 0
+    with viewing("runs") as url:
+        show(page, url)
+        assert re.findall(r"rank (\d+)", " ".join(texts(page, "#timeline select option"))) == ["2", "9", "10"]
 
 
 def test_a_search_zooms_to_one_operator_and_the_address_holds_the_view(page, browser):  # noqa: F811

@@ -98,7 +98,7 @@ def test_a_search_for_a_number_finds_that_request_alone():
     assert found == {"id=4": 1, "step 4": 1, "request 4": 1, "request": 45}
 
 
-def test_the_finding_of_a_killed_job_leads_to_its_last_silence():
+def test_the_finding_of_a_killed_job_and_its_unfinished_step_lead_to_its_last_silence():
     def job():
         opscope.start("run.opscope")
         for _ in range(5):
@@ -111,7 +111,8 @@ def test_the_finding_of_a_killed_job_leads_to_its_last_silence():
     with viewing("run.opscope") as url:
         wait_for(lambda: ask(url, "status")["report_version"])
         report = ask(url, "report")
-    assert report["places"][0]["end"] >= report["duration_ns"]
+        last_step = ask(url, "search", words="step 5", go="longest")["found"]
+    assert report["places"][0]["end"] >= report["duration_ns"] == last_step["end"]
 
 
 def test_a_stretch_has_the_table_of_summary_and_downloads_for_perfetto():

@@ -17,13 +17,19 @@ function showHeading() {
   $("#warnings").replaceChildren(...report.warnings.map((warning) => element("li", "", warning)));
 }
 
+function savingText(ns, assumption, path) {
+  const whole = path.steps > 0 ? "the mean step" : "the trace";
+  return ns === 0 ? `Nothing, even if ${assumption}: ${whole} does not wait for that.` :
+    `${duration(ns)} of ${whole} (${share(ns, path.length_ns)}), if ${assumption}.`;
+}
+
 function showFindings() {
   const { findings, unexplained, notes, critical_path } = report.explanation;
   const items = findings.map(({ cost_ns, saving_ns, saving_assumes, estimated, message, evidence, advice }) =>
     element("li", "", element("div", "cost", cost_ns > 0 ? `${estimated ? "~" : ""}${duration(cost_ns)}` : "!"),
       element("div", "", element("h3", "", message),
         saving_ns === null ? "" : element("p", "", element("b", "", "Saves: "),
-          `${duration(saving_ns)} of the mean step (${share(saving_ns, critical_path.length_ns)}), if ${saving_assumes}.`),
+          savingText(saving_ns, saving_assumes, critical_path)),
         element("p", "", evidence),
         advice ? element("p", "", element("b", "", "Try: "), advice) : "")));
   if (isServed) items.forEach((item, at) => {

@@ -33,6 +33,7 @@ class ServedTimeline extends Timeline {
   help = "Scroll or press W and S to zoom, drag to move, click a span for its details. To select a stretch, drag with Shift held, or along the time axis.";
   // A track keeps the rows that it has had, so that the tracks below it stay in place while the view moves.
   earlierTracks = new Map();
+  hasJumped = false; // If so, the next address gets its own entry in the history, so that Back undoes the jump.
   load = oneAtATime(() => this.loadPicture());
   countMatches = oneAtATime(() => this.askSearch({}));
 
@@ -80,6 +81,7 @@ class ServedTimeline extends Timeline {
   }
 
   readAddress() {
+    this.hasJumped = false;
     const given = new URLSearchParams(location.hash.slice(1));
     const [from, to] = ["from", "to"].map((name) => Number(given.get(name)));
     const [begin, end] = (given.get("stretch") ?? "").split("-").map(Number);
@@ -104,7 +106,10 @@ class ServedTimeline extends Timeline {
         search: this.search.value || false, path: this.onlyPath.checked && 1,
         stretch: Boolean(this.stretch) && `${this.stretch.begin}-${this.stretch.end}`,
         span: Boolean(this.selected) && Object.values(queryOfSpan(this.selected)).join("-") };
-      history.replaceState(null, "", `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value !== false))}`);
+      const address = `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value !== false))}`;
+      if (this.hasJumped && address !== location.hash) history.pushState(null, "", address);
+      else history.replaceState(null, "", address);
+      this.hasJumped = false;
     }, 100);
   }
 
@@ -150,6 +155,7 @@ class ServedTimeline extends Timeline {
 
   goTo(place) {
     if (!this.excerpt) return;
+    this.hasJumped = true;
     this.showProcessOf(place);
     this.select(null);
     const margin = (place.end - place.begin) / 50;
@@ -168,6 +174,7 @@ class ServedTimeline extends Timeline {
   }
 
   goToSpan(found) {
+    this.hasJumped = true;
     this.showProcessOf(found);
     this.wanted = { ...found, track: { index: found.track } };
     this.frame(found);
