@@ -98,9 +98,10 @@ void Tracers::add(const TracerSettings& wanted) {
   if (names.empty()) return;
   connect_observers();
   ever_added_.insert(names.begin(), names.end());
-  tracks::set_metadata(kAddedTracersKey,
-                       fmt::format("it has {} only for the times when the job's torch.profiler profile asked for that",
-                                   fmt::join(ever_added_, " and ")));
+  tracks::set_metadata(
+      kAddedTracersKey,
+      fmt::format("it has some details ({}) only for the times when the job's torch.profiler profile asked for them",
+                  fmt::join(ever_added_, ", ")));
 }
 
 void Tracers::remove_added() {

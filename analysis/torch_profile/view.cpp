@@ -19,7 +19,9 @@ ProfileView::Role ProfileView::role_of(const trace::Name& name) {
   if (name.category >= Category::kDeviceOperator && name.category <= Category::kOverhead) return Role::kDevice;
   if (name.category != Category::kOperator && name.category != Category::kScope) return Role::kHidden;
   // These spans are opscope's own.
-  if (name.text.starts_with("torch.compile: ") || name.text.starts_with("cpp_fused")) return Role::kHidden;
+  if (name.text.starts_with("torch.compile: ") || name.text.starts_with("cpp_fused") ||
+      name.text.starts_with("opscope: "))
+    return Role::kHidden;
   const bool is_backends = name.category == Category::kScope && trace::names_host_collective(name.text);
   return is_backends || trace::names_backward_node(name.text) ? Role::kHandedOver : Role::kHost;
 }

@@ -134,6 +134,9 @@ void start_if_paused_child() {
 
 Run stop(uint64_t index) {
   const Lock life_cycle(&Profiler::life_cycle_mutex);
+  bool is_private = false;
+  with_session(nullptr, [&](Session& session) { is_private = session.plan().is_private; });
+  if (index == 0 && is_private) return {};  // Only the profile that started it may end it.
   auto session = take_session(index, false);
   if (!session) return {};
   Run run{session->plan().index, session->path()};

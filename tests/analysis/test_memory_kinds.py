@@ -1,6 +1,7 @@
 """The kinds of memory at a peak, against the sizes of the tensors themselves."""
 
 import json
+import time
 import weakref
 from collections import OrderedDict
 
@@ -105,3 +106,16 @@ def test_a_trace_of_torch_profiler_has_gradients_and_state_by_their_lifetimes():
     assert kinds["gradients"] == size_of(one for one in model.parameters() if one.requires_grad)
     state_bytes = sum(size_of(state.values()) for state in optimizer.state.values())
     assert kinds["optimizer_state"] == pytest.approx(state_bytes, abs=64) and kinds["activations"] >= 2 * ACTIVATION
+
+
+def test_listing_the_tensors_is_not_charged_to_the_optimizer(monkeypatch):
+    lines = opscope._tensors._lines
+    monkeypatch.setattr(opscope._tensors, "_lines", lambda: time.sleep(0.3) or lines())
+    optimizer = torch.optim.SGD(torch.nn.Linear(2, 2).parameters())
+    with opscope.profile("run.opscope", memory=True) as profile:
+        optimizer.step()
+        optimizer.step()
+    rows = {row["name"]: row for row in profile.summary().rows}
+    step = rows["Optimizer.step#SGD.step"]
+    assert rows["opscope: listing the job's tensors"]["count"] == 1
+    assert step["total_ns"] - step["self_ns"] > 0.29e9

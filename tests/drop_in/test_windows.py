@@ -72,7 +72,7 @@ def test_a_window_gets_its_options_and_the_recording_around_it_stays_whole():
     assert (whole["aten::empty"]["count"], whole["epoch"]["cut"]) == (50_008, 0)
     facts = info("moved.opscope")
     assert facts["complete"] and facts["dropped"] == facts["damaged_chunks"] == 0
-    assert "memory and shapes and stacks only for" in cli("summary", "moved.opscope").stderr
+    assert "(memory, shapes, stacks) only for" in cli("summary", "moved.opscope").stderr
 
 
 def test_windows_open_and_close_while_other_threads_run():
@@ -141,6 +141,14 @@ def test_nothing_is_left_behind_by_workers_or_by_a_dropped_profile(temporary):
     gc.collect()
     assert not opscope.is_enabled() and not list(temporary.glob("opscope*"))
     torch.autograd.profiler._run_on_profiler_stop()
+
+
+def test_stop_leaves_a_profile_alone_if_nothing_else_is_recorded():
+    with torch_profiler.profile() as profile:
+        empties(2)
+        assert opscope.stop() is None
+        empties(3)
+    assert count(profile) == 5
 
 
 def test_a_forked_child_has_profiles_of_its_own():

@@ -23,7 +23,7 @@ constexpr auto kLimitWords = std::to_array<LimitWords>({
      "job"},
     {limit::kStackDepth, "stack", "stacks", "lost the outermost frames, because a stack keeps only its innermost 256"},
     {"module_names", "module call", "module calls",
-     "counted as (no module), because the limit of about 60,000 module names was reached; record a shorter part of the "
+     "counted as (no module), because the limit of about 45,000 module names was reached; record a shorter part of the "
      "job"},
     {limit::kModuleDepth, "module", "modules",
      "exceeded the limit on nesting depth or on model size, so some module paths, or the totals of parent modules, are "

@@ -18,9 +18,8 @@ function showHeading() {
 }
 
 function savingText(ns, assumption, path) {
-  const whole = path.steps > 0 ? "the mean step" : "the trace";
-  return ns === 0 ? `Nothing, even if ${assumption}: ${whole} does not wait for that.` :
-    `${duration(ns)} of ${whole} (${share(ns, path.length_ns)}), if ${assumption}.`;
+  return ns <= path.length_ns / 1000 ? `Nothing, even if ${assumption}: the mean step does not wait for that.` :
+    `${duration(ns)} of the mean step (${share(ns, path.length_ns)}), if ${assumption}.`;
 }
 
 function showFindings() {

@@ -36,7 +36,7 @@ class _Hook:
         if followed is None or self.missed > _PATIENCE:
             self.followed, self.missed = weakref.ref(optimizer), 0
         if self.missed == 0:
-            _tensors.note()
+            _tensors.note_in_step()
             library().opscope_optimizer_step()
             _settings.count_step()
 

@@ -62,7 +62,7 @@ def is_enabled() -> bool:
 def step() -> None:
     """End a step and start the next. Once this is called, optimizer steps no longer count."""
     if not is_being_compiled():
-        _tensors.note()
+        _tensors.note_in_step()
         check(library().opscope_step())
         _settings.count_step()
 

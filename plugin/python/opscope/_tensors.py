@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ._interpreter import records, set_metadata
+from ._scope import scope
 
 _PART_BYTES = 4000
 _MAX_PARTS = 24
@@ -114,6 +115,13 @@ def note() -> None:
             parts[-1] += "\n" + line
         for number, part in enumerate(parts[:_MAX_PARTS] if lines else ()):
             set_metadata(f"tensors.{number}", part)
+
+
+def note_in_step() -> None:
+    """The scope keeps this work out of the self time of the job's span around it, such as the optimizer's step."""
+    if _is_due:
+        with scope("opscope: listing the job's tensors"):
+            note()
 
 
 def watch() -> None:
