@@ -108,9 +108,11 @@ void StreamReplay::infer_waits(const Stream& stream, const Launcher& launcher, S
   }
 }
 
-// A collective is ended a little early, so that a host whose clock runs ahead still finds it ended.
+// A collective is ended early, so that a thread that goes on before its measured end still finds it ended. That happens
+// if the host's clock runs ahead of the device's, or if the backend's thread is late in ending its span.
 int64_t StreamReplay::next_time(const Stream& stream) {
-  if (const auto& work = stream.collective) return std::max(work->item.begin_ns, work->item.end_ns - kHostSlackNs);
+  const int64_t early_ns = stream.is_on_host() ? kLateBackendNs : kHostSlackNs;
+  if (const auto& work = stream.collective) return std::max(work->item.begin_ns, work->item.end_ns - early_ns);
   return stream.queue.empty() ? trace::Window::kNoEnd : stream.queue.front().item.begin_ns;
 }
 

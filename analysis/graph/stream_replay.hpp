@@ -11,6 +11,9 @@
 
 namespace opscope::analysis {
 
+// On a busy machine, a backend's thread may end a collective's span this long after it woke the thread that waited.
+inline constexpr int64_t kLateBackendNs = 10'000'000;
+
 struct Stream;
 
 // The end of a piece of work, which others may wait for.

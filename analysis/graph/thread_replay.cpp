@@ -58,6 +58,9 @@ ThreadReplay::ThreadReplay(Stage& stage, StreamReplay& streams)
     if (by_tid_[thread.tape.tid] == &thread) thread.edges = std::move(edges[thread.tape.tid]);
     thread.runs_steps = &thread == main || std::ranges::count(thread.edges, Edge::Kind::kStep, &Edge::kind) > 0;
     thread.runs_backward = &thread != main && thread.tape.backward_ns / 4 > thread.tape.forward_ns;
+    thread.runs_collectives = !thread.runs_steps && !thread.runs_backward &&
+                              thread.tape.backend_ns > thread.tape.forward_ns &&
+                              streams.stream_with(StreamTape::kHostCollectives) != nullptr;
     next_stop(thread);
   }
 }
@@ -106,7 +109,7 @@ void ThreadReplay::next_stop(ReplayedThread& thread) {
     thread.blocked_since.reset();
     if (thread.piece.launches) thread.launching_place = thread.piece.place;
     if (place.activity == Activity::kCommunication && place.has(Place::kInOperator)) communicator_ = &thread;
-    if (thread.piece.length_ns >= kPossibleWaitNs && !place.has(Place::kNative)) {
+    if (thread.piece.length_ns >= kPossibleWaitNs && !place.has(Place::kNative) && !thread.runs_collectives) {
       std::shift_right(pauses_.begin(), pauses_.end(), 1);
       pauses_.front() = {&thread, thread.at};
       const bool is_unborn = thread.at.measured_ns == 0 && !thread.runs_steps;
@@ -152,7 +155,7 @@ void ThreadReplay::run(ReplayedThread& thread, int64_t until_ns) {
 }
 
 [[gnu::flatten]] void ThreadReplay::advance(ReplayedThread& thread) {
-  if (&thread != current_) previous_ = std::exchange(current_, &thread);
+  if (&thread != current_ && !thread.runs_collectives) previous_ = std::exchange(current_, &thread);
   const Place& place = stage_.timeline.places[thread.piece.place];
   const int64_t length_ns = thread.stop_ns - thread.at.measured_ns;
   const bool may_wait = thread.piece.has_call || place.activity == Activity::kSync ||
@@ -287,11 +290,18 @@ double ThreadReplay::blocked_share(PlaceId place) {
 // A collective that ended during a pause was waited for, if the thread went on promptly or was seen to be blocked.
 std::optional<Moment> ThreadReplay::collective_awaited(const ReplayedThread& thread, const Place& place) {
   const Stream* stream = streams_.stream_with(StreamTape::kHostCollectives);
-  // The backend wakes the thread before it ends its span.
-  const Finish* finish = stream != nullptr ? stream->ended_by(thread.stop_ns + kThreadWakeNs) : nullptr;
-  if (finish == nullptr || finish->end->measured_ns <= thread.at.measured_ns ||
-      (!thread.runs_steps && &thread != communicator_))
-    return std::nullopt;
+  if (stream == nullptr || (!thread.runs_steps && &thread != communicator_)) return std::nullopt;
+  const auto ended_in_pause = [&](int64_t slack_ns) {
+    const Finish* last = stream->ended_by(thread.stop_ns + slack_ns);
+    return last != nullptr && last->end->measured_ns > thread.at.measured_ns && last->launch_ns < thread.stop_ns
+               ? last
+               : nullptr;
+  };
+  // The backend wakes the thread before it ends its span, and the thread may then take the backend's core.
+  const Finish* finish = ended_in_pause(0);
+  if (finish == nullptr)
+    finish = ended_in_pause(blocked_share(thread.piece.place) >= 0.5 ? kLateBackendNs : kThreadWakeNs);
+  if (finish == nullptr) return std::nullopt;
   const auto length_ns = static_cast<double>(thread.stop_ns - thread.at.measured_ns);
   const double waited = static_cast<double>(finish->end->measured_ns - thread.at.measured_ns) / length_ns;
   const bool is_prompt = thread.stop_ns - finish->end->measured_ns <= kThreadWakeNs && waited >= 0.5;

@@ -21,6 +21,9 @@ struct ReplayedThread {
   std::vector<Edge> edges{};  // The latest first.
   bool runs_steps = false;
   bool runs_backward = false;  // It is one of autograd's own threads.
+  // It is one of a communication backend's threads. Others wait for its collectives, which are replayed as a stream,
+  // and never for the thread itself.
+  bool runs_collectives = false;
 
   // The current piece lasts from `at` to `piece_end_ns`. An edge inside it makes the replay stop there first.
   Piece piece{};

@@ -41,6 +41,8 @@ void ThreadWriter::pass(int64_t ns, PlaceId place, TextId module) {
     tape_.backward_ns += length_ns;
   } else if (where.has(Place::kNative)) {
     tape_.forward_ns += length_ns;
+  } else if (where.activity == Activity::kCommunication && !where.has(Place::kInOperator)) {
+    tape_.backend_ns += length_ns;
   }
   const bool is_pause =
       !where.has(Place::kNative) && (length_ns >= kPossibleWaitNs || (module != 0 && where.module == 0));
@@ -70,6 +72,7 @@ void ThreadWriter::pass(int64_t ns, PlaceId place, TextId module) {
   TextId module = next_module == last_module_ ? next_module : 0;
   if (next_module != last_module_ && next_module != 0 && last_module_ != 0)
     module = places.text_id(std::string(common_module(places.text(last_module_), places.text(next_module))));
+  if (module != 0 && length_ns >= kPossibleWaitNs && reaches_next_step(length_ns)) module = 0;
   if (places[place].has(Place::kWaitsForWorkers) && length_ns >= kLoaderWaitNs && steady_.holds(now_ns_)) {
     ++timeline_.loader_waits;
     timeline_.loader_wait_ns += length_ns;
@@ -77,6 +80,15 @@ void ThreadWriter::pass(int64_t ns, PlaceId place, TextId module) {
   const auto magnitude =
       static_cast<uint32_t>(std::bit_width(static_cast<uint64_t>(length_ns / kPossibleWaitNs)) + 2) / 3;
   return places.pause(place, module, magnitude == 0 ? 0 : last_name_ << 5 | magnitude);
+}
+
+// One step may end, and the next begin, in the same module, but the time between them lies outside it.
+bool ThreadWriter::reaches_next_step(int64_t length_ns) const {
+  const std::vector<trace::Step>& steps = timeline_.steps.list;
+  const auto next =
+      std::ranges::lower_bound(steps, now_ns_, {}, [](const trace::Step& step) { return step.host.from_ns; });
+  return next != steps.end() && next->host.from_ns <= now_ns_ + length_ns &&
+         (!timeline_.steps.overlap || next->tid == tape_.tid);
 }
 
 // A single sample counts at the moment at which it was taken. A joined or an exact one counts for the whole of its

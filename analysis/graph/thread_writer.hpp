@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "analysis/graph/timeline.hpp"
@@ -19,6 +20,10 @@ class ThreadWriter {
   // The thread was at `place` until `ns`, and then came to a span's begin or end in `module`.
   void pass(int64_t ns, PlaceId place, TextId module);
   void note_end(TextId name, TextId module) { last_name_ = name, last_module_ = module; }
+  // Call it before pass() at each span's begin. A pause between a forward and a backward pass is in no module.
+  void note_direction(bool is_backward) {
+    if (std::exchange(is_backward_, is_backward) != is_backward) last_module_ = 0;
+  }
   void note_step_span() { tape_.has_step_spans = true; }
   void note_launch() { launches_ = true; }
   void note_request(const DeviceRequest& request) { request_ = request; }
@@ -27,6 +32,7 @@ class ThreadWriter {
 
  private:
   PlaceId place_of_pause(PlaceId place, TextId next_module, int64_t length_ns);
+  bool reaches_next_step(int64_t length_ns) const;
   void take_samples(PlaceId place, int64_t to_ns);
   void add(Piece piece);
   void flush(bool is_issuing);
@@ -39,6 +45,7 @@ class ThreadWriter {
   int64_t next_sample_ns_ = 0;              // No sample needs to be looked at before this.
   TextId last_name_ = 0;
   TextId last_module_ = 0;
+  bool is_backward_ = false;
   bool launches_ = false;
   std::optional<DeviceRequest> request_;
   // The pieces since the last launch, while the next launch may still follow quickly.

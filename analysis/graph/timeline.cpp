@@ -49,6 +49,7 @@ class TimelineReader final : public trace::Consumer {
       own.open_work += is_device_work(name.category) ? 1 : 0;
     } else if (const NameFacts facts = facts_of(name); facts.is_place) {
       const TextId module = module_of(details);
+      if (module != 0) own.thread->note_direction(details.backward);
       own.thread->pass(begin_ns, place, module);
       const uint32_t product = facts.is_product && !details.inputs.empty() ? product_of(name, details) : 0;
       place = timeline_.places.span(place, name, facts.id, module, product);

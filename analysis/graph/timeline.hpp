@@ -47,6 +47,7 @@ struct ThreadTape {
   bool has_step_spans = false;
   int64_t forward_ns = 0;  // In ATen operators outside the backward pass.
   int64_t backward_ns = 0;
+  int64_t backend_ns = 0;  // In the scopes in which a backend such as gloo runs collectives.
   Tape<Piece> pieces{};
   Tape<DeviceRequest> requests{};
 };

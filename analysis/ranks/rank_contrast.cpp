@@ -56,9 +56,12 @@ class OwnTime : public trace::Consumer {
     ThreadState& thread = threads_[track.index];
     if (thread.depth_inside > 0) return void(++thread.depth_inside);
     const bool communicates = details.collective != nullptr || activity_of(name) == Activity::kCommunication;
+    // A pause between a backward and a forward pass is in no module, even if both are in the same one.
+    const bool turns =
+        !details.module.empty() && std::exchange(thread.is_backward, details.backward) != details.backward;
     // A communication backend's thread runs only communication scopes. The pauses between them are idle time.
     if (!communicates || name.category != trace::Category::kScope)
-      end_pause(thread, stack_.top(track).data, begin_ns, &name, details.module);
+      end_pause(thread, stack_.top(track).data, begin_ns, &name, turns ? "" : details.module);
     Spot spot{std::string(details.module), stack_.top(track).data.scope, ""};
     if (name.category == trace::Category::kScope && !communicates && !is_step_span(name)) spot.scope = name.text;
     if (name.category == trace::Category::kOperator && !communicates && !is_step_span(name)) spot.what = name.text;
@@ -98,6 +101,7 @@ class OwnTime : public trace::Consumer {
     std::optional<int64_t> since_ns;  // When the current pause began.
     std::string last_name;            // The span whose end began the pause, if any.
     std::string last_module;
+    bool is_backward = false;
   };
 
   static bool is_followed(const trace::Track& track) {

@@ -182,7 +182,16 @@ Finding describe_straggler(trace::Trace& trace, const Straggler& straggler) {
   if (late->is_estimate) finding.evidence += " The figures are estimated from a sample of the collectives.";
   auto function = find_slow_function(trace, *record, *late->peer);
   if (function && function->ns < cost_ns / 3) function.reset();
-  if (const auto excess = find_excess(trace, *record, *late->peer, habitual)) {
+  std::optional<Excess> excess = find_excess(trace, *record, *late->peer, habitual);
+  if (habitual && excess && excess->ns < cost_ns / 3) {  // One long stall may have cost more than the habit.
+    const auto stall = find_excess(trace, *record, *late->peer, false);
+    if (stall && stall->ns >= cost_ns / 3) {
+      finding.evidence += fmt::format(" Again and again, it also spent extra time, {} in all, {}.",
+                                      format_duration(excess->ns), excess->where);
+      excess = stall;
+    }
+  }
+  if (excess) {
     finding.message += fmt::format(", which spent an extra {} {}", format_duration(excess->ns), excess->where);
     if (function) finding.message += "; the samples show it in " + function->text();
     finding.evidence += fmt::format(" The extra time is measured against rank {}.", late->peer->rank);

@@ -91,7 +91,9 @@ void warn_of_missing_samples(const trace::Samples& samples, trace::FileInfo& fil
 
 std::string how_to_get_stacks(const trace::FileInfo& file_info) {
   const auto& metadata = file_info.metadata;
-  if (file_info.format != "opscope") return "record with opscope, or pass with_stack=True to torch.profiler";
+  if (file_info.format != "opscope")
+    return "read a recording that opscope made, because an export's samples are not read back, or pass with_stack=True "
+           "to the real torch.profiler";
   if (const auto reason = metadata.find("no_sampled_stacks"); reason != metadata.end()) {
     return fmt::format("{}; wrap the parts of the job in opscope.scope()", shortened(reason->second, 400));
   }

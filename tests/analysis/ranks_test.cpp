@@ -70,6 +70,17 @@ TEST(Stragglers, OneLongStallAndASlowHostAreNamed) {
   EXPECT_EQ(findings_in(job_with(32, 20, slow_host), "straggler").size(), 4);
 }
 
+TEST(Stragglers, AStallThatOutweighsAHabitIsNamedFirst) {
+  const auto work = [](uint32_t rank, uint64_t step) { return (rank == 0 ? 10 : step == 9 ? 4015 : 15) * kMs; };
+  MadeUpJob job = job_with(2, 20, work);
+  for (MadeUpSpan& span : job[1].spans) {
+    if (span.end_ns - span.begin_ns > 4000 * kMs) span.module = "saver";
+  }
+  const auto findings = findings_in(job, "straggler");
+  ASSERT_TRUE(says(findings, "in module saver"));
+  EXPECT_NE(findings[0].evidence.find("in module blocks.7"), std::string::npos);
+}
+
 TEST(Stragglers, OnADeviceTheKernelsTellWhoWasLateAndNotTheCalls) {
   MadeUpJob job = job_with(4, 20, [](uint32_t rank, uint64_t) { return (rank == 2 ? 15 : 10) * kMs; });
   for (MadeUpRank& rank : job) {

@@ -110,6 +110,14 @@ def test_a_failure_in_the_middle_reaches_the_reader(long_run):
         reader.read_all()
 
 
+def test_a_parquet_file_says_that_its_recording_was_cut_short(long_run):
+    Path("short.opscope").write_bytes(Path("run.opscope").read_bytes()[:-100])
+    for name in ("run", "short"):
+        warning = cli("export", f"{name}.opscope", "-o", "spans.parquet").stderr.removeprefix("opscope: ")
+        stored = (pyarrow.parquet.read_metadata("spans.parquet").metadata or {}).get(b"opscope.warnings", b"").decode()
+        assert stored[:40] == warning[:40] and bool(stored) == (name == "short")
+
+
 def test_bad_exports_say_why_and_leave_nothing(monkeypatch):
     with opscope.profile("run.opscope"):
         torch.rand(1)

@@ -115,6 +115,21 @@ def test_scopes_modules_and_functions_of_a_recording_match_by_the_clock():
     assert path["by_module"][0]["name"] == "1" and "write_log" in [row["function"] for row in path["by_function"]]
 
 
+@pytest.mark.parametrize("trains", [False, True])
+def test_the_time_between_steps_belongs_to_no_module(trains):
+    # The pause has the same layer on both sides. In training it also lies inside a step.
+    model, values = torch.nn.Sequential(torch.nn.Linear(4, 4)), torch.ones(4)
+    with opscope.profile("run.opscope", modules=True) as profile:
+        for _ in range(6):
+            model(values).sum().backward() if trains else model(values)
+            time.sleep(0.05)
+            if trains:
+                model(values)
+            opscope.step()
+    path = profile.explain().critical_path
+    assert 0 < sum(row["ns"] for row in path["by_module"]) < path["length_ns"] - 49e6
+
+
 class Clock(dict):
     """Times each scope, so that the right values hold on a stalled machine too."""
 

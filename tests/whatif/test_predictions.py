@@ -158,6 +158,30 @@ def test_ranks_wait_for_the_slowest_one_at_each_collective(tmp_path, change, com
     assert predicted("before", change)["predicted_step_ns"] == pytest.approx(truth_ns, rel=0.01)
 
 
+def save_gloo_ranks(folder, compute_us, late_us):
+    """The backend's thread ends its span `late_us` after the thread that waited for it has gone on."""
+    folder.mkdir()
+    for rank, own_us in enumerate(compute_us):
+        job = Job(pid=100 + rank)
+        job.facts = {"distributedInfo": {"backend": "gloo", "rank": rank, "world_size": len(compute_us)}}
+        for _ in job.steps(STEPS):
+            job.run("aten::mm", own_us)
+            job.run("c10d::allreduce_", 10)
+            waited_us = max(compute_us) - own_us + 2000
+            job.add("gloo:all_reduce", "user_annotation", job.now, waited_us + late_us, tid=2)
+            job.wait(waited_us)
+            job.run("aten::add", 1000)
+        job.save(folder / f"rank-{rank}.json")
+    return mean_step_ns(job)
+
+
+@pytest.mark.parametrize("late_us", [0, 500])
+def test_a_wait_for_gloo_is_found_even_if_its_thread_is_late(tmp_path, late_us):
+    save_gloo_ranks(tmp_path / "before", [3000, 23_000], late_us)
+    truth_ns = save_gloo_ranks(tmp_path / "after", [3000, 3000], late_us)
+    assert predicted("before", "--remove=straggler")["predicted_step_ns"] == pytest.approx(truth_ns, rel=0.01)
+
+
 def test_the_path_runs_through_the_slowest_rank_and_bandwidth_leaves_out_the_wait_for_it(tmp_path):
     save_ranks(tmp_path / "ranks", [5000, 9000, 7000])
     result = explained("ranks")

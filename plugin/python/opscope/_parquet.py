@@ -66,6 +66,8 @@ def write(inputs: list[bytes], part: Mapping[str, object], path: str) -> str:
         with _whole_or_not_at_all(path) as file, pyarrow.parquet.ParquetWriter(file, batches.schema, **options) as out:
             for batch in batches:
                 out.write_batch(batch)
+            if warnings:
+                out.add_key_value_metadata({"opscope.warnings": warnings})
     except OSError as error:
         raise Error(f"{path}: cannot write it: {error.strerror or error}") from None
     return warnings
