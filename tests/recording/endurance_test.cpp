@@ -69,12 +69,14 @@ TEST_P(Endurance, FiveHundredAndTwelveLiveThreadsFitTheDefaultPool) {
 
 TEST_P(Endurance, SnapshotsAreWholeWhileBusyThreadsTurnThePoolOver) {
   start_in_mode(1 << 20);
-  const BusyThreads busy(3);
-  const std::string path = folder_ / "snapshot.opscope";
-  for (int taken = 0; taken < 30; ++taken) {
-    const File file(path, O_WRONLY | O_CREAT | O_TRUNC);
+  std::vector<std::string> paths;
+  // The snapshots are read afterwards. Otherwise the recording would grow during each read, and so slow the next.
+  for (const BusyThreads busy(3); paths.size() < 30; std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+    const File file(paths.emplace_back(folder_ / ("snapshot-" + std::to_string(paths.size()))), O_WRONLY | O_CREAT);
     recorder_->snapshot("test", false, [&](std::string_view bytes) { file.write(bytes); });
     recorder_->activity();
+  }
+  for (const std::string& path : paths) {
     const trace::FileInfo file_info =
         GetParam() == recording::Mode::kStats ? summary_of(path).file_infos.at(0) : read_back(path).file_info;
     ASSERT_TRUE(file_info.complete);
