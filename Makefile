@@ -33,7 +33,7 @@ TIDY_CPP_FLAGS := --extra-arg=-Wreserved-identifier --checks='-bugprone-reserved
 CPP_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.hpp')
 
 .PHONY: demo dev dev-programs test test-dev test-cpp test-python test-asan test-tsan test-kills test-damage \
-  test-churn test-opinfo test-gate test-requests test-whatif corpus corpus-env test-oldest test-installs interop interop-env gpu-check \
+  test-load test-churn test-opinfo test-gate test-requests test-whatif corpus corpus-env test-oldest test-installs interop interop-env gpu-check \
   prometheus gpu-wheel fuzz bench lint format install env test-env clean
 .NOTPARALLEL:
 
@@ -71,6 +71,9 @@ test-python: test-env install
 	rm -rf $(BUILD)/dist
 	$(PY) -m pip wheel $(PIP_BUILD) --wheel-dir $(BUILD)/dist .
 	WHEEL_FOLDER="$(abspath $(BUILD))/dist" $(PY) -m pytest -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
+
+test-load:
+	FULL_LOAD=1 $(MAKE) PYTHON=$(BASE_PYTHON) test-asan test-tsan
 
 test-kills: test-env install
 	KILLS=200 $(PY) -m pytest tests/recording/test_death.py -k any_moment

@@ -202,6 +202,7 @@ class UnderLoad : public LibTorch {
 
   // Runs `cycle` a tenth as often to warm up, and then `count` times, after which nothing may have grown.
   static void expect_no_growth(int count, const std::function<void()>& cycle) {
+    if (OPSCOPE_IS_SANITIZED && std::getenv("FULL_LOAD") == nullptr) count /= 10;  // `make test-load` runs them all.
     for (int done = 0; done < count / 10; ++done) cycle();
     const Holdings before;
     for (int done = 0; done < count; ++done) cycle();

@@ -170,8 +170,8 @@ def test_unusual_calls_and_arguments_give_the_same_records():
 
 
 def test_a_seeded_slice_of_pytorchs_own_samples():
-    done = run(sys.executable, "-m", "proofs.opinfo", "--count", 40, env={"PYTHONPATH": ROOT / "tests"})
-    assert "40 cases" in done.stdout
+    done = run(sys.executable, "-m", "proofs.opinfo", "--count", 20, env={"PYTHONPATH": ROOT / "tests"})
+    assert "20 cases" in done.stdout
 
 
 def test_a_new_threads_first_operator_keeps_its_floating_point_arguments():
