@@ -85,9 +85,18 @@ class Writer : public TraceEventWriter {
 
   void end(const Track& track, const trace::Span& span) override {
     std::vector<Open>& stack = stacks_[track.index];
+    note_end(span.end_ns);
+    if (is_plain(track, span, stack)) [[likely]] {
+      put_head("X", span.name.category_text(), span.name);
+      put_times(track.index, span.begin_ns, span.end_ns);
+      const fmt::format_int id(stack.back().ids.external);
+      put(R"(,"args":{"External id":)");
+      put({id.data(), id.size()});
+      put("}}");
+      return stack.pop_back();
+    }
     Open open = std::move(stack.back());
     stack.pop_back();
-    note_end(span.end_ns);
     const Category category = category_for(span.name.category, !stack.empty() && stack.back().in_device_operator);
     const std::string_view text = category == span.name.category ? span.name.category_text() : name_of(category);
     add_args(track, span, category, open.ids);
@@ -153,6 +162,14 @@ class Writer : public TraceEventWriter {
     int64_t first_span_ns = trace::Window::kNoEnd;
     bool have_spans = false;
   };
+
+  // Whether the innermost span is an operator that has no argument but its id, and can be written at once. Most are.
+  static bool is_plain(const Track& track, const trace::Span& span, const std::vector<Open>& stack) {
+    const Open& open = stack.back();
+    return span.name.category == Category::kOperator && !SpanArgs::has_any(track, span.details) && !span.cut &&
+           open.ids.correlation == 0 && open.ids.external != 0 && open.held.empty() &&
+           (stack.size() == 1 || stack[stack.size() - 2].begin_ns != span.begin_ns);
+  }
 
   // Tools add up the time of all kernels, so only the outermost operator on a stream is exported as a kernel.
   static Category category_for(Category category, bool in_device_operator) {

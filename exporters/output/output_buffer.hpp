@@ -1,7 +1,10 @@
-// Buffers small pieces of output, and passes them to an OutputFile in large writes.
+// Buffers small pieces of output, and passes them to an OutputFile in large writes. Those run on a second thread while
+// the next pieces are buffered, because the kernel, or gzip, takes about as long as the formatting.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
+#include <future>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,14 +32,21 @@ class OutputBuffer {
   }
   void filled_to(char* end) { next_ = end; }
 
-  void flush() { out_.write({bytes_.data(), std::exchange(next_, bytes_.data())}); }
+  // Returns when the file has everything.
+  void flush() {
+    if (writing_.valid()) writing_.get();
+    out_.write({bytes_.data(), std::exchange(next_, bytes_.data())});
+  }
 
  private:
-  static constexpr size_t kSize = 256 << 10;
+  static constexpr size_t kSize = 1 << 20;
 
   [[gnu::cold, gnu::noinline]] void make_room(size_t size) {
-    flush();
-    if (size > bytes_.size()) bytes_.resize(size);
+    if (writing_.valid()) writing_.get();
+    const std::string_view full{bytes_.data(), next_};
+    bytes_.swap(handed_over_);
+    writing_ = std::async([this, full] { out_.write(full); });
+    bytes_.resize(std::max({size, bytes_.size(), kSize}));
     next_ = bytes_.data();
     end_ = next_ + bytes_.size();
   }
@@ -45,6 +55,8 @@ class OutputBuffer {
   std::string bytes_ = std::string(kSize, '\0');
   char* next_ = bytes_.data();
   char* end_ = next_ + kSize;
+  std::string handed_over_;
+  std::future<void> writing_;  // Last, because its destructor waits for the write.
 };
 
 }  // namespace opscope::exporters
