@@ -249,7 +249,7 @@ def test_shapes_stay_right_after_endless_new_ones_have_used_up_their_room():
 
 def test_a_later_recording_holds_only_its_own_shapes():
     def size_after(distinct):
-        with opscope.profile("run.opscope", shapes=True, system=False):
+        with opscope.profile("run.opscope", shapes=True, system=False, stack_rate=0):  # A sample adds kilobytes.
             for size in range(distinct):
                 torch.empty(size, device="meta")
         assert scalars(exported("run.opscope").named("aten::empty")[0])[0] == [0]
