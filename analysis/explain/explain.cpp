@@ -368,7 +368,7 @@ BusyTime split_time(trace::Trace& trace, size_t process) {
   const TimeUse use = time_use_of(stats);
   const Breakdown parts = breakdown_of(stats, use);
   BusyTime busy{{}, use.all_stalls_ns};
-  for (const auto part : {&TimeSplit::compute_ns, &TimeSplit::communication_ns, &TimeSplit::copies_ns})
+  for (const auto part : BusyTime::kParts)
     busy.split.*part = parts.split.*part + parts.start_up.*part + parts.between_calls.*part;
   return busy;
 }

@@ -111,6 +111,8 @@ struct Explanation {
 std::string name_of_overlap(size_t kinds);
 
 struct BusyTime {
+  static constexpr std::array kParts{&TimeSplit::compute_ns, &TimeSplit::communication_ns, &TimeSplit::copies_ns};
+
   TimeSplit split;  // It includes the start-up and the time between requests, and has no idle time.
   decltype(TimeUse::all_stalls_ns) stalls_ns{};
 };

@@ -75,9 +75,6 @@ bool has_device(trace::Source& source) {
   return metadata["device"] == "cupti" || metadata["device"] == "events" || mentions(metadata["options"], "tracers=");
 }
 
-constexpr std::array kBusyParts{&analysis::TimeSplit::compute_ns, &analysis::TimeSplit::communication_ns,
-                                &analysis::TimeSplit::copies_ns};
-
 }  // namespace
 }  // namespace process_totals
 
@@ -108,7 +105,7 @@ void ProcessTotals::add_table(trace::Trace& trace) {
   }
   operators.add(tally.operators);
   const analysis::BusyTime busy = analysis::split_time(trace, 0);
-  for (const auto part : process_totals::kBusyParts) split.*part = std::max(split.*part, busy.split.*part);
+  for (const auto part : analysis::BusyTime::kParts) split.*part = std::max(split.*part, busy.split.*part);
   const uint64_t busy_ns = split.total_ns() - split.idle_ns;
   split.idle_ns = std::max(split.idle_ns, excess(static_cast<uint64_t>(status.enabled_ns), busy_ns));
 }
@@ -119,7 +116,7 @@ void ProcessTotals::add_stretch(trace::Trace& trace, int64_t covered_ns) {
   operators.add(tally.operators);
   kernels.add(tally.kernels);
   const analysis::BusyTime busy = analysis::split_time(trace, 0);
-  for (const auto part : process_totals::kBusyParts) split.*part += busy.split.*part;
+  for (const auto part : analysis::BusyTime::kParts) split.*part += busy.split.*part;
   split.idle_ns += excess(static_cast<uint64_t>(covered_ns), busy.split.total_ns());
   for (size_t cause = 0; cause < stalls_ns.size(); ++cause) stalls_ns[cause] += busy.stalls_ns[cause];
 }
